@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+RUN_STAMP := .venv/run.stamp
+DEV_STAMP := .venv/dev.stamp
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all:
+
+.PHONY: run test lint bench
+
+run: $(RUN_STAMP)
+	$(BIN)/python run.py all --demo
+
+test: $(DEV_STAMP)
+	scripts/system-packages.sh
+	$(BIN)/python -m pytest -n 2
+
+lint: $(DEV_STAMP)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(RUN_STAMP)
+	scripts/system-packages.sh
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+$(RUN_STAMP): pyproject.toml setup.cfg | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(DEV_STAMP): pyproject.toml setup.cfg | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ $(RUN_STAMP)

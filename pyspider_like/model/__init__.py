@@ -1,0 +1,1 @@
+"""The data that every part shares. Imports nothing else of ours."""

@@ -1,0 +1,33 @@
+"""Errors that a user can mend. Each message names the cause and the next step."""
+
+
+class CrawlError(Exception):
+    """The root of our errors. The command line prints these without a traceback."""
+
+
+class ConfigError(CrawlError):
+    """An option, a URL of a service or a config file is wrong."""
+
+
+class ScriptError(CrawlError):
+    """A project's script does not load, or asks for something that cannot be done."""
+
+
+class ProjectError(CrawlError):
+    """A project does not exist, or its state does not allow the command."""
+
+
+class StorageError(CrawlError):
+    """A database or the data folder cannot be used."""
+
+
+class QueueError(CrawlError):
+    """The message queue cannot be reached."""
+
+
+class PageError(CrawlError):
+    """A page cannot be read as the script asked."""
+
+
+class HTTPError(CrawlError):
+    """Raised by `Response.raise_for_status`."""

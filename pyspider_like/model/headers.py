@@ -1,0 +1,15 @@
+"""Reading a response's header lines."""
+
+import re
+from functools import cache
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[bytes]:
+    return re.compile(rb"\n" + name.encode() + rb":([^\r\n]*)", re.IGNORECASE)
+
+
+def find_header(head: bytes, name: str) -> str | None:
+    """One header's first value, without the cost of parsing them all. Each byte becomes one character."""
+    found = _pattern(name).search(head)
+    return found[1].strip().decode("latin-1") if found else None

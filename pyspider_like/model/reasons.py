@@ -1,0 +1,65 @@
+"""Why a task failed, a link was dropped or a project waits."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Shared by counters, logs and the command line. The values are stored: never rename one."""
+
+    # A fetch failed.
+    DNS_ERROR = "dns_error"
+    CONNECT_ERROR = "connect_error"
+    TLS_ERROR = "tls_error"
+    PROXY_ERROR = "proxy_error"
+    TIMEOUT = "timeout"
+    TRUNCATED_BODY = "truncated_body"
+    NETWORK_ERROR = "network_error"
+    BODY_TOO_LARGE = "body_too_large"
+    TOO_MANY_REDIRECTS = "too_many_redirects"
+    BAD_REDIRECT = "bad_redirect"
+    HOST_DOWN = "host_down"
+    HTTP_3XX = "http_3xx"
+    HTTP_4XX = "http_4xx"
+    HTTP_5XX = "http_5xx"
+
+    # A callback failed.
+    SCRIPT_ERROR = "script_error"
+    SCRIPT_TIMEOUT = "script_timeout"
+    BAD_RESULT = "bad_result"
+    BAD_PAGE = "bad_page"
+    PROCESSOR_DIED = "processor_died"
+
+    # A link or a message was dropped.
+    DUPLICATE = "duplicate"
+    INVALID_URL = "invalid_url"
+    UNSUPPORTED_SCHEME = "unsupported_scheme"
+    URL_TOO_LONG = "url_too_long"
+    OTHER_HOST = "other_host"
+    FILTERED = "filtered"
+    MAX_DEPTH = "max_depth"
+    MAX_PAGES = "max_pages"
+    UNKNOWN_PROJECT = "unknown_project"
+    BAD_MESSAGE = "bad_message"
+
+    # A project waits.
+    NOT_STARTED = "not_started"
+    STOPPED = "stopped"
+    FINISHED = "finished"
+    RATE_LIMIT = "rate_limit"
+    HOST_CONCURRENCY = "host_concurrency"
+    HOST_DELAY = "host_delay"
+    HOST_BACKOFF = "host_backoff"
+    NOT_DUE = "not_due"
+    FETCHING = "fetching"
+    PROCESSING = "processing"
+    NO_SCHEDULER = "no_scheduler"
+    NO_FETCHER = "no_fetcher"
+    NO_PROCESSOR = "no_processor"
+    NO_RESULT_WORKER = "no_result_worker"
+
+
+def status_reason(status_code: int) -> Reason:
+    """The reason for an answer that is not a success."""
+    if status_code >= 500:
+        return Reason.HTTP_5XX
+    return Reason.HTTP_4XX if status_code >= 400 else Reason.HTTP_3XX

@@ -1,0 +1,119 @@
+"""A task, and the options that a script gives it."""
+
+from enum import IntEnum
+from typing import Annotated, Self
+
+from msgspec import Meta, Struct, structs
+
+Seconds = Annotated[float, Meta(ge=0, le=1e10)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Pairs = tuple[tuple[str, str], ...]
+
+
+class TaskState(IntEnum):
+    QUEUED = 1
+    SUCCEEDED = 2
+    FAILED = 3
+    CANCELLED = 4
+    LEASED = 5
+    DELAYED = 6
+
+    @property
+    def is_pending(self) -> bool:
+        return self in (TaskState.QUEUED, TaskState.LEASED, TaskState.DELAYED)
+
+
+class Kind(IntEnum):
+    PAGE = 0
+    CALL = 1  # on_start, on_finished or a timer: nothing is fetched
+    MESSAGE = 2
+
+
+class Schedule(Struct, frozen=True, omit_defaults=True):
+    priority: Annotated[float, Meta(ge=-1e18, le=1e18)] = 0
+    retries: Annotated[int, Meta(ge=-1, le=2**31 - 1)] = 3
+    age: Annotated[float, Meta(ge=-1e12, le=1e12)] = -1
+    itag: str | None = None
+    exetime: Seconds = 0
+    auto_recrawl: bool = False
+    force_update: bool = False
+    cancel: bool = False
+
+
+class Fetch(Struct, frozen=True, omit_defaults=True):
+    """How to make a request. None leaves the choice to `crawl_config`, then to the fetcher."""
+
+    method: Annotated[str, Meta(pattern=r"\A[A-Z][A-Z_-]*\Z")] | None = None
+    data: bytes | None = None
+    headers: Pairs = ()
+    cookies: Pairs = ()
+    user_agent: str | None = None
+    connect_timeout: Seconds | None = None
+    timeout: Seconds | None = None
+    allow_redirects: bool | None = None
+    max_redirects: Count | None = None
+    validate_cert: bool | None = None
+    proxy: str | None = None
+    etag: bool | str | None = None
+    last_modified: bool | str | None = None
+    use_gzip: bool | None = None
+    max_body_size: Count | None = None
+
+    def over(self, defaults: "Fetch") -> Self:
+        """These options, with the gaps filled from `defaults`."""
+        gaps = {name: getattr(defaults, name) for name in self.__struct_fields__ if getattr(self, name) is None}
+        own_headers = {name.lower() for name, _ in self.headers}
+        if self.user_agent is not None:
+            own_headers.add("user-agent")
+        headers = tuple(pair for pair in defaults.headers if pair[0].lower() not in own_headers) + self.headers
+        cookies = tuple(dict(defaults.cookies + self.cookies).items())
+        return structs.replace(self, **gaps, headers=headers, cookies=cookies)
+
+
+class Options(Struct, frozen=True, omit_defaults=True):
+    """Everything about a task but its URL, so that a page's links can share one copy."""
+
+    callback: str = "__call__"
+    kind: Kind = Kind.PAGE
+    errback: str | None = None
+    save: bytes | None = None  # MessagePack, which only the processor opens
+    process_time_limit: Seconds | None = None
+    max_depth: Count | None = None
+    schedule: Schedule = Schedule()
+    fetch: Fetch = Fetch()
+
+
+class Hop(Struct, frozen=True, omit_defaults=True):
+    """How far a task has come along its redirects."""
+
+    url: str
+    count: int = 0
+    as_get: bool = False  # a redirect dropped the method and the body
+    left_origin: bool = False  # so the script's credentials stay behind
+    jar: tuple[str, ...] = ()  # cookies set on the way, as lines of a Netscape cookie file
+
+
+class Validators(Struct, frozen=True, omit_defaults=True):
+    """What makes the next request conditional, and the script that read the last answer."""
+
+    script_digest: str
+    etag: str | None = None
+    last_modified: str | None = None
+
+
+class Task(Struct, frozen=True, array_like=True, gc=False):
+    """One leased attempt at a task."""
+
+    project: str
+    taskid: str
+    url: str
+    options: Options = Options()
+    lease: int = 0
+    revision: int = 0  # of the project, so that a processor knows when to load it again
+    failures: int = 0  # attempts of this run that have failed so far
+    depth: int = 0
+    first_run: bool = True  # never leased before, so it cannot have stored results
+    lastcrawltime: float | None = None
+    hop: Hop | None = None
+    validators: Validators | None = None
+    probe_delay: float | None = None  # it probes a failing host: if that fails, retry after this, free

@@ -1,0 +1,1 @@
+"""What user code touches, and the one path by which a callback is run."""

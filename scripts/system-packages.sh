@@ -1,0 +1,22 @@
+#!/bin/sh
+# Installs the servers and pages that the tests and benchmarks use, or names what is missing.
+set -eu
+PATH="$PATH:/usr/sbin"
+
+missing=""
+command -v redis-server >/dev/null || missing="$missing redis-server"
+command -v nginx >/dev/null || missing="$missing nginx-light"
+[ -f /usr/share/doc/python3.11/html/index.html ] || missing="$missing python3.11-doc"
+[ -n "$missing" ] || exit 0
+
+if [ "$(id -u)" = 0 ]; then as_root="env"; else as_root="sudo -n env"; fi
+if command -v apt-get >/dev/null && $as_root apt-get update -qq; then
+    # One at a time, so that a package this release lacks does not hold back the others.
+    failed=""
+    for package in $missing; do
+        $as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$package" \
+            >/dev/null || failed="$failed $package"
+    done
+    missing=$failed
+fi
+[ -z "$missing" ] || echo "Not installed:$missing. The tests that need them are skipped (under CI=true, they fail)." >&2
