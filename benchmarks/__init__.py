@@ -1,0 +1,1 @@
+"""Times this framework beside its peers on local sites. Run it with `make bench`."""
