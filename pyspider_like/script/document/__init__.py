@@ -1,0 +1,1 @@
+"""The parsed page behind `response.doc`, `response.etree` and `response.links()`."""

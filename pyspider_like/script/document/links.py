@@ -1,0 +1,97 @@
+"""The crawlable links of a page, for `response.links()` and `self.follow()`."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
+
+from lxml import etree
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.urls import normalize
+from pyspider_like.script.document.base import Base, LinkMemory
+from pyspider_like.script.document.selectors import compile_selector
+
+Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
+
+_ATTRIBUTES: dict[object, str] = {
+    **dict.fromkeys(("a", "area", "link"), "href"),
+    **dict.fromkeys(
+        ("audio", "embed", "frame", "iframe", "img", "script", "source", "track", "video"), "src"
+    ),
+    "form": "action",
+    "object": "data",
+}
+_EVERY_ANCHOR = ("a[href]", "a")
+_anchor_links = etree.XPath("descendant-or-self::a/@href", regexp=False, smart_strings=False)
+_inner_links = etree.XPath("descendant::*[self::a or self::area]/@href", regexp=False, smart_strings=False)
+_LINK_TEST = re.compile(r"(?:href|src|action)\s*[~|^$*!]?=", re.IGNORECASE)
+
+_memory = LinkMemory()
+
+
+@lru_cache(maxsize=512)
+def tests_links(css: str) -> bool:
+    """Whether the selector's answer depends on links having been made absolute."""
+    return _LINK_TEST.search(css) is not None
+
+
+def sift(
+    root: etree._Element, base: Base, css: str, allow: Patterns, deny: Patterns
+) -> tuple[list[str], dict[Reason, int]]:
+    """The URLs in document order, and how many distinct links were left out for each reason."""
+    known = _memory.near(base)
+    found: dict[str, None] = {}
+    left_out: dict[Reason, int] = {}
+    for link in {link.strip().partition("#")[0]: None for link in _written_links(root, css)}:
+        url = known.get(link)
+        if url is None:
+            url = _crawlable(link, base)
+            if isinstance(url, Reason):
+                left_out[url] = left_out.get(url, 0) + 1
+                continue
+            _memory.keep(known, base, link, url)
+        found[url] = None
+    urls = list(found)
+    if allow and (wanted := _searches(allow, "allow")):
+        urls = [url for url in urls if any(search(url) for search in wanted)]
+    if deny:
+        for search in _searches(deny, "deny"):
+            urls = [url for url in urls if not search(url)]
+    if len(urls) < len(found):
+        left_out[Reason.FILTERED] = len(found) - len(urls)
+    return urls, left_out
+
+
+def _written_links(root: etree._Element, css: str) -> list[str]:
+    links: list[str]
+    if css in _EVERY_ANCHOR:
+        links = _anchor_links(root)
+        return links
+    links = []
+    for element in compile_selector(css)(root):
+        link = element.get(_ATTRIBUTES.get(element.tag, "href"))
+        if link is None:
+            links += _inner_links(element)
+        else:
+            links.append(link)
+    return links
+
+
+def _crawlable(link: str, base: Base) -> str | Reason:
+    # A space that stood before the fragment is part of the URL; at the very end it would be trimmed.
+    url = normalize(link + "#" if link.endswith(" ") else link, base.url)
+    if isinstance(url, Reason):
+        return url
+    return Reason.UNSUPPORTED_SCHEME if url.startswith("data:") else url.removesuffix("#")
+
+
+def _searches(patterns: Any, option: str) -> list[Callable[[str], object]]:
+    try:
+        listed = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
+        return [re.compile(pattern).search for pattern in listed]
+    except (re.error, TypeError) as error:
+        raise ScriptError(
+            f"{option}={patterns!r} cannot be used: {error}. Give a regular expression, or a list of them."
+        ) from None

@@ -1,0 +1,239 @@
+"""What a callback is handed: a fetched page, with the names that pyspider gives its parts."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import Any, Generic, TypeVar
+
+from lxml.html import HtmlElement
+from w3lib.encoding import html_to_unicode, to_unicode
+
+from pyspider_like.model.errors import HTTPError, PageError
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.page import Page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.script.document.absolute import make_absolute
+from pyspider_like.script.document.base import Base
+from pyspider_like.script.document.links import Patterns, sift, tests_links
+from pyspider_like.script.document.parsing import parse
+from pyspider_like.script.document.query import Document, selection
+
+T = TypeVar("T")
+
+_FROM_CONTENT = ("_decoded", "text", "json", "etree", "doc", "_linked")
+
+
+class Headers(MutableMapping[str, str]):
+    """Header names in any case. The values of a repeated header are joined with commas."""
+
+    def __init__(self, head: bytes = b"") -> None:
+        self._entries: dict[str, tuple[str, str]] = {}
+        name = ""
+        for raw in head.splitlines():
+            line = _header_text(raw)
+            if line.startswith((" ", "\t")):
+                if name:
+                    self[name] = f"{self[name]} {line.strip()}"
+            elif ":" in line and not line.startswith("HTTP/"):
+                name, _, value = line.partition(":")
+                name, value = name.strip(), value.strip(" \t")
+                self[name] = f"{self[name]},{value}" if name in self else value
+
+    def __getitem__(self, name: str) -> str:
+        return self._entries[name.lower()][1]
+
+    def __setitem__(self, name: str, value: str) -> None:
+        self._entries[name.lower()] = (name, value)
+
+    def __delitem__(self, name: str) -> None:
+        del self._entries[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self._entries.values())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def copy(self) -> "Headers":
+        headers = Headers()
+        headers.update(self)
+        return headers
+
+
+def _header_text(line: bytes) -> str:
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("latin-1")
+
+
+class _lazy(Generic[T]):
+    """`functools.cached_property`, less the lock that all instances share before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self._name = compute.__name__
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._name] = self._compute(instance)
+        return value
+
+
+class Response:
+    """Nothing is decoded or parsed until it is asked for. A script may assign to any attribute but `ok`."""
+
+    js_script_result: Any = None
+    _chosen_encoding: str | None = None
+
+    def __init__(self, page: Page, save: object = None) -> None:
+        self._page = page
+        self._content: bytes | str = page.body
+        self.url = page.url
+        self.orig_url = page.task.url
+        self.status_code = page.status_code
+        self.error = page.error
+        self.time = page.elapsed
+        self.save: Any = save
+
+    def __repr__(self) -> str:
+        return f"<Response [{self.status_code}]>"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def ok(self) -> bool:
+        return self._complaint(allow_redirects=True) is None
+
+    def isok(self) -> bool:
+        return self.ok
+
+    def raise_for_status(self, allow_redirects: bool = True) -> None:
+        """Raise HTTPError for a failed fetch, a 4xx or a 5xx; for a redirect too, unless they are allowed."""
+        if (complaint := self._complaint(allow_redirects)) is not None:
+            raise self._http_error(complaint)
+
+    @_lazy
+    def headers(self) -> Headers:
+        return Headers(self._page.head)
+
+    @_lazy
+    def cookies(self) -> dict[str, str]:
+        return dict(self._page.cookies)
+
+    @property
+    def content(self) -> bytes | str:
+        """The body's bytes, unless a script has put text in their place."""
+        return self._content
+
+    @content.setter
+    def content(self, content: bytes | str) -> None:
+        self._content = content
+        self._forget_content()
+
+    @property
+    def encoding(self) -> str:
+        """Found as a browser finds it. One that a script sets beats everything; None takes it back."""
+        return self._chosen_encoding or self._decoded[0]
+
+    @encoding.setter
+    def encoding(self, encoding: str | None) -> None:
+        self._chosen_encoding = encoding
+        self._forget_content()
+
+    @_lazy
+    def text(self) -> str:
+        return self._decoded[1]
+
+    @_lazy
+    def json(self) -> Any:
+        """The body as JSON, or None if it is not."""
+        try:
+            return json.loads(self.text)
+        except (ValueError, RecursionError):
+            return None
+
+    @_lazy
+    def etree(self) -> HtmlElement:
+        """The tree that `doc` wraps. Its links are as written until `doc` is first used."""
+        return parse(self._utf8())
+
+    @_lazy
+    def doc(self) -> Document:
+        """The page as a PyQuery, with its links absolute."""
+        root = self.etree
+        self._linked = make_absolute(root, Base(root, self.url))
+        return selection((root,))
+
+    def links(self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None) -> list[str]:
+        """Absolute http(s) URLs in document order, without fragments or repeats.
+
+        `css` selects elements with a link (`a`, `img`, `link`...), or containers of anchors. `allow` and
+        `deny` are each a regular expression or a list of them, searched for in the URL.
+        """
+        return self.sift_links(css, allow, deny)[0]
+
+    def sift_links(
+        self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None
+    ) -> tuple[list[str], dict[Reason, int]]:
+        """`links`, and how many distinct links were left out for each reason."""
+        if tests_links(css):
+            _ = self.doc  # so that `a[href^="http"]` selects what it does there
+        root = self.etree
+        return sift(root, Base(root, self.url), css, allow, deny)
+
+    @_lazy
+    def _decoded(self) -> tuple[str, str]:
+        """The encoding and the text."""
+        content = self._content
+        if isinstance(content, str):
+            return "utf-8", content
+        if not self._chosen_encoding:
+            return html_to_unicode(self._content_type(), content, url=self.url)
+        try:
+            return self._chosen_encoding, to_unicode(content, self._chosen_encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError):
+            raise PageError(
+                f"response.encoding is {self._chosen_encoding!r}, which is not a known text encoding. "
+                "Set one such as 'utf-8' or 'gbk', or None to have it detected."
+            ) from None
+
+    def _content_type(self) -> str | None:
+        if "headers" in self.__dict__:  # a script may have changed them
+            return next(
+                (value for name, value in self.headers.items() if name.lower() == "content-type"), None
+            )
+        return find_header(self._page.head, "content-type")
+
+    def _utf8(self) -> bytes:
+        """`text` for the parser, so that the two always agree. Sound UTF-8 need not be encoded again."""
+        text, content = self.text, self._content
+        encoding, decoded = self._decoded
+        if encoding == "utf-8" and text is decoded and isinstance(content, bytes) and "\ufffd" not in text:
+            return content.removeprefix(BOM_UTF8)
+        return text.encode(errors="replace")
+
+    def _forget_content(self) -> None:
+        for name in _FROM_CONTENT:
+            self.__dict__.pop(name, None)
+
+    def _complaint(self, allow_redirects: bool) -> str | None:
+        status = self.status_code
+        if status == 304:
+            return None
+        if self.error:
+            return self.error
+        if 400 <= status < 600:
+            return f"{status} {'Client' if status < 500 else 'Server'} Error"
+        return f"{status} Redirection" if 300 <= status < 400 and not allow_redirects else None
+
+    def _http_error(self, complaint: str) -> HTTPError:
+        error = HTTPError(complaint)
+        error.response = self  # type: ignore[attr-defined]  # scripts read it, as on pyspider's
+        return error
