@@ -1,0 +1,22 @@
+"""Ours, with `self.follow`, which cuts fragments and keeps to the page's host."""
+
+from typing import Any
+
+from pyspider.libs.base_handler import *
+
+
+class Handler(BaseHandler):
+    crawl_config = {"host_concurrency": 0, "robots_txt": False}
+
+    def on_start(self) -> None:
+        self.crawl(self.args["url"], callback=self.page)
+
+    def page(self, response: Any) -> dict[str, str] | None:
+        if "html" not in response.headers["Content-Type"]:
+            return None
+        self.follow(callback=self.page)
+        return {
+            "title": response.doc("title").text(),
+            "h1": response.doc("h1").text(),
+            "field": response.doc(self.args["field"]).text(),
+        }
