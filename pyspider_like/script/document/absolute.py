@@ -47,8 +47,8 @@ def make_absolute(root: etree._Element, base: Base) -> list[etree._Element]:
 def _resolve(link: str, base: Base, known: dict[str, str]) -> str | None:
     target, mark, fragment = link.partition("#")
     if mark:
-        if not fragment or fragment[-1] == " " or not fragment.isprintable() or target[-1:].isspace():
-            return _join(link, base)  # these are trimmed or escaped, by rules that vary with the scheme
+        if not fragment or " " in link or not link.isprintable():
+            return _join(link, base)  # it may need trimming, by rules that vary with the scheme
         # Links that differ only in their fragments share one join.
         url = known.get(target) if target else base.href
         if url is not None:
@@ -69,7 +69,7 @@ def _join(link: str, base: Base) -> str | None:
     if joined is None:
         return None
     url = joined.href
-    if url.endswith(link.lstrip("./")) and url[-1] != "#":
+    if url.endswith(link if link.startswith("//") else link.lstrip("./")) and url[-1] != "#":
         return url  # nothing was respelled, so the far slower `urljoin` has nothing to add
     try:
         spelled = urljoin(base.href, link)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from lxml import etree
 
@@ -65,11 +65,9 @@ def sift(
 
 
 def _written_links(root: etree._Element, css: str) -> list[str]:
-    links: list[str]
     if css in _EVERY_ANCHOR:
-        links = _anchor_links(root)
-        return links
-    links = []
+        return cast("list[str]", _anchor_links(root))
+    links: list[str] = []
     for element in compile_selector(css)(root):
         link = element.get(_ATTRIBUTES.get(element.tag, "href"))
         if link is None:
@@ -81,7 +79,7 @@ def _written_links(root: etree._Element, css: str) -> list[str]:
 
 def _crawlable(link: str, base: Base) -> str | Reason:
     # A space that stood before the fragment is part of the URL; at the very end it would be trimmed.
-    url = normalize(link + "#" if link.endswith(" ") else link, base.url)
+    url = normalize(link + "#" if link[-1:].isspace() else link, base.url)
     if isinstance(url, Reason):
         return url
     return Reason.UNSUPPORTED_SCHEME if url.startswith("data:") else url.removesuffix("#")

@@ -16,24 +16,30 @@ _allocate = list.__new__
 _stock_attr = vars(PyQuery)["attr"].pget
 
 
+def _reader(name: bytes) -> Any:
+    def read(attributes: "Attributes") -> Any:
+        held = attributes._selection
+        return held[0].get(name) if held else None
+
+    return property(read)
+
+
 class Attributes(Struct, gc=False, eq=False):
     """`selection.attr`, for which PyQuery defines a new class at every use. A Struct is built in C."""
 
     _selection: Any
 
-    # Reaching `__getattr__` costs a failed lookup, which the two most wanted names are spared.
-    @property
-    def href(self) -> Any:
-        selection = self._selection
-        return selection[0].get(b"href") if selection else None
-
-    @property
-    def src(self) -> Any:
-        selection = self._selection
-        return selection[0].get(b"src") if selection else None
+    # Reaching `__getattr__` costs a failed lookup, which the most wanted names are spared.
+    href = _reader(b"href")
+    src = _reader(b"src")
+    title = _reader(b"title")
+    content = _reader(b"content")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _stock_attr(self._selection, *args, **kwargs)
+        held = self._selection
+        if held and len(args) == 1 and isinstance(args[0], str) and args[0][-1:] != "_":  # not `class_`
+            return held[0].get(args[0])
+        return _stock_attr(held, *args, **kwargs)
 
     def __getitem__(self, name: str) -> Any:
         return _stock_attr(self._selection, name)
@@ -63,18 +69,18 @@ class Document(PyQuery):  # type: ignore[misc]
     attr = property(Attributes)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and self._is_plain(args[0]) and args[0][0] != "<":
-            return self._select(args[0], self)
-        return super().__call__(*args, **kwargs)
+        css = args[0] if len(args) == 1 else None
+        if not (self and isinstance(css, str) and css and css[0] != "<") or kwargs or self.namespaces:
+            return super().__call__(*args, **kwargs)
+        return self._select(css, self)
 
     def find(self, selector: str) -> Any:
-        if not self._is_plain(selector):
+        if self.namespaces:
             return super().find(selector)
-        compile_selector(selector)  # a bad selector is an error even with nothing to search
         return self._select(selector, [child for element in self for child in element.getchildren()])
 
     def items(self, selector: str | None = None) -> Iterator[Any]:
-        plain = self.namespaces is None
+        plain = not self.namespaces
         for element in self(selector) if selector else self:
             if plain and isinstance(element, _Element):
                 # `selection`, inlined: this runs once for every link of a crawl.
@@ -108,20 +114,22 @@ class Document(PyQuery):  # type: ignore[misc]
     def html(self, value: Any = no_default, **kwargs: Any) -> Any:
         return super().html(_adopt(value), **kwargs)
 
-    def _is_plain(self, selector: object) -> bool:
-        return isinstance(selector, str) and selector != "" and self.namespaces is None
-
     def _select(self, css: str, roots: list[Any]) -> "Document":
-        found = selection((), self)
+        select = compile_selector(css)
+        found = _allocate(Document)
+        found._parent = self
         for root in roots:
-            found._extend(compile_selector(css)(root))
+            if isinstance(root.tag, str):
+                found += select(root)
+            else:  # a comment, which a compiled XPath refuses
+                found += root.xpath(to_xpath(css))
         return found
 
     def _css_to_xpath(self, selector: str, prefix: str = SUBTREE) -> str:
         return to_xpath(selector, prefix)
 
     def _copy(self, *args: Any, parent: Any = no_default, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and self.namespaces is None:
+        if len(args) == 1 and not kwargs and not self.namespaces:
             if isinstance(args[0], list):
                 return selection(args[0], parent)
             if isinstance(args[0], _Element):
