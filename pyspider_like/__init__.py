@@ -1,3 +1,45 @@
 """A crawl framework in the style of pyspider."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyspider_like.launch.library import run
+    from pyspider_like.model.errors import CrawlError
+    from pyspider_like.model.urls import md5string
+    from pyspider_like.script.decorators import catch_status_code_error, config, every
+    from pyspider_like.script.handler import BaseHandler
+    from pyspider_like.script.response import Response
+    from pyspider_like.script.result_hook import ResultWorker
+
 __version__ = "0.1.0"
+__all__ = [
+    "BaseHandler",
+    "CrawlError",
+    "Response",
+    "ResultWorker",
+    "catch_status_code_error",
+    "config",
+    "every",
+    "md5string",
+    "run",
+]
+
+# Loaded on first use, so that each process pays only for the libraries that it needs.
+_HOMES = {
+    "BaseHandler": "script.handler",
+    "CrawlError": "model.errors",
+    "Response": "script.response",
+    "ResultWorker": "script.result_hook",
+    "catch_status_code_error": "script.decorators",
+    "config": "script.decorators",
+    "every": "script.decorators",
+    "md5string": "model.urls",
+    "run": "launch.library",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -43,6 +43,7 @@ class Reason(StrEnum):
 
     # A project waits.
     NOT_STARTED = "not_started"
+    STARTING = "starting"
     STOPPED = "stopped"
     FINISHED = "finished"
     RATE_LIMIT = "rate_limit"
@@ -52,6 +53,7 @@ class Reason(StrEnum):
     NOT_DUE = "not_due"
     FETCHING = "fetching"
     PROCESSING = "processing"
+    RESULT_SINK = "result_sink"
     NO_SCHEDULER = "no_scheduler"
     NO_FETCHER = "no_fetcher"
     NO_PROCESSOR = "no_processor"

@@ -20,7 +20,10 @@ class TaskState(IntEnum):
 
     @property
     def is_pending(self) -> bool:
-        return self in (TaskState.QUEUED, TaskState.LEASED, TaskState.DELAYED)
+        return self in _PENDING
+
+
+_PENDING = frozenset({TaskState.QUEUED, TaskState.LEASED, TaskState.DELAYED})
 
 
 class Kind(IntEnum):
@@ -61,11 +64,15 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
 
     def over(self, defaults: "Fetch") -> Self:
         """These options, with the gaps filled from `defaults`."""
-        gaps = {name: getattr(defaults, name) for name in self.__struct_fields__ if getattr(self, name) is None}
+        gaps = {
+            name: getattr(defaults, name) for name in self.__struct_fields__ if getattr(self, name) is None
+        }
         own_headers = {name.lower() for name, _ in self.headers}
         if self.user_agent is not None:
             own_headers.add("user-agent")
-        headers = tuple(pair for pair in defaults.headers if pair[0].lower() not in own_headers) + self.headers
+        headers = (
+            tuple(pair for pair in defaults.headers if pair[0].lower() not in own_headers) + self.headers
+        )
         cookies = tuple(dict(defaults.cookies + self.cookies).items())
         return structs.replace(self, **gaps, headers=headers, cookies=cookies)
 
@@ -109,11 +116,12 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     url: str
     options: Options = Options()
     lease: int = 0
-    revision: int = 0  # of the project, so that a processor knows when to load it again
+    run: int = 0  # the same for every attempt, and new when the task is crawled again
+    revision: int = 0  # grows when a project is saved, so that processors read it again
     failures: int = 0  # attempts of this run that have failed so far
     depth: int = 0
     first_run: bool = True  # never leased before, so it cannot have stored results
     lastcrawltime: float | None = None
     hop: Hop | None = None
     validators: Validators | None = None
-    probe_delay: float | None = None  # it probes a failing host: if that fails, retry after this, free
+    spared: bool = False  # it probes a failing host, whose failure costs it no retry

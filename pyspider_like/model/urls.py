@@ -8,6 +8,7 @@ import can_ada
 from pyspider_like.model.reasons import Reason
 
 MAX_URL_LENGTH = 32_768
+MAX_HOST_LENGTH = 260  # the longest name in DNS, and a port
 WEB_SCHEMES = ("http://", "https://")
 _PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@|([?&]password)=[^&\s]*")
 
@@ -27,7 +28,7 @@ def host_of(url: str) -> str:
     """Host and port of a normalised URL; empty for a `data:` URL."""
     if url.startswith("data:"):
         return ""
-    return url.split("/", 3)[2].rpartition("@")[2]
+    return url.split("/", 3)[2].rpartition("@")[2][-MAX_HOST_LENGTH:]
 
 
 def md5string(text: str | bytes) -> str:
@@ -37,3 +38,10 @@ def md5string(text: str | bytes) -> str:
 def mask_password(url: str) -> str:
     """The URL of a service, fit for a log."""
     return _PASSWORD.sub(lambda found: f"{found[1]}:***@" if found[1] else f"{found[2]}=***", url)
+
+
+def same_site(urls: list[str], page_url: str) -> list[str]:
+    """The normalised URLs that are on the page's host and port, by either scheme."""
+    host = host_of(page_url)
+    prefixes = (f"http://{host}/", f"https://{host}/")
+    return [url for url in urls if url.startswith(prefixes) or ("@" in url and host_of(url) == host)]

@@ -1,0 +1,23 @@
+"""Crawl a copy of the Python documentation: each page's title and sections.
+
+python -m http.server --bind 127.0.0.1 --directory /usr/share/doc/python3.11/html 8000 &
+python run.py one examples/python_docs.py -a url=http://127.0.0.1:8000/index.html --rate 100
+"""
+
+import re
+
+from pyspider_like import BaseHandler, Response
+
+
+class Handler(BaseHandler):
+    def on_start(self) -> None:
+        self.crawl(self.args["url"], callback=self.page)
+
+    def page(self, response: Response) -> dict[str, object]:
+        # The pages in the first one's folder and below it, and not the downloads beside them.
+        folder = self.args["url"].rpartition("/")[0]
+        self.follow(allow=rf"^{re.escape(folder)}/.*\.html$", callback=self.page)
+        return {
+            "title": response.doc("title").text(),
+            "sections": [heading.text().rstrip("¶") for heading in response.doc("h1, h2").items()],
+        }

@@ -1,0 +1,3 @@
+from pyspider_like.cli import main
+
+main()

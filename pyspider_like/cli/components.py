@@ -1,0 +1,82 @@
+"""Commands that run one component alone."""
+
+import logging
+from typing import Any
+
+import click
+
+from pyspider_like.cli.options import get_settings
+
+log = logging.getLogger(__name__)
+
+_SECONDS = click.FloatRange(min=0, max=1e9)
+
+
+def _run(role_name: str, options: dict[str, Any]) -> None:
+    from pyspider_like.control.pipeline import pipeline_status
+    from pyspider_like.launch.components import run_component
+    from pyspider_like.launch.folder import queue_url
+    from pyspider_like.queues.protocol import Role
+    from pyspider_like.runtime import loop
+    from pyspider_like.runtime.stop import Stop, on_signals
+
+    settings, stop = get_settings(**options), Stop()
+    loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
+    log.info("The %s is starting. Ctrl-C stops it.", role_name.replace("_", " "))
+    with on_signals(lambda _: stop.set()):
+        loop.run(run_component(Role(role_name), settings, stop))
+
+
+@click.command()
+@click.option(
+    "--host-patience",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="SECONDS",
+    help="How long a host may be down before its tasks fail.  [default: 3600; 60 under one]",
+)
+@click.option("--scheduler-cls", metavar="CLASS", help="A subclass of the scheduler, as module.Class.")
+def scheduler(**options: Any) -> None:
+    """Run the scheduler. A second one stands by."""
+    _run("scheduler", options)
+
+
+@click.command()
+@click.option(
+    "--poolsize", type=click.IntRange(1, 100_000), metavar="N", help="Fetches at once.  [default: 100]"
+)
+@click.option("--proxy", metavar="URL", help="The proxy for tasks that name none.")
+@click.option("--user-agent", metavar="TEXT", help="The User-Agent for tasks that name none.")
+@click.option(
+    "--timeout", type=_SECONDS, metavar="SECONDS", help="The longest a request may take.  [default: 120]"
+)
+@click.option("--fetcher-cls", metavar="CLASS", help="A subclass of the fetcher, as module.Class.")
+def fetcher(**options: Any) -> None:
+    """Run a fetcher."""
+    _run("fetcher", options)
+
+
+@click.command()
+@click.option(
+    "--process-time-limit",
+    type=_SECONDS,
+    metavar="SECONDS",
+    help="The longest a callback may run.  [default: 30]",
+)
+@click.option("--processor-cls", metavar="CLASS", help="A subclass of the processor, as module.Class.")
+def processor(**options: Any) -> None:
+    """Run a processor, which runs the scripts."""
+    _run("processor", options)
+
+
+@click.command("result_worker")
+@click.option(
+    "--result-cls",
+    metavar="CLASS",
+    help="A subclass of ResultWorker, as module.Class, to hand each result to.",
+)
+def result_worker(**options: Any) -> None:
+    """Run a result worker."""
+    _run("result_worker", options)
+
+
+COMMANDS = (scheduler, fetcher, processor, result_worker)

@@ -1,0 +1,130 @@
+"""The JSON config file: global options at the top, and a section for each command."""
+
+import json
+from typing import Any
+
+import click
+
+from pyspider_like.model.errors import ConfigError
+
+# What pyspider's config files may hold that means nothing here, by section.
+_ACCEPTED = {
+    "": {
+        "phantomjs_proxy",
+        "puppeteer_proxy",
+        "phantomjs",
+        "puppeteer",
+        "webui",
+        "add_sys_path",
+        "amqp_url",
+        "beanstalk",
+    },
+    "scheduler": {
+        *("inqueue_limit", "delete_time", "active_tasks", "loop_limit", "fail_pause_num", "threads"),
+        *("xmlrpc", "xmlrpc_host", "xmlrpc_port"),
+    },
+    "fetcher": {
+        "phantomjs_endpoint",
+        "puppeteer_endpoint",
+        "splash_endpoint",
+        "xmlrpc",
+        "xmlrpc_host",
+        "xmlrpc_port",
+    },
+    "one": {"enable_phantomjs", "enable_puppeteer"},
+    "send_message": {"scheduler_rpc"},
+}
+_ACCEPTED_ANYWHERE = {"cdn"}.union(*_ACCEPTED.values()) - {
+    "webui",
+    "threads",
+    "xmlrpc",
+    "xmlrpc_host",
+    "xmlrpc_port",
+}
+
+
+def read_config(ctx: click.Context, _parameter: click.Parameter, path: str | None) -> None:
+    if path is None:
+        return
+    try:
+        with open(path, "rb") as file:
+            config = json.load(file)
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        raise ConfigError(
+            f"The config file {path} is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}. "
+            "JSON has double quotes, no comments, and no comma after a last item."
+        ) from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"The config file {path} is not in UTF-8. Save it again as UTF-8.") from None
+    ignored: list[str] = []
+    ctx.default_map = _section(ctx, ctx.command, config, path, [], ignored)
+    if ignored:
+        click.echo(f"Warning: these settings in {path} have no effect here: {', '.join(ignored)}.", err=True)
+
+
+def _plain(name: str) -> str:
+    return name.lstrip("-").replace("-", "_")
+
+
+def _section(
+    ctx: click.Context, command: click.Command, config: Any, path: str, trail: list[str], ignored: list[str]
+) -> dict[str, Any]:
+    """Click's defaults for one command, with every key and value checked."""
+    place = f"The section {'.'.join(trail)!r} of {path}" if trail else f"The config file {path}"
+    if not isinstance(config, dict):
+        raise ConfigError(f'{place} must be a JSON object, as in {{"option": "value"}}.')
+    options = {
+        _plain(spelling): option
+        for option in command.params
+        if isinstance(option, click.Option) and option.expose_value
+        for spelling in option.opts
+    }
+    sections = {_plain(name): each for name, each in getattr(command, "commands", {}).items()}
+    defaults: dict[str, Any] = {}
+    for key, value in config.items():
+        name = _plain(key)
+        if value is None:
+            continue
+        if name in options:
+            defaults[str(options[name].name)] = _checked(
+                ctx, options[name], value, f"{place} has a wrong {key!r}"
+            )
+        elif name in sections:
+            defaults[sections[name].name] = _section(
+                ctx, sections[name], value, path, [*trail, name], ignored
+            )
+        elif name in _ACCEPTED.get(".".join(trail), ()) or name in _ACCEPTED_ANYWHERE:
+            ignored.append(".".join([*trail, key]))
+        else:
+            raise ConfigError(f"{place} has an unknown key {key!r}. {_advice(name, options, sections)}")
+    return defaults
+
+
+def _checked(ctx: click.Context, option: click.Option, value: Any, complaint: str) -> Any:
+    if option.multiple:
+        pairs = [f"{key}={text}" for key, text in value.items()] if isinstance(value, dict) else value
+        value = [str(each) for each in (pairs if isinstance(pairs, list) else [pairs])]
+    elif isinstance(value, dict | list):
+        raise ConfigError(f"{complaint}: it takes a single value.")
+    else:
+        value = str(value)  # as if typed, so that 2.5 is not cut to a whole number
+    try:
+        option.type_cast_value(ctx, value)
+    except click.BadParameter as error:
+        raise ConfigError(f"{complaint}: {error.message}") from None
+    return value
+
+
+def _advice(name: str, options: dict[str, click.Option], sections: dict[str, click.Command]) -> str:
+    from difflib import get_close_matches
+
+    homes = [
+        title for title, command in sections.items() if any(option.name == name for option in command.params)
+    ]
+    if homes:
+        return f"It belongs in the section {' or '.join(map(repr, homes))}."
+    known = [key for key in (*options, *sections) if len(key) > 1]
+    close = get_close_matches(name, known, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"It takes: {', '.join(known) or 'nothing'}."

@@ -1,0 +1,99 @@
+"""Running `one` in the foreground."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import IO
+
+from pyspider_like.cli.progress import displaying, repeating, say
+from pyspider_like.cli.wording import summary
+from pyspider_like.control.export import ResultFeed, stored_results, whole_file, write_json_lines, writer_for
+from pyspider_like.launch.one_crawl import OneCrawl
+from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.project import Project, name_for
+from pyspider_like.runtime.stop import on_signals
+from pyspider_like.script import console
+from pyspider_like.script.source import read_script
+
+
+def crawl_scripts(
+    crawl: OneCrawl,
+    scripts: Sequence[Path],
+    output: Path | None,
+    rate: float | None,
+    burst: float | None,
+    args: dict[str, str],
+    interactive: bool,
+) -> int:
+    """Returns the exit status."""
+    control, write = crawl.control, writer_for(output)
+    signals: list[int] = []
+
+    def interrupt(number: int) -> None:
+        signals.append(number)
+        crawl.stop.set()
+
+    with ExitStack() as stack:
+        stack.enter_context(on_signals(interrupt))
+        file = stack.enter_context(whole_file(output)) if output else None
+        stdout = stack.enter_context(_reserving_stdout())
+        drafts: dict[str, Project] = {}
+        for path in scripts:
+            if name_for(path) in drafts:
+                raise ConfigError(f"Two scripts would both be the project {name_for(path)}. Rename {path}.")
+            drafts[name_for(path)] = control.draft(name_for(path), read_script(path), rate, burst, args)
+        started = time.monotonic()
+        crawl.start({name: (draft, control.load(draft, drafts)) for name, draft in drafts.items()})
+        feed = ResultFeed(control.results, list(drafts))
+        _watch(crawl, feed if file is None else None, stdout, interactive)
+        if file is None:
+            write_json_lines(feed.rest(), stdout)
+        else:
+            write(stored_results(control.results, drafts), file)
+    statuses = crawl.statuses()
+    for status in statuses:
+        say(summary(status, time.monotonic() - started))
+    if signals:
+        return 128 + signals[0]
+    nothing_succeeded = any(status.failed for status in statuses) and not any(
+        status.succeeded for status in statuses
+    )
+    return int(nothing_succeeded or any(status.start_failed for status in statuses))
+
+
+def _watch(crawl: OneCrawl, feed: ResultFeed | None, stdout: IO[bytes], interactive: bool) -> None:
+    shares_terminal = stdout.isatty() and sys.stderr.isatty()
+    with displaying() as display:
+
+        def look() -> None:
+            if feed is not None:
+                with display.aside() if shares_terminal else nullcontext():
+                    write_json_lines(feed.fresh(), stdout)
+                    stdout.flush()
+            display.show([status for status in crawl.statuses() if not status.finished])
+
+        console.on_takeover.append(display.close)
+        sys.breakpointhook = console.enter_debugger
+        inspect = None
+        if interactive:
+            from pyspider_like.cli.interactive import Inspector
+
+            inspect = Inspector(crawl).inspect
+        with repeating(look, min(display.interval, 0.25), crawl.stop.set):
+            crawl.work(inspect)
+
+
+@contextmanager
+def _reserving_stdout() -> Iterator[IO[bytes]]:
+    """Keep standard output for results. Whatever a script or its libraries print goes to standard error."""
+    sys.stdout.flush()
+    with open(os.dup(1), "wb") as results:
+        os.dup2(2, 1)
+        try:
+            yield results
+        finally:
+            sys.stdout.flush()
+            os.dup2(results.fileno(), 1)

@@ -1,0 +1,301 @@
+"""`project` and its commands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pyspider_like.cli.options import (
+    args_option,
+    burst_option,
+    get_settings,
+    json_option,
+    print_json,
+    rate_option,
+)
+from pyspider_like.cli.root import Commands
+
+if TYPE_CHECKING:
+    from pyspider_like.control.projects import Control
+
+_name = click.argument("name")
+_yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+_WAIT_SECONDS = 0.1
+_TASK_STATES = ["queued", "leased", "delayed", "succeeded", "failed", "cancelled"]
+
+
+@contextmanager
+def controlling() -> Iterator[Control]:
+    from pyspider_like.launch.operating import open_control
+
+    with open_control(get_settings()) as control:
+        yield control
+
+
+def _report(control: Control, name: str, news: str) -> None:
+    """Say what was done, and what else it takes for the project to move."""
+    from pyspider_like.model.reasons import Reason
+
+    status = control.status(name)
+    needs_more = status.reason in (Reason.NOT_STARTED, Reason.STOPPED, Reason.NO_SCHEDULER)
+    click.echo(f"{news} {status.why}" if needs_more else news)
+
+
+@click.group(cls=Commands)
+def project() -> None:
+    """Add, run and inspect projects."""
+
+
+@project.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--name", help="The project's name.  [default: the file's]")
+@click.option("--start", is_flag=True, help="Start it too.")
+@rate_option
+@burst_option
+@args_option
+@click.option("--watch", is_flag=True, help="Keep running, and save the script again on each edit.")
+def add(
+    file: Path,
+    name: str | None,
+    start: bool,
+    rate: float | None,
+    burst: float | None,
+    args: dict[str, str],
+    watch: bool,
+) -> None:
+    """Create a project from a script, or update it."""
+    from pyspider_like.cli.watching import watch_script
+    from pyspider_like.model.project import Script, name_for
+    from pyspider_like.script.source import read_script
+
+    project_name = name or name_for(file)
+    with controlling() as control:
+
+        def save(script: Script) -> None:
+            draft = control.draft(project_name, script, rate, burst, args)
+            loaded = control.load(draft)
+            control.save(draft, loaded)
+            loaded.unload()
+
+        is_new = control.projects.get(project_name) is None
+        script = read_script(file)
+        save(script)
+        if start:
+            control.start(project_name)
+        _report(
+            control,
+            project_name,
+            f"{'Added' if is_new else 'Updated'}{' and started' * start} {project_name}.",
+        )
+        if watch:
+            watch_script(file, script, save)
+
+
+@project.command("list")
+@json_option
+def list_projects(as_json: bool) -> None:
+    """List the projects, with their counts and why each waits."""
+    from pyspider_like.cli.wording import table
+
+    with controlling() as control:
+        statuses = control.statuses()
+    if as_json:
+        print_json(statuses)
+    elif statuses:
+        rows = [
+            (
+                s.name,
+                s.state.value,
+                *(f"{n:,}" for n in (s.pending, s.succeeded, s.failed, s.results, s.speed)),
+                s.reason.value,
+            )
+            for s in statuses
+        ]
+        click.echo(
+            table(
+                [("NAME", "STATE", "PENDING", "DONE", "FAILED", "RESULTS", "PAGES/S", "WHY"), *rows],
+                range(2, 7),
+            )
+        )
+    else:
+        click.echo("There are no projects. Add one with `project add SCRIPT`.")
+
+
+@project.command()
+@_name
+@json_option
+def status(name: str, as_json: bool) -> None:
+    """Show a project's counts and speed, and why it waits."""
+    from pyspider_like.cli.wording import counts_block
+
+    with controlling() as control:
+        found = control.status(name)
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(f"{name} ({found.state}): {found.why}\n{counts_block(found)}")
+        click.echo(
+            f"  {'speed':<9} {found.speed:,g} pages a second (rate {found.rate:g}, burst {found.burst:g})"
+        )
+
+
+@project.command()
+@_name
+def start(name: str) -> None:
+    """Run on_start, and go on with whatever is queued."""
+    with controlling() as control:
+        control.start(name)
+        _report(control, name, f"Started {name}.")
+
+
+@project.command()
+@_name
+def stop(name: str) -> None:
+    """Send no more of its tasks out. They stay queued."""
+    with controlling() as control:
+        control.stop(name)
+    click.echo(f"Stopped {name}.")
+
+
+@project.command()
+@_name
+@click.option("--timeout", type=click.FloatRange(min=0), metavar="SECONDS", help="Give up after this long.")
+def wait(name: str, timeout: float | None) -> None:
+    """Return when the crawl has finished and its results are stored."""
+    import time
+
+    from pyspider_like.cli.progress import displaying, say
+    from pyspider_like.cli.wording import summary
+    from pyspider_like.model.errors import ProjectError
+
+    started = time.monotonic()
+    with controlling() as control, displaying() as display:
+        while not (found := control.status(name)).finished:
+            if not found.state.crawls or (timeout is not None and time.monotonic() - started > timeout):
+                raise ProjectError(f"{name} has not finished. {found.why}")
+            display.show([found])
+            time.sleep(_WAIT_SECONDS)
+    say(summary(found, None))
+
+
+@project.command()
+@_name
+def rerun(name: str) -> None:
+    """Fetch everything again. Old results stay until they are replaced."""
+    from pyspider_like.cli.wording import counted
+
+    with controlling() as control:
+        _report(control, name, f"Queued {counted(control.rerun(name), 'page')} of {name} again.")
+
+
+@project.command("retry-failed")
+@_name
+def retry_failed(name: str) -> None:
+    """Queue the failed tasks again."""
+    from pyspider_like.cli.wording import counted
+
+    with controlling() as control:
+        _report(
+            control, name, f"Queued {counted(control.retry_failed(name), 'failed task')} of {name} again."
+        )
+
+
+def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
+    from pyspider_like.cli.wording import counted
+    from pyspider_like.model.errors import ProjectError
+
+    found = control.status(name)
+    pages = found.pending + found.succeeded + found.failed + found.cancelled
+    try:
+        agreed = yes or click.confirm(
+            f"{question} {counted(pages, 'task')} and {counted(found.results, 'result')}?", err=True
+        )
+    except click.Abort:
+        agreed = False
+    if not agreed:
+        raise ProjectError(f"{name} is unchanged. Answer y, or pass --yes.")
+
+
+@project.command()
+@_name
+@_yes
+def reset(name: str, yes: bool) -> None:
+    """Delete its tasks and results, and keep its script."""
+    with controlling() as control:
+        _confirm(control, name, f"Delete {name}'s", yes)
+        control.reset(name)
+        _report(control, name, f"Reset {name}.")
+
+
+@project.command()
+@_name
+@_yes
+def delete(name: str, yes: bool) -> None:
+    """Delete a project, with its tasks and results."""
+    with controlling() as control:
+        _confirm(control, name, f"Delete {name}, with its", yes)
+        control.delete(name)
+    click.echo(f"Deleted {name}.")
+
+
+@project.command()
+@_name
+@click.option("--state", type=click.Choice(_TASK_STATES), help="Only the tasks in this state.")
+@json_option
+def tasks(name: str, state: str | None, as_json: bool) -> None:
+    """List a project's tasks, one a line."""
+    from pyspider_like.cli.records import record_line
+    from pyspider_like.model.task import TaskState
+
+    with controlling() as control:
+        for record in control.tasks.records(
+            control.project(name).name, TaskState[state.upper()] if state else None
+        ):
+            if as_json:
+                print_json(record)
+            else:
+                click.echo(record_line(record))
+
+
+@project.command()
+@_name
+@click.argument("url_or_id")
+@json_option
+def task(name: str, url_or_id: str, as_json: bool) -> None:
+    """Show one task: where it was found, its attempts, timings, error and log."""
+    from pyspider_like.cli.records import record_block
+
+    with controlling() as control:
+        record = control.task(name, url_or_id)
+    if as_json:
+        print_json(record)
+    else:
+        click.echo(record_block(record))
+
+
+@project.command()
+@_name
+@click.argument("version", type=int, required=False)
+def history(name: str, version: int | None) -> None:
+    """List the saved versions of a project's script, or print one."""
+    from pyspider_like.cli.records import local_time
+    from pyspider_like.model.errors import ProjectError
+
+    with controlling() as control:
+        versions = {each.version: each for each in control.projects.versions(control.project(name).name)}
+    if version is None:
+        for each in versions.values():
+            click.echo(
+                f"{each.version:>4}  {local_time(each.savetime)}  {len(each.script.source.splitlines()):,} lines"
+            )
+    elif version in versions:
+        click.echo(versions[version].script.source, nl=False)
+    else:
+        raise ProjectError(f"{name} has no version {version}. Its versions are 1 to {max(versions)}.")
+
+
+COMMANDS = (project,)

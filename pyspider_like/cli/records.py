@@ -1,0 +1,42 @@
+"""A task's record, in words."""
+
+import textwrap
+from datetime import datetime
+
+from pyspider_like.launch.logs import harmless
+from pyspider_like.model.outcome import Track
+from pyspider_like.storage.tasks import TaskRecord
+
+
+def local_time(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M:%S}"
+
+
+def record_line(record: TaskRecord) -> str:
+    error = record.track.error if record.reason and record.track else None
+    return harmless(
+        f"{record.state:<9}  {record.url}"
+        + (f"  {record.reason}: {' '.join(error.split())}" if error else "")
+    )
+
+
+def record_block(record: TaskRecord) -> str:
+    track = record.track or Track()
+    rows = {
+        "id": record.taskid,
+        "state": record.state + (f" ({record.reason})" if record.reason else ""),
+        "callback": record.callback,
+        "found on": record.parent and f"{record.parent} (depth {record.depth})",
+        "attempts": str(record.attempts),
+        "crawled": record.lastcrawltime and local_time(record.lastcrawltime),
+        "due": record.due and local_time(record.due),
+        "status": track.status_code,
+        "took": record.track
+        and f"{track.fetch_time * 1000:,.0f} ms to fetch, {track.process_time * 1000:,.0f} ms to process",
+        "gave": record.track and f"results: {track.results:,}, links: {track.links:,}",
+        "error": track.error,
+        "log": track.log and "\n" + textwrap.indent(track.log.rstrip(), "    "),
+    }
+    return harmless(
+        "\n".join([record.url, *(f"  {label:<9} {text}" for label, text in rows.items() if text)])
+    )

@@ -1,0 +1,66 @@
+"""The options that come before a command."""
+
+from typing import Any
+
+import click
+
+from pyspider_like import __version__
+from pyspider_like.cli.config import read_config
+
+
+class Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """`-` and `_` are the same in a command's name, since pyspider's have both."""
+        spellings = (cmd_name, cmd_name.replace("-", "_"), cmd_name.replace("_", "-"))
+        return next((self.commands[name] for name in spellings if name in self.commands), None)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        _, command, rest = super().resolve_command(ctx, args)
+        return command.name if command else None, command, rest
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.option(
+    "-c",
+    "--config",
+    metavar="FILE",
+    is_eager=True,
+    expose_value=False,
+    callback=read_config,
+    help="A JSON file of options.",
+)
+@click.option(
+    "--data-path", metavar="DIR", default="./data", show_default=True, help="The folder for the databases."
+)
+@click.option(
+    "--message-queue", metavar="URL", help="Redis, as redis://HOST:6379/0.  [default: embedded queues]"
+)
+@click.option("--taskdb", metavar="URL", help="The database of tasks.  [default: SQLite in the data folder]")
+@click.option("--projectdb", metavar="URL", help="The database of projects.")
+@click.option("--resultdb", metavar="URL", help="The database of results.")
+@click.option(
+    "--queue-maxsize",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help="Tasks that a queue holds.  [default: 256]",
+)
+@click.option("--logging-config", metavar="FILE", help="A file for Python's logging.config, INI or .json.")
+@click.option("--debug", is_flag=True, help="Log more.")
+@click.version_option(__version__, "--version", prog_name="pyspider-like")
+@click.pass_context
+def root(ctx: click.Context, /, **_options: Any) -> None:
+    """Write crawlers as pyspider scripts, and run them. With no command, this runs `all`.
+
+    Any option can also be set in the config file, or as PYSPIDER_LIKE_[COMMAND_]OPTION in the environment.
+    """
+    if ctx.invoked_subcommand is None:
+        command = root.commands["all"]
+        with command.make_context("all", [], parent=ctx) as defaults:
+            command.invoke(defaults)

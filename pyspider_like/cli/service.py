@@ -1,0 +1,80 @@
+"""`all` and `status`."""
+
+import click
+
+from pyspider_like.cli.options import COMPONENTS, get_settings, json_option, print_json
+
+_COUNT = click.IntRange(0, 256)
+
+
+@click.command("all")
+@click.option("--fetcher-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Fetchers.")
+@click.option("--processor-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Processors.")
+@click.option(
+    "--result-worker-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Result workers."
+)
+@click.option(
+    "--run-in",
+    type=click.Choice(["subprocess", "thread"]),
+    default="subprocess",
+    show_default=True,
+    help="Where each runs.",
+)
+@click.option(
+    "--demo", is_flag=True, help="Serve a small site on loopback, and crawl it as the project `demo`."
+)
+@click.option(
+    "--demo-port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    default=5050,
+    show_default=True,
+    help="Its port.",
+)
+def all_components(
+    fetcher_num: int, processor_num: int, result_worker_num: int, run_in: str, demo: bool, demo_port: int
+) -> None:
+    """Run every component on this host, until Ctrl-C."""
+    from pyspider_like.cli.serving import serve_all
+    from pyspider_like.queues.protocol import Role
+
+    workers = {
+        Role.FETCHER: fetcher_num,
+        Role.PROCESSOR: processor_num,
+        Role.RESULT_WORKER: result_worker_num,
+    }
+    serve_all(get_settings(*COMPONENTS), workers, run_in == "thread", demo_port if demo else None)
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show the components, the queues, and which stage holds the rest back."""
+    from pyspider_like.cli.wording import table
+    from pyspider_like.control.pipeline import pipeline_status
+    from pyspider_like.launch.folder import queue_url
+    from pyspider_like.runtime import loop
+
+    pipeline = loop.run(pipeline_status(queue_url(get_settings())))
+    if as_json:
+        print_json(pipeline)
+        return
+    components = [
+        (role.value, str(len(names)), " ".join(names)) for role, names in pipeline.components.items()
+    ]
+    queues = [
+        (queue.value, f"{depth.items:,}", f"{depth.size:,}") for queue, depth in pipeline.queues.items()
+    ]
+    click.echo(table([("COMPONENT", "ALIVE", ""), *components], range(1, 2)) + "\n")
+    click.echo(table([("QUEUE", "ITEMS", "BYTES"), *queues], range(1, 3)) + "\n")
+    if pipeline.set_aside:
+        click.echo(f"Unreadable messages set aside: {pipeline.set_aside:,}.")
+    if pipeline.bottleneck is None:
+        click.echo("The queues are empty: no stage holds the rest back.")
+    elif pipeline.components[pipeline.bottleneck]:
+        click.echo(f"Most work waits on the {pipeline.bottleneck}.")
+    else:
+        click.echo(f"No {pipeline.bottleneck} is alive, which holds the rest back.")
+
+
+COMMANDS = (all_components, status)

@@ -1,0 +1,1 @@
+"""What an operator can do to a project. Every front end goes through here."""

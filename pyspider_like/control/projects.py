@@ -1,0 +1,171 @@
+"""Commands on projects. Each is committed before it returns, so it holds whether or not anything runs."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from pyspider_like.control.status import ProjectStatus, project_status
+from pyspider_like.model.errors import ProjectError
+from pyspider_like.model.outcome import MESSAGE_URL, call, message
+from pyspider_like.model.project import ON_START, Project, ProjectState, Script, Tally, check_name
+from pyspider_like.model.urls import md5string, normalize
+from pyspider_like.script.source import comment_settings
+from pyspider_like.script.values import pack
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.progress import Progress
+from pyspider_like.storage.projects import ProjectStore
+from pyspider_like.storage.results import ResultStore
+from pyspider_like.storage.tables import Part
+from pyspider_like.storage.tasks import TaskRecord, TaskStore
+
+if TYPE_CHECKING:
+    from pyspider_like.script.loader import LoadedScript
+
+log = logging.getLogger(__name__)
+
+
+class Control:
+    def __init__(self, databases: Mapping[Part, Database], nudge: Callable[[], None] = lambda: None) -> None:
+        """`nudge` wakes the scheduler. Without it, a command is noticed within a second."""
+        self.projects = ProjectStore(databases[Part.PROJECTDB])
+        self.tasks = TaskStore(databases[Part.TASKDB])
+        self.results = ResultStore(databases[Part.RESULTDB])
+        self._nudge = nudge
+
+    def project(self, name: str) -> Project:
+        project = self.projects.get(name)
+        if project is None:
+            names = [each.name for each in self.projects.all()]
+            others = (
+                f"There are: {', '.join(names[:20])}."
+                if names
+                else "Add one with `project add`, or check --data-path."
+            )
+            raise ProjectError(f"There is no project {name!r}. {others}")
+        return project
+
+    def draft(
+        self,
+        name: str,
+        script: Script,
+        rate: float | None = None,
+        burst: float | None = None,
+        args: Mapping[str, str] | None = None,
+    ) -> Project:
+        """The project as it would be saved. What is given beats the script's comments, then what it has."""
+        project = self.projects.get(check_name(name)) or Project(name, script)
+        comments = comment_settings(script.source)
+        rate = comments.get("rate", project.rate) if rate is None else rate
+        if burst is None:
+            # A high rate cannot be kept up on a small burst, since tasks leave in batches.
+            raised = rate / 10 if project.rate != rate < math.inf else 0
+            burst = comments.get("burst", max(project.burst, raised))
+        return structs.replace(
+            project, script=script, rate=rate, burst=burst, args={**project.args, **(args or {})}
+        )
+
+    def load(self, project: Project, siblings: Mapping[str, Project] | None = None) -> LoadedScript:
+        """`siblings` are drafts that the script may import from."""
+        from pyspider_like.script.loader import load
+
+        return load(project, lambda name: (siblings or {}).get(name) or self.projects.get(name))
+
+    def save(self, project: Project, loaded: LoadedScript) -> None:
+        """Takes the loaded script as proof: one that does not load never replaces one that does."""
+        for warning in loaded.warnings:
+            log.warning("%s: %s", project.name, warning)
+        self.projects.save(structs.replace(project, info=loaded.info))
+        self._announce()
+
+    def start(self, name: str, retries: int = 3) -> None:
+        """Run `on_start`, and go on with whatever is queued."""
+        project = self.project(name)
+        if not project.info.digest:  # imported, and never yet loaded
+            self.save(project, self.load(project))
+        # In this order, so that it never looks running with nothing to do.
+        self.tasks.submit(name, call(ON_START, retries))
+        self._set_state(name, ProjectState.RUNNING)
+
+    def stop(self, name: str) -> None:
+        self._set_state(self.project(name).name, ProjectState.STOP)
+
+    def rerun(self, name: str) -> int:
+        """Fetch everything again. Each old result stays until its page has been read anew."""
+        queued = self.tasks.rerun(self.project(name).name)
+        self.tasks.submit(name, call(ON_START))
+        self._nudge()
+        return queued
+
+    def retry_failed(self, name: str) -> int:
+        queued = self.tasks.retry_failed(self.project(name).name)
+        self._nudge()
+        return queued
+
+    def reset(self, name: str) -> None:
+        """Forget its tasks and results. Work still under way is ignored when it comes back."""
+        self._set_state(self.project(name).name, ProjectState.TODO)
+        self.results.clear(name, floor=self.tasks.clear(name))
+        self._nudge()
+
+    def delete(self, name: str) -> None:
+        self.reset(name)
+        self.projects.delete(name)
+        self._announce()
+
+    def send_message(self, name: str, content: object, sender: str = "__command__") -> None:
+        packed = pack((sender, content), "The message")
+        self.tasks.submit(self.project(name).name, message(name, packed, MESSAGE_URL, os.urandom(16).hex()))
+        self._nudge()
+
+    def status(self, name: str) -> ProjectStatus:
+        return self.statuses([self.project(name)])[0]
+
+    def statuses(self, projects: list[Project] | None = None) -> list[ProjectStatus]:
+        projects = self.projects.all() if projects is None else projects
+        overview = self.tasks.overview()
+        # After the tasks: a project that is seen finished then has all its results counted.
+        results = self.results.counts()
+        statuses = []
+        for project in projects:
+            progress = overview.progress.get(project.name) or Progress(0, Tally())
+            statuses.append(
+                project_status(
+                    project,
+                    progress.tally,
+                    progress.activity,
+                    has_mail=project.name in overview.inbox,
+                    scheduler_alive=overview.scheduler_alive,
+                    results=results.get(project.name, 0),
+                    next_due=partial(self.tasks.next_due, project.name),
+                    now=time.time(),
+                )
+            )
+        return statuses
+
+    def task(self, name: str, url_or_id: str) -> TaskRecord:
+        self.project(name)
+        url = normalize(url_or_id)
+        record = (
+            self.tasks.record(name, url_or_id)
+            or self.tasks.record(name, md5string(url))
+            or self.tasks.record_at(name, url)
+        )
+        if record is None:
+            raise ProjectError(f"{name} has no task {url_or_id!r}. `project tasks {name}` lists them.")
+        return record
+
+    def _set_state(self, name: str, state: ProjectState) -> None:
+        self.projects.set_state(name, state)
+        self._announce()
+
+    def _announce(self) -> None:
+        self.tasks.announce()
+        self._nudge()

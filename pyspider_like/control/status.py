@@ -1,0 +1,127 @@
+"""A project's counts, and in one sentence why it is not moving faster."""
+
+import math
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from pyspider_like.model.project import Activity, Project, ProjectState, Tally
+from pyspider_like.model.reasons import Reason
+
+_ABSENT = {
+    Reason.NO_SCHEDULER: "scheduler",
+    Reason.NO_FETCHER: "fetcher",
+    Reason.NO_PROCESSOR: "processor",
+    Reason.NO_RESULT_WORKER: "result_worker",
+}
+
+
+class ProjectStatus(Struct, frozen=True):
+    name: str
+    state: ProjectState
+    rate: float  # null in JSON when there is no limit
+    burst: float
+    pending: int
+    succeeded: int
+    failed: int
+    cancelled: int
+    retries: int
+    results: int
+    speed: float
+    failures: dict[Reason, int]
+    drops: dict[Reason, int]
+    start_failed: bool
+    finished: bool
+    reason: Reason
+    why: str
+
+
+def project_status(
+    project: Project,
+    tally: Tally,
+    activity: Activity | None,
+    *,
+    has_mail: bool,
+    scheduler_alive: bool,
+    results: int,
+    next_due: Callable[[], float | None],
+    now: float,
+) -> ProjectStatus:
+    finished = project.state is not ProjectState.TODO and not tally.unfinished and not has_mail
+    speed = activity.speed if activity and scheduler_alive else 0
+    if not project.state.crawls:
+        activity = Activity(Reason.NOT_STARTED if project.state is ProjectState.TODO else Reason.STOPPED)
+    elif finished:
+        activity = Activity(Reason.FINISHED)
+    elif project.rate == 0:
+        activity = Activity(Reason.RATE_LIMIT)
+    elif not scheduler_alive:
+        activity = Activity(Reason.NO_SCHEDULER)
+    elif activity is None:
+        activity = Activity(Reason.STARTING)
+    elif activity.reason is Reason.NOT_DUE:
+        activity = Activity(Reason.NOT_DUE, until=next_due())
+    return ProjectStatus(
+        name=project.name,
+        state=project.state,
+        rate=project.rate,
+        burst=project.burst,
+        pending=tally.pending,
+        succeeded=tally.succeeded,
+        failed=tally.failed,
+        cancelled=tally.cancelled,
+        retries=tally.retries,
+        results=results,
+        speed=speed,
+        failures=tally.failures,
+        drops=tally.drops,
+        start_failed=tally.start_failed,
+        finished=finished,
+        reason=activity.reason,
+        why=_sentence(project, tally, activity, now),
+    )
+
+
+def _sentence(project: Project, tally: Tally, activity: Activity, now: float) -> str:
+    name, host = project.name, activity.host
+    soon = f"in {duration(activity.until - now)}" if activity.until and activity.until > now else "now"
+    match activity.reason:
+        case Reason.NOT_STARTED:
+            return f"Not started: `project start {name}` starts it."
+        case Reason.STOPPED:
+            return f"Stopped: `project start {name}` resumes it."
+        case Reason.FINISHED if tally.start_failed:
+            return f"Finished, but on_start failed: `project task {name} on_start` shows why."
+        case Reason.FINISHED if not tally.pages:
+            return "Finished: the script has asked for no page."
+        case Reason.FINISHED:
+            return f"Finished: everything is already crawled, and `project rerun {name}` fetches it again."
+        case Reason.STARTING:
+            return "Starting."
+        case Reason.RATE_LIMIT if project.rate == 0:
+            return "Held by its rate of 0: give it another with `project add --rate`."
+        case Reason.RATE_LIMIT:
+            return f"Held to its rate of {project.rate:g} pages a second (--rate raises it)."
+        case Reason.HOST_CONCURRENCY:
+            return f"Waiting for {host}, which has its {project.info.host_concurrency} connections (host_concurrency)."
+        case Reason.HOST_DELAY:
+            return f"Pausing between requests to {host} (host_delay); the next goes {soon}."
+        case Reason.HOST_BACKOFF:
+            return f"Backing off from {host}, which is failing or asked us to slow down; it is tried again {soon}."
+        case Reason.NOT_DUE:
+            return f"Only retries and scheduled tasks that are not yet due are left; the next is due {soon}."
+        case Reason.PROCESSING:
+            return "Waiting for its callbacks to run and their results to be stored."
+        case Reason.RESULT_SINK:
+            return "Waiting for results to be stored: the result worker is slow or failing, and its log says which."
+        case reason if reason in _ABSENT:
+            role = _ABSENT[reason]
+            return f"No {role.replace('_', ' ')} is alive: start one with `all` or `{role}`."
+    return "Waiting for pages to be fetched."
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{math.ceil(seconds)} s"

@@ -1,0 +1,12 @@
+"""The script that crawls the demo site."""
+
+from pyspider_like import BaseHandler, Response
+
+
+class Handler(BaseHandler):
+    def on_start(self) -> None:
+        self.crawl(self.args["url"], callback=self.book)
+
+    def book(self, response: Response) -> dict[str, object]:
+        self.follow(".related a", callback=self.book)
+        return {"title": response.doc("h1").text(), "price": float(response.doc(".price").text())}

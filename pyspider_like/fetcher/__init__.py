@@ -1,0 +1,1 @@
+"""The fetcher, and the HTTP transport behind it."""

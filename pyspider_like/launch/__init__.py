@@ -1,0 +1,1 @@
+"""Putting the components together, from settings."""

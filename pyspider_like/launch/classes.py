@@ -1,0 +1,32 @@
+"""The classes that the `--*-cls` options name."""
+
+import importlib
+import os
+import sys
+from typing import TypeVar
+
+from pyspider_like.model.errors import ConfigError
+
+Base = TypeVar("Base")
+
+
+def load_class(option: str, name: str | None, base: type[Base]) -> type[Base]:
+    """`name` is `module.Class`, looked for in the working folder too. pyspider's own classes mean ours."""
+    if name is None or name.startswith("pyspider."):
+        return base
+    from pyspider_like.script import pyspider_names
+
+    pyspider_names.install()
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    module, _, attribute = name.replace(":", ".").rpartition(".")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise ConfigError(
+            f"{option} {name} cannot be loaded ({type(error).__name__}: {error}). Write it as module.Class, "
+            "with the module in the working folder or on PYTHONPATH."
+        ) from None
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(f"{option} {name} must be a subclass of {base.__module__}.{base.__name__}.")
+    return found

@@ -1,0 +1,101 @@
+"""Building each component from the settings. Each imports only the libraries that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pyspider_like.launch.classes import load_class
+from pyspider_like.launch.folder import queue_url
+from pyspider_like.launch.settings import Settings
+from pyspider_like.model.task import Fetch
+from pyspider_like.queues.protocol import Role
+from pyspider_like.runtime.component import Component, serve
+from pyspider_like.runtime.stop import Stop
+
+if TYPE_CHECKING:
+    from pyspider_like.processor.processor import Processor
+    from pyspider_like.script.loader import LoadedScript
+
+PATIENCE_OF_A_SERVICE = 3600.0
+PATIENCE_OF_ONE_CRAWL = 60.0
+
+
+@contextmanager
+def _scheduler(settings: Settings) -> Iterator[Component]:
+    from pyspider_like.scheduler.scheduler import Scheduler
+    from pyspider_like.storage.tables import Part
+
+    scheduler_class = load_class("--scheduler-cls", settings.scheduler_cls, Scheduler)
+    patience = settings.host_patience or (
+        PATIENCE_OF_A_SERVICE if settings.only is None else PATIENCE_OF_ONE_CRAWL
+    )
+    with settings.databases([Part.TASKDB, Part.PROJECTDB], durable=False) as databases:
+        taskdb, projectdb = databases[Part.TASKDB], databases[Part.PROJECTDB]
+        yield scheduler_class(taskdb, projectdb, settings.limits.items, patience, settings.only)
+
+
+def fetch_defaults(settings: Settings) -> Fetch:
+    from pyspider_like.script.options import make_fetch
+
+    return make_fetch(
+        {"proxy": settings.proxy, "user_agent": settings.user_agent, "timeout": settings.timeout}
+    )
+
+
+@contextmanager
+def _fetcher(settings: Settings) -> Iterator[Component]:
+    from pyspider_like.fetcher.fetcher import Fetcher
+
+    yield load_class("--fetcher-cls", settings.fetcher_cls, Fetcher)(
+        settings.poolsize, fetch_defaults(settings)
+    )
+
+
+@contextmanager
+def build_processor(
+    settings: Settings, loaded: Mapping[str, LoadedScript] | None = None
+) -> Iterator[Processor]:
+    from pyspider_like.processor.processor import Processor
+    from pyspider_like.storage.projects import ProjectStore
+    from pyspider_like.storage.tables import Part
+
+    processor_class = load_class("--processor-cls", settings.processor_cls, Processor)
+    with settings.databases([Part.PROJECTDB]) as databases:
+        yield processor_class(
+            ProjectStore(databases[Part.PROJECTDB]).get, settings.process_time_limit, loaded or {}
+        )
+
+
+@contextmanager
+def _result_worker(settings: Settings) -> Iterator[Component]:
+    from pyspider_like.result.sink import Sink
+    from pyspider_like.result.worker import ResultWriter
+    from pyspider_like.script.result_hook import ResultWorker
+    from pyspider_like.storage.results import ResultStore
+    from pyspider_like.storage.tables import Part
+
+    sink_class = load_class("--result-cls", settings.result_cls, ResultWorker)
+    with settings.databases([Part.RESULTDB]) as databases:
+        yield ResultWriter(
+            ResultStore(databases[Part.RESULTDB]), None if sink_class is ResultWorker else Sink(sink_class)
+        )
+
+
+_BUILDERS: dict[Role, Callable[[Settings], AbstractContextManager[Component]]] = {
+    Role.SCHEDULER: _scheduler,
+    Role.FETCHER: _fetcher,
+    Role.PROCESSOR: build_processor,
+    Role.RESULT_WORKER: _result_worker,
+}
+
+
+async def run_built(component: Component, settings: Settings, stop: Stop) -> None:
+    await serve(component, partial(queue_url, settings), settings.limits, stop)
+
+
+async def run_component(role: Role, settings: Settings, stop: Stop) -> None:
+    with _BUILDERS[role](settings) as component:
+        await run_built(component, settings, stop)

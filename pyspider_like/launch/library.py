@@ -1,0 +1,99 @@
+"""`pyspider_like.run`: a crawl from a program or a notebook."""
+
+import warnings
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import wait
+from os import PathLike, fspath
+from typing import Any
+
+import msgspec
+
+from pyspider_like.control.export import ResultFeed
+from pyspider_like.control.status import ProjectStatus
+from pyspider_like.launch.one_crawl import OneCrawl
+from pyspider_like.launch.settings import Settings
+from pyspider_like.model.errors import ConfigError, ScriptError
+from pyspider_like.model.project import ON_START, Script, parse_rate
+from pyspider_like.runtime.supervisor import start_thread
+from pyspider_like.script.handler import BaseHandler
+from pyspider_like.script.loader import LoadedScript, check_handler_class, source_of
+from pyspider_like.storage.results import Result
+
+_LOOK_SECONDS = 0.05
+
+
+class Crawl(Iterator[Any]):
+    """Iterate over it to crawl. Leaving the loop early stops the crawl."""
+
+    def __init__(self, results: Generator[Any, None, None], ending: list[ProjectStatus]) -> None:
+        self._results = results
+        self._ending = ending
+        self._begun = False
+
+    @property
+    def status(self) -> ProjectStatus | None:
+        """The counts of pages, failures and drops, once it has ended."""
+        return self._ending[0] if self._ending else None
+
+    def __next__(self) -> Any:
+        self._begun = True
+        return next(self._results)
+
+    def close(self) -> None:
+        self._begun = True
+        self._results.close()
+
+    def __del__(self) -> None:
+        if not self._begun:
+            warnings.warn(
+                "Nothing was crawled: loop over pyspider_like.run(...), or pass it to list().", stacklevel=2
+            )
+
+
+def run(
+    handler: type[BaseHandler],
+    *,
+    args: Mapping[str, Any] | None = None,
+    rate: float | None = None,
+    burst: float | None = None,
+    name: str | None = None,
+    records: bool = False,
+    **settings: Any,
+) -> Crawl:
+    """Crawl with `handler`, and iterate over what its callbacks return or yield, as that is stored.
+
+    With `records`, each comes as `{"taskid", "url", "result", "updatetime"}`. The other keywords are the
+    command line's options, such as `poolsize`. With `data_path`, the state is kept and a crawl resumes.
+    """
+    check_handler_class(handler)
+    given = {key: fspath(value) if isinstance(value, PathLike) else value for key, value in settings.items()}
+    try:
+        crawl = OneCrawl(msgspec.convert(given, Settings), keep_state="data_path" in settings)
+        pace = [None if limit is None else parse_rate(str(limit)) for limit in (rate, burst)]
+    except (msgspec.ValidationError, ValueError) as error:
+        raise ConfigError(f"pyspider_like.run cannot take these settings: {error}.") from None
+    ending: list[ProjectStatus] = []
+
+    def shaped(result: Result) -> Any:
+        return msgspec.json.decode(msgspec.json.encode(result) if records else result.result)
+
+    def results() -> Generator[Any, None, None]:
+        with crawl:
+            texts = {key: str(value) for key, value in (args or {}).items()}
+            project = crawl.control.draft(
+                name or handler.__name__, Script(source_of(handler)), pace[0], pace[1], texts
+            )
+            loaded = LoadedScript(handler, project, args=args)
+            crawl.start({project.name: (project, loaded)})
+            worked = start_thread("callbacks", crawl.work)
+            feed = ResultFeed(crawl.control.results, [project.name])
+            while not wait([worked], _LOOK_SECONDS).done:
+                yield from map(shaped, feed.fresh())
+            worked.result()
+            ending.extend(crawl.statuses())
+            yield from map(shaped, feed.rest())
+            start = crawl.control.tasks.record(project.name, ON_START)
+            if ending[0].start_failed and start and start.track:
+                raise ScriptError(f"on_start failed: {start.track.error}")
+
+    return Crawl(results(), ending)

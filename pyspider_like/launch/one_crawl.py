@@ -1,0 +1,137 @@
+"""One crawl, from its start to its end: behind `one`, `bench` and `pyspider_like.run`."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from typing import TYPE_CHECKING, Self
+
+from msgspec import structs
+
+from pyspider_like.launch.components import build_processor, run_built
+from pyspider_like.launch.folder import hosting_queues, owning
+from pyspider_like.launch.placement import as_coroutine, as_subprocess, spawn
+from pyspider_like.launch.settings import Settings
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.outcome import Outcome
+from pyspider_like.model.page import Page
+from pyspider_like.model.project import Project
+from pyspider_like.queues import check_url
+from pyspider_like.queues.protocol import Role
+from pyspider_like.runtime import loop
+from pyspider_like.runtime.stop import Stop
+from pyspider_like.runtime.supervisor import start_thread, supervise
+
+if TYPE_CHECKING:
+    from pyspider_like.control.status import ProjectStatus
+    from pyspider_like.script.loader import LoadedScript
+
+
+class OneCrawl:
+    """The scheduler, the fetcher and the result worker share a loop in a background thread. Callbacks run
+    in subprocesses, or else in the thread that calls `work`, so a slow one stalls no fetch."""
+
+    def __init__(self, settings: Settings, keep_state: bool, processors: int = 0) -> None:
+        self.settings = settings
+        self.stop = Stop()
+        self.projects: list[Project] = []
+        self._keep_state = keep_state
+        self._processors = processors
+        self._loaded: dict[str, LoadedScript] = {}
+        self._stack = ExitStack()
+        self._joinable: Future[Settings] = Future()
+        self._ended: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._children = [spawn(Role.PROCESSOR) for _ in range(self._processors)]
+            for child in self._children:
+                stack.callback(child.kill)
+            from pyspider_like.launch.operating import open_control
+
+            if not self._keep_state:
+                folder = stack.enter_context(
+                    tempfile.TemporaryDirectory(prefix="pyspider-like-", ignore_cleanup_errors=True)
+                )
+                self.settings = structs.replace(self.settings, data_path=folder)
+            if self.settings.message_queue is not None:
+                self.settings = structs.replace(
+                    self.settings, message_queue=_private(self.settings.message_queue, stack)
+                )
+            self.control = stack.enter_context(open_control(self.settings, nudging=False))
+            stack.enter_context(owning(self.settings))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            self.stop.set()
+            if self._ended is not None:
+                self._ended.exception()
+
+    def start(self, scripts: Mapping[str, tuple[Project, LoadedScript]]) -> Future[None]:
+        """Returns the crawl's ending."""
+        if not any(loaded.info.has_on_start for _, loaded in scripts.values()):
+            raise ScriptError(
+                f"{' and '.join(scripts)} has no on_start method, so there is nothing to crawl."
+            )
+        for name, (project, loaded) in scripts.items():
+            self.control.save(project, loaded)
+            self.control.start(name, retries=0)
+            self._loaded[name] = loaded
+            self.projects.append(self.control.project(name))
+        settings = structs.replace(self.settings, only=tuple(scripts))
+        self._ended = start_thread("crawl", lambda: loop.run(self._supervise(settings)))
+        return self._ended
+
+    async def _supervise(self, settings: Settings) -> None:
+        try:
+            async with hosting_queues(settings) as settings:
+                self._joinable.set_result(settings)
+                others = [
+                    (role.replace("_", " "), as_coroutine(role, settings))
+                    for role in (Role.FETCHER, Role.RESULT_WORKER)
+                ]
+                others += [
+                    ("processor", as_subprocess(Role.PROCESSOR, settings, child)) for child in self._children
+                ]
+                await supervise(("scheduler", as_coroutine(Role.SCHEDULER, settings)), others, self.stop)
+        except BaseException as error:
+            if not self._joinable.done():
+                self._joinable.set_exception(error)
+            raise
+
+    def work(self, inspect: Callable[[LoadedScript, Page, Outcome], None] | None = None) -> None:
+        """Block until the crawl ends, running its callbacks here unless subprocesses do."""
+        from pyspider_like.script import time_limit
+
+        assert self._ended is not None
+        if not self._processors:
+            settings, over, here = self._joinable.result(), Stop(), threading.get_ident()
+            self._ended.add_done_callback(lambda _: over.set())
+            self._ended.add_done_callback(lambda _: time_limit.abandon(here))
+            try:
+                with build_processor(settings, self._loaded) as processor, suppress(KeyboardInterrupt):
+                    processor.inspect = inspect
+                    loop.run(run_built(processor, settings, over))
+            finally:
+                self.stop.set()
+        self._ended.result()
+
+    def statuses(self) -> list[ProjectStatus]:
+        return self.control.statuses(self.projects)
+
+
+def _private(url: str, stack: ExitStack) -> str:
+    """Queues of its own on that server, so that it cannot take the tasks of an `all` there."""
+    check_url(url)
+    from pyspider_like.queues.redis_streams import delete_keys, split_prefix
+
+    address, prefix = split_prefix(url)
+    url = f"{address}{'&' if '?' in address else '?'}prefix={prefix}one-{os.urandom(6).hex()}"
+    stack.callback(delete_keys, url)
+    return url

@@ -1,0 +1,21 @@
+"""`all`: every component on this host, until told to stop."""
+
+from collections.abc import Mapping
+
+from pyspider_like.launch.folder import hosting_queues
+from pyspider_like.launch.placement import as_subprocess, as_thread
+from pyspider_like.launch.settings import Settings
+from pyspider_like.queues.protocol import Role
+from pyspider_like.runtime.stop import Stop
+from pyspider_like.runtime.supervisor import supervise
+
+
+async def run_service(settings: Settings, workers: Mapping[Role, int], in_threads: bool, stop: Stop) -> None:
+    place = as_thread if in_threads else as_subprocess
+    async with hosting_queues(settings) as settings:
+        others = [
+            (role.replace("_", " "), place(role, settings))
+            for role, count in workers.items()
+            for _ in range(count)
+        ]
+        await supervise(("scheduler", place(Role.SCHEDULER, settings)), others, stop)

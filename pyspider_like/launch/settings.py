@@ -1,0 +1,62 @@
+"""Every setting that a component needs, as one value that can be handed to a subprocess."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from pyspider_like.queues.protocol import Limits
+
+if TYPE_CHECKING:
+    from pyspider_like.storage.database import Database
+    from pyspider_like.storage.tables import Part
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    data_path: str = "data"
+    message_queue: str | None = None
+    taskdb: str | None = None
+    projectdb: str | None = None
+    resultdb: str | None = None
+    queue_maxsize: int = Limits().items
+    logging_config: str | None = None
+    debug: bool = False
+
+    host_patience: float | None = None
+    only: tuple[str, ...] | None = None  # the projects of a crawl that ends when they do
+    scheduler_cls: str | None = None
+
+    poolsize: int = 100
+    proxy: str | None = None
+    user_agent: str | None = None
+    timeout: float | None = None
+    fetcher_cls: str | None = None
+
+    process_time_limit: float = 30
+    processor_cls: str | None = None
+
+    result_cls: str | None = None
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.data_path).expanduser()
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(items=self.queue_maxsize or 2**31)  # 0 is pyspider's "no limit"
+
+    @contextmanager
+    def databases(self, parts: Iterable[Part], durable: bool = True) -> Iterator[dict[Part, Database]]:
+        from pyspider_like.storage.database import open_databases
+
+        urls = {"taskdb": self.taskdb, "projectdb": self.projectdb, "resultdb": self.resultdb}
+        opened = open_databases(urls, self.folder, parts, durable)
+        try:
+            yield opened
+        finally:
+            for database in opened.values():
+                database.close()

@@ -1,0 +1,42 @@
+"""What a supervisor's subprocess runs: `python -m pyspider_like.launch.worker_process ROLE`."""
+
+import importlib
+import signal
+import sys
+
+import msgspec
+
+from pyspider_like.launch.components import run_component
+from pyspider_like.launch.logs import configure_logging
+from pyspider_like.launch.settings import Settings
+from pyspider_like.launch.tuning import tune_process
+from pyspider_like.model.errors import CrawlError
+from pyspider_like.queues.protocol import Role
+from pyspider_like.runtime import child, loop
+from pyspider_like.runtime.stop import Stop
+
+
+def main(role: Role) -> None:
+    stop = Stop()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    tune_process()
+    if role is Role.PROCESSOR:
+        from pyspider_like.script import time_limit
+
+        time_limit.exit_when_beyond_hope()
+        for module in (
+            "processor.processor",
+            "storage.projects",
+        ):  # while the supervisor is still getting ready
+            importlib.import_module(f"pyspider_like.{module}")
+    if orders := child.await_orders(stop):
+        settings = msgspec.json.decode(orders, type=Settings)
+        try:
+            configure_logging(settings)
+            loop.run(run_component(role, settings, stop))
+        except CrawlError as error:
+            child.refuse(error)
+
+
+if __name__ == "__main__":
+    main(Role(sys.argv[1]))

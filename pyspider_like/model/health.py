@@ -1,0 +1,35 @@
+"""What a fetch says about its host."""
+
+from email.utils import mktime_tz, parsedate_tz
+
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.outcome import Health
+from pyspider_like.model.page import Page
+from pyspider_like.model.reasons import Reason
+
+LONGEST_RETRY_AFTER = 3600.0
+_BY_REASON = {
+    Reason.DNS_ERROR: Health.UNREACHABLE,
+    Reason.CONNECT_ERROR: Health.UNREACHABLE,
+    Reason.TIMEOUT: Health.STRAINED,
+    Reason.NETWORK_ERROR: Health.STRAINED,
+}
+
+
+def health_of(page: Page) -> Health:
+    if page.reason is not None:
+        return _BY_REASON.get(page.reason, Health.FINE)
+    if page.status_code == 429 or (page.status_code == 503 and find_header(page.head, "retry-after")):
+        return Health.THROTTLING
+    return Health.STRAINED if page.status_code in (502, 503, 504) else Health.FINE
+
+
+def retry_after(page: Page, now: float) -> float:
+    """How long the host asked us to wait, in seconds."""
+    value = find_header(page.head, "retry-after") or ""
+    try:
+        date = parsedate_tz(value)
+        seconds = mktime_tz(date) - now if date else int(value)
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(seconds, 0), LONGEST_RETRY_AFTER)

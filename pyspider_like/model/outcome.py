@@ -1,0 +1,83 @@
+"""What comes back to the scheduler: a fetcher's report, and a callback's outcome."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Hop, Kind, Options, Schedule, Validators
+
+MESSAGE_URL = "data:,on_message"
+
+
+class Links(Struct, frozen=True, array_like=True, gc=False):
+    """New tasks that share their options. The scheduler builds a task only for a URL it has not seen."""
+
+    options: Options
+    urls: list[str]
+    taskids: list[str] | None = None  # one for each URL; None when each id is its URL's md5
+    project: str | None = None  # the receiver of a message
+
+
+def call(callback: str, retries: int = 3) -> Links:
+    """A task that runs `callback` with no page. Its id is the callback's name, so calls never pile up."""
+    options = Options(callback, Kind.CALL, schedule=Schedule(age=0, retries=retries))
+    return Links(options, [f"data:,{callback}"], [callback])
+
+
+def message(receiver: str, packed: bytes, url: str, identity: str) -> Links:
+    """A task that calls `on_message`. `packed` holds the sender's name and the message."""
+    return Links(Options("on_message", Kind.MESSAGE, save=packed), [url], [identity], receiver)
+
+
+class Track(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The record of one attempt."""
+
+    status_code: int | None = None
+    fetch_time: float = 0
+    process_time: float = 0
+    results: int = 0
+    links: int = 0
+    error: str | None = None
+    log: str | None = None
+
+
+class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
+    """All that one attempt at a task came to. Nothing is written until it exists."""
+
+    project: str
+    lease: int
+    result_id: str  # the task's id; for a message, the md5 of its URL
+    url: str
+    track: Track = Track()
+    reason: Reason | None = None  # why it failed
+    retry_in: float | None = None  # None when it succeeded, or failed for good
+    charged: bool = True  # whether the failure uses up one of the task's retries
+    results: list[str] = []  # JSON texts
+    keeps_results: bool = False  # the stored results still hold, as after a 304
+    links: list[Links] = []
+    drops: dict[Reason, int] = {}
+    validators: Validators | None = None
+    options: Options | None = None  # the task's, for a result worker of the user's own
+
+
+class Health(IntEnum):
+    """What a fetch says about its host."""
+
+    FINE = 0
+    STRAINED = 1  # it answered, but with an error that speaks of the whole server
+    THROTTLING = 2  # it asked us to slow down
+    UNREACHABLE = 3
+
+
+class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
+    """Sent straight to the scheduler, so that a slow callback does not hold the host's slot."""
+
+    lease: int
+    health: Health = Health.FINE
+    retry_after: float = 0
+    hop: Hop | None = None  # a redirect leaves the host: queue the task again under the new one
+
+
+class Nudge(Struct, frozen=True, array_like=True, tag=3):
+    """Wakes the scheduler when a command or a task from outside has been committed."""

@@ -1,0 +1,150 @@
+"""A project: a script, its settings, and its counts."""
+
+import math
+import re
+from enum import StrEnum
+from pathlib import PurePath
+
+from msgspec import Struct, field
+
+from pyspider_like.model.errors import ProjectError
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch, Kind, TaskState
+
+DEFAULT_RATE = 10.0
+DEFAULT_BURST = 10.0
+ON_START = "on_start"
+ON_FINISHED = "on_finished"
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+
+
+class ProjectState(StrEnum):
+    TODO = "TODO"
+    STOP = "STOP"
+    CHECKING = "CHECKING"
+    DEBUG = "DEBUG"
+    RUNNING = "RUNNING"
+
+    @property
+    def crawls(self) -> bool:
+        return self in (ProjectState.DEBUG, ProjectState.RUNNING)
+
+
+class Timer(Struct, frozen=True, omit_defaults=True):
+    callback: str
+    seconds: float = 0
+    cron: str | None = None
+
+
+class ScriptInfo(Struct, frozen=True, omit_defaults=True):
+    """What the scheduler needs of a script, read when it is saved: the scheduler runs no user code."""
+
+    digest: str = ""
+    fetch: Fetch = Fetch()
+    host_concurrency: int = 8
+    host_delay: tuple[float, float] = (0, 0)
+    max_pages: int | None = None
+    timers: tuple[Timer, ...] = ()
+    has_on_start: bool = False
+    has_on_finished: bool = False
+
+
+class Script(Struct, frozen=True, omit_defaults=True):
+    source: str
+    path: str | None = None  # the file that it was read from
+    modules: dict[str, str] = {}  # sources of the modules beside it that it imports, by relative path
+
+
+class Project(Struct, frozen=True):
+    name: str
+    script: Script
+    info: ScriptInfo = ScriptInfo()
+    state: ProjectState = ProjectState.TODO
+    rate: float = DEFAULT_RATE
+    burst: float = DEFAULT_BURST
+    args: dict[str, str] = {}
+    group: str | None = None
+    comments: str | None = None
+    updatetime: float = 0
+
+
+class Tally(Struct, omit_defaults=True):
+    """A project's counts, committed with the changes that they count."""
+
+    pending: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    pending_calls: int = 0  # tasks that fetch nothing; the four counts above are of pages
+    retries: int = 0
+    failures: dict[Reason, int] = field(default_factory=dict)
+    drops: dict[Reason, int] = field(default_factory=dict)
+    start_failed: bool = False
+    owes_on_finished: bool = False
+    timers: dict[str, float] = field(default_factory=dict)  # when each last fired
+
+    @property
+    def unfinished(self) -> int:
+        return self.pending + self.pending_calls
+
+    def count(self, kind: int, state: TaskState, reason: Reason | None, change: int) -> None:
+        """Add `change` tasks in this state, or take them out."""
+        if state.is_pending:
+            if kind == Kind.PAGE:
+                self.pending += change
+            else:
+                self.pending_calls += change
+            return
+        if state is TaskState.FAILED and reason is not None:
+            self.failures[reason] = self.failures.get(reason, 0) + change
+            if not self.failures[reason]:
+                del self.failures[reason]
+        if kind != Kind.PAGE:
+            return
+        if state is TaskState.SUCCEEDED:
+            self.succeeded += change
+        elif state is TaskState.FAILED:
+            self.failed += change
+        else:
+            self.cancelled += change
+
+    def drop(self, reason: Reason, links: int) -> None:
+        if links:
+            self.drops[reason] = self.drops.get(reason, 0) + links
+
+    @property
+    def pages(self) -> int:
+        return self.pending + self.succeeded + self.failed + self.cancelled
+
+
+class Activity(Struct, frozen=True, omit_defaults=True):
+    """The scheduler's latest word on a project."""
+
+    reason: Reason = Reason.FETCHING
+    host: str | None = None
+    until: float | None = None
+    speed: float = 0  # pages a second
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ProjectError(
+            f"{name!r} cannot name a project. Use up to 64 letters, digits, '_', '-' and '.' (give it with --name)."
+        )
+    return name
+
+
+def name_for(script: PurePath) -> str:
+    """A project's name, from its file's."""
+    return re.sub(r"[^\w.-]+", "_", script.stem).lstrip(".-")[:64] or "script"
+
+
+def parse_rate(text: str) -> float:
+    """A rate or a burst, as typed."""
+    try:
+        rate = float(text)
+    except ValueError:
+        rate = math.nan
+    if not rate >= 0:
+        raise ValueError(f"{text!r} is not a number of pages: give 0 or more, or inf for no limit")
+    return rate

@@ -1,0 +1,1 @@
+"""The processor: runs scripts on pages."""

@@ -1,0 +1,78 @@
+"""The processor component."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.outcome import Outcome
+from pyspider_like.model.page import Page, failed_page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.urls import mask_password
+from pyspider_like.processor.scripts import Scripts
+from pyspider_like.queues import codec
+from pyspider_like.queues.protocol import Queue, Role
+from pyspider_like.runtime.outbox import Outbox
+from pyspider_like.runtime.worker import Parcel, Worker
+from pyspider_like.script.importer import FindProject
+from pyspider_like.script.loader import LoadedScript
+from pyspider_like.script.runner import run_page, unrunnable
+
+log = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.25
+_DIED = "its processor died twice while holding it: the callback may crash, or hang where it cannot be interrupted"
+
+
+class Processor(Worker[Page]):
+    role = Role.PROCESSOR
+    queue = Queue.PROCESS
+    decoder = codec.PAGES
+
+    def __init__(
+        self, find_project: FindProject, time_limit: float, loaded: Mapping[str, LoadedScript]
+    ) -> None:
+        self._scripts = Scripts(find_project, loaded)
+        self._time_limit = time_limit
+        self.inspect: Callable[[LoadedScript, Page, Outcome], None] | None = None
+
+    async def handle(self, parcels: list[Parcel[Page]], outbox: Outbox) -> None:
+        for parcel in parcels:
+            # After a death the pages go round singly, so that a second one shows which is to blame.
+            suspect = parcel.deaths > 0 and len(parcel.items) > 1
+            deadline = time.monotonic() + _BATCH_SECONDS
+            for page in parcel.items:
+                if (
+                    suspect or time.monotonic() > deadline
+                ):  # slow callbacks: share the rest with other processors
+                    outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
+                    continue
+                if parcel.deaths > 1:
+                    page = failed_page(page.task, Reason.PROCESSOR_DIED, _DIED)
+                outcome = self.process(page)
+                if outcome.results or not page.task.first_run:
+                    outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
+                else:
+                    outbox.put(Queue.STATUS, outcome)
+            outbox.ack(parcel.receipt)
+        # Hold one message at a time, or a death would be blamed on pages that were only waiting.
+        await outbox.sent()
+
+    def process(self, page: Page) -> Outcome:
+        task = page.task
+        try:
+            script = self._scripts.get(task.project, task.revision)
+        except ScriptError as error:
+            outcome = unrunnable(page, str(error))
+        else:
+            outcome = run_page(script, page, self._time_limit)
+            if self.inspect is not None:
+                self.inspect(script, page, outcome)
+        if outcome.reason is not None:
+            future = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
+            future = future if outcome.charged else "waiting for the host"
+            url = mask_password(task.url[:300])
+            log.warning(
+                "%s: %s failed (%s), %s: %s", task.project, url, outcome.reason, future, outcome.track.error
+            )
+        return outcome

@@ -1,0 +1,42 @@
+"""The loaded scripts of one processor, kept up to date with projectdb."""
+
+import logging
+from collections.abc import Mapping
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.script.importer import FindProject
+from pyspider_like.script.loader import LoadedScript, load
+
+log = logging.getLogger(__name__)
+
+
+class Scripts:
+    def __init__(self, find_project: FindProject, loaded: Mapping[str, LoadedScript]) -> None:
+        self._find_project = find_project
+        self._loaded = dict(loaded)
+        self._checked: dict[str, int] = {}
+
+    def get(self, name: str, revision: int) -> LoadedScript:
+        """Each task says how new the projects were when it left, so projectdb is read only after a change."""
+        if revision > self._checked.get(name, -1):
+            self._refresh(name)
+            self._checked[name] = revision
+        return self._loaded[name]
+
+    def _refresh(self, name: str) -> None:
+        project = self._find_project(name)
+        if project is None:
+            raise ScriptError(f"This processor's projectdb has no project {name}.")
+        running = self._loaded.get(name)
+        if running is not None and running.is_current(project, self._find_project):
+            running.describe(project)
+            return
+        try:
+            self._loaded[name] = load(project, self._find_project)
+        except ScriptError as error:
+            if running is None:
+                raise
+            log.error("%s This processor keeps the version that it has.", error)
+        else:
+            if running is not None:
+                running.unload()

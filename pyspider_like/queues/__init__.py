@@ -1,0 +1,25 @@
+"""The queues between components: one protocol, with an embedded and a Redis back end."""
+
+from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.urls import mask_password
+from pyspider_like.queues.protocol import Broker, Limits, Member
+
+
+async def connect(url: str, member: Member, limits: Limits) -> Broker:
+    """Join the queues at `url`. Each back end is imported only where it is used."""
+    check_url(url)
+    if url.startswith("embedded:"):
+        from pyspider_like.queues.socket_link import join
+
+        return await join(url, member)
+    from pyspider_like.queues.redis_streams import RedisBroker
+
+    return await RedisBroker.connect(url, member, limits)
+
+
+def check_url(url: str) -> None:
+    if not url.startswith(("embedded:", "redis://", "rediss://", "unix://")):
+        raise ConfigError(
+            f"The message queue {mask_password(url)} is not supported. Use Redis "
+            "(--message-queue redis://HOST:6379/0), or leave the option out for the embedded queues."
+        )

@@ -1,0 +1,40 @@
+"""Batches of typed items as message bodies."""
+
+from collections.abc import Sequence
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+from pyspider_like.model.outcome import FetchReport, Nudge, Outcome
+from pyspider_like.model.page import Page
+from pyspider_like.model.task import Task
+
+Item = TypeVar("Item")
+
+VERSION = 1
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class Batch(msgspec.Struct, Generic[Item], array_like=True):
+    version: Literal[1]
+    items: list[Item]
+
+
+def encode(items: Sequence[object]) -> bytes:
+    return _encode((VERSION, items))
+
+
+Decoder = msgspec.msgpack.Decoder[Batch[Item]]
+
+TASKS = msgspec.msgpack.Decoder(Batch[Task])
+PAGES = msgspec.msgpack.Decoder(Batch[Page])
+OUTCOMES = msgspec.msgpack.Decoder(Batch[Outcome])
+NEWS = msgspec.msgpack.Decoder(Batch[Outcome | FetchReport | Nudge])
+
+
+def decode(decoder: "Decoder[Item]", body: bytes) -> list[Item] | None:
+    """The items of a message, or None for junk, a pickle or another version's message."""
+    try:
+        return decoder.decode(body).items
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None

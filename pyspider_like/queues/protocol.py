@@ -1,0 +1,106 @@
+"""What every queue back end offers."""
+
+import os
+import socket
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Protocol, Self
+
+from msgspec import Struct
+
+REJECTED_KEPT = 100
+
+
+class Queue(StrEnum):
+    NEWTASK = "newtask_queue"
+    FETCH = "scheduler2fetcher"
+    PROCESS = "fetcher2processor"
+    RESULT = "processor2result"
+    STATUS = "status_queue"
+
+
+class Role(StrEnum):
+    SCHEDULER = "scheduler"
+    FETCHER = "fetcher"
+    PROCESSOR = "processor"
+    RESULT_WORKER = "result_worker"
+    CLIENT = "client"
+
+
+class Member(Struct, frozen=True):
+    """One user of the queues. What it has read and not acknowledged goes back when it leaves or dies."""
+
+    role: Role
+    name: str
+    capacity: int = 1
+    installation: str = ""  # a scheduler's task database
+
+    @classmethod
+    def new(cls, role: Role, capacity: int = 1, installation: str = "") -> Self:
+        return cls(
+            role, f"{socket.gethostname()}:{os.getpid()}:{os.urandom(4).hex()}", capacity, installation
+        )
+
+
+class Depth(Struct, frozen=True):
+    """What a queue holds, counting what is read but not yet acknowledged."""
+
+    items: int = 0
+    size: int = 0
+
+
+class Put(Struct, frozen=True, array_like=True, gc=False):
+    queue: Queue
+    body: bytes
+    items: int = 1
+    wait: bool = False  # for room
+    deaths: int = 0
+
+
+class Limits(Struct, frozen=True):
+    items: int = 256
+    size: int = 32 * 2**20
+
+    def admit(self, depth: Depth, put: Put) -> bool:
+        """An empty queue admits anything, so an oversized message travels alone."""
+        fits = depth.items + put.items <= self.items and depth.size + len(put.body) <= self.size
+        return fits or depth.items <= 0 or not put.wait
+
+
+class Receipt(Struct, frozen=True, array_like=True, gc=False):
+    queue: Queue
+    id: str
+    items: int
+    size: int
+
+
+class Delivery(Struct, frozen=True, array_like=True, gc=False):
+    receipt: Receipt
+    body: bytes
+    deaths: int = 0  # members that died holding it
+
+
+class Survey(Struct, frozen=True):
+    epoch: str  # changes when the queues have lost their contents
+    depths: dict[Queue, Depth]
+    members: list[Member]
+    rejected: int = 0
+
+
+class Broker(Protocol):
+    """One member's connection. Methods raise QueueError when the queues cannot be reached."""
+
+    async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
+        """Put messages in order, waiting for room where they ask to; then acknowledge."""
+
+    async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
+        """Lease up to `limit` messages from each queue, blocking until there is one or time is up."""
+
+    async def set_aside(self, delivery: Delivery) -> None:
+        """Take an unreadable message out of its queue, and count it."""
+
+    async def survey(self) -> Survey:
+        """Return dead members' messages to their queues, and say what is there."""
+
+    async def close(self, died: bool = False) -> None:
+        """Leave. Never raises."""

@@ -1,0 +1,215 @@
+"""The queues as Redis Streams, each read by one consumer group."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+import redis
+import redis.asyncio
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from pyspider_like.model.errors import ConfigError, QueueError
+from pyspider_like.model.urls import mask_password
+from pyspider_like.queues import redis_scripts
+from pyspider_like.queues.protocol import (
+    REJECTED_KEPT,
+    Delivery,
+    Depth,
+    Limits,
+    Member,
+    Put,
+    Queue,
+    Receipt,
+    Survey,
+)
+from pyspider_like.queues.redis_scripts import GROUP
+
+DEFAULT_PREFIX = "pyspider_like"
+HEARTBEAT_SECONDS = 2.0
+SILENCE_SECONDS = 8.0
+_LONGEST_BLOCK = 5.0
+_CLIENT_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 30, "socket_connect_timeout": 5}
+
+
+def split_prefix(url: str) -> tuple[str, str]:
+    """A URL that redis-py accepts, and the key prefix that its `?prefix=` names."""
+    address, _, query = url.partition("?")
+    options = dict(parse_qsl(query))
+    prefix = options.pop("prefix", DEFAULT_PREFIX)
+    return f"{address}?{urlencode(options)}".rstrip("?"), f"{prefix}:"
+
+
+class RedisBroker:
+    def __init__(self, url: str, member: Member, limits: Limits) -> None:
+        self._url, self._prefix = split_prefix(url)
+        self._member = member
+        self._limits = limits
+        # No silent retries: a read whose reply was lost would leave messages leased to a live member.
+        self._redis: Any = redis.asyncio.Redis.from_url(
+            self._url, retry=Retry(NoBackoff(), 0), **_CLIENT_OPTIONS
+        )
+        self._depths = dict.fromkeys(Queue, Depth(limits.items, limits.size))
+        self._queue_of = {(self._prefix + queue).encode(): queue for queue in Queue}
+        self._leaving = threading.Event()
+
+    @classmethod
+    async def connect(cls, url: str, member: Member, limits: Limits) -> Self:
+        try:
+            broker = cls(url, member, limits)
+            await broker._join()
+        except (ValueError, TypeError) as error:
+            raise ConfigError(
+                f"{mask_password(url)} is not a Redis URL ({type(error).__name__}). Write it as "
+                "redis://:PASSWORD@HOST:PORT/DB, with the password percent-encoded."
+            ) from None
+        return broker
+
+    async def _join(self) -> None:
+        try:
+            with self._reporting():
+                pipe = self._redis.pipeline(transaction=False)
+                pipe.set(self._prefix + "marker", os.urandom(8).hex(), nx=True)
+                for queue in Queue:
+                    pipe.xgroup_create(self._prefix + queue, GROUP, id="0", mkstream=True)
+                self._add_heartbeat(pipe)
+                for reply in await pipe.execute(raise_on_error=False):
+                    if isinstance(reply, Exception) and "BUSYGROUP" not in str(reply):
+                        raise reply
+        except QueueError:
+            await self._redis.aclose()
+            raise
+        # A thread, because a callback may hold the event loop for longer than the silence we allow.
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+
+    def _add_heartbeat(self, pipe: Any) -> None:
+        key = f"{self._prefix}member:{self._member.name}"
+        pipe.set(key, msgspec.msgpack.encode(self._member), px=int(SILENCE_SECONDS * 1000))
+        pipe.sadd(self._prefix + "members", self._member.name)
+
+    def _beat(self) -> None:
+        with redis.Redis.from_url(self._url, **_CLIENT_OPTIONS) as client:
+            while not self._leaving.wait(HEARTBEAT_SECONDS):
+                with suppress(redis.RedisError, OSError):  # the member's own calls report it
+                    pipe = client.pipeline(transaction=False)
+                    self._add_heartbeat(pipe)
+                    pipe.execute()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.RedisError, OSError) as error:
+            raise QueueError(
+                f"Cannot use Redis at {mask_password(self._url)}: {str(error).rstrip('.')}. "
+                "Check that Redis 6.2 or newer runs there, and the address and password in --message-queue."
+            ) from None
+
+    async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
+        with self._reporting():
+            admitted: list[Put] = []
+            for put in puts:
+                # Readers only lower a depth, so the last one we saw saves a round trip. Each other
+                # writer may have raised it, which can overfill the queue by one send apiece.
+                if not self._limits.admit(self._depths[put.queue], put):
+                    await self._write(admitted, ())
+                    admitted = []
+                    await self._wait_for_room(put)
+                depth = self._depths[put.queue]
+                self._depths[put.queue] = Depth(depth.items + put.items, depth.size + len(put.body))
+                admitted.append(put)
+            await self._write(admitted, acks)
+
+    async def _wait_for_room(self, put: Put) -> None:
+        stream = self._prefix + put.queue
+        while True:
+            self._depths[put.queue] = _depth(await self._redis.hmget(stream + ":depth", "items", "size"))
+            if self._limits.admit(self._depths[put.queue], put):
+                return
+            await self._redis.blpop([stream + ":room"], 1)
+
+    async def _write(self, puts: Sequence[Put], acks: Sequence[Receipt]) -> None:
+        if not puts and not acks:
+            return
+        pipe = self._redis.pipeline(transaction=True)
+        for put in puts:
+            stream = self._prefix + put.queue
+            pipe.hincrby(stream + ":depth", "items", put.items)
+            pipe.hincrby(stream + ":depth", "size", len(put.body))
+            pipe.xadd(stream, {"body": put.body, "items": put.items, "deaths": put.deaths})
+        if acks:
+            fields = [field for ack in acks for field in (ack.queue.value, ack.id, ack.items, ack.size)]
+            pipe.eval(redis_scripts.ACK, 0, self._prefix, *fields)
+        replies = await pipe.execute()
+        for position, put in enumerate(puts):
+            self._depths[put.queue] = _depth(replies[3 * position : 3 * position + 2])
+
+    async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
+        streams = {self._prefix + queue: ">" for queue in queues}
+        block = max(1, int(min(timeout, _LONGEST_BLOCK) * 1000)) if timeout > 0 else None
+        with self._reporting():
+            reply = await self._redis.xreadgroup(GROUP, self._member.name, streams, count=limit, block=block)
+        return [
+            _delivery(self._queue_of[stream], entry_id.decode(), fields)
+            for stream, entries in reply or ()
+            for entry_id, fields in entries
+        ]
+
+    async def set_aside(self, delivery: Delivery) -> None:
+        key = self._prefix + "rejected"
+        with self._reporting():
+            pipe = self._redis.pipeline()
+            await (
+                pipe.lpush(key, delivery.body).ltrim(key, 0, REJECTED_KEPT - 1).incr(key + ":count").execute()
+            )
+        await self.send((), [delivery.receipt])
+
+    async def survey(self) -> Survey:
+        with self._reporting():
+            pipe = self._redis.pipeline(transaction=False)
+            pipe.info("server").eval(redis_scripts.SURVEY, 0, self._prefix, *(queue.value for queue in Queue))
+            server, (marker, depths, members, rejected) = await pipe.execute()
+        return Survey(
+            epoch=f"{server['run_id']}:{marker}",
+            depths={queue: _depth(depth) for queue, depth in zip(Queue, depths, strict=True)},
+            members=[msgspec.msgpack.decode(member, type=Member) for member in members],
+            rejected=int(rejected or 0),
+        )
+
+    async def close(self, died: bool = False) -> None:
+        self._leaving.set()
+        with suppress(redis.RedisError, OSError):
+            queues = [queue.value for queue in Queue]
+            await self._redis.eval(
+                redis_scripts.LEAVE, 0, self._prefix, self._member.name, int(died), *queues
+            )
+        with suppress(redis.RedisError, OSError):
+            await self._redis.aclose()
+
+
+def delete_keys(url: str) -> None:
+    """Remove the queues of a crawl that had a prefix to itself."""
+    address, prefix = split_prefix(url)
+    names = [queue + suffix for queue in Queue for suffix in ("", ":depth", ":room")]
+    names += ["marker", "members", "rejected", "rejected:count"]
+    with suppress(redis.RedisError, OSError), redis.Redis.from_url(address, **_CLIENT_OPTIONS) as client:
+        client.delete(*(prefix + name for name in names))
+
+
+def _depth(reply: Sequence[bytes | int | None]) -> Depth:
+    return Depth(int(reply[0] or 0), int(reply[1] or 0))
+
+
+def _delivery(queue: Queue, entry_id: str, fields: dict[bytes, bytes]) -> Delivery:
+    try:
+        body = fields[b"body"]
+        return Delivery(
+            Receipt(queue, entry_id, int(fields[b"items"]), len(body)), body, int(fields[b"deaths"])
+        )
+    except (KeyError, ValueError):
+        # Another program wrote it, so it was never counted in the depth.
+        return Delivery(Receipt(queue, entry_id, 0, 0), repr(fields).encode())

@@ -1,0 +1,1 @@
+"""The result worker: stores results, then lets their tasks be marked done."""

@@ -1,0 +1,73 @@
+"""Passing results through the class that `--result-cls` names."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.outcome import Outcome
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Options, Task
+from pyspider_like.script.result_hook import ResultWorker
+from pyspider_like.script.task_view import task_view
+from pyspider_like.script.values import encode_result
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 30.0
+
+
+class _Saves:
+    """The `self.resultdb` of the user's class. What it is asked to save goes into the worker's one commit."""
+
+    def __init__(self) -> None:
+        self.rows: list[tuple[str, str, str, str]] = []
+
+    def save(self, project: str, taskid: str, url: str, result: Any) -> None:
+        self.rows.append((project, str(taskid), url, encode_result(result)))
+
+
+class Sink:
+    def __init__(self, worker_class: type[ResultWorker]) -> None:
+        self._saves = _Saves()
+        try:
+            self._worker = worker_class(resultdb=self._saves, inqueue=None)
+        except Exception as error:
+            raise ConfigError(f"--result-cls {worker_class.__name__} failed to start: {error!r}") from None
+
+    async def offer(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Returns what is left for resultdb."""
+        kept = []
+        for outcome in outcomes:
+            if not outcome.results:
+                kept.append(outcome)
+                continue
+            task = task_view(
+                Task(outcome.project, outcome.result_id, outcome.url, outcome.options or Options())
+            )
+            saved: dict[tuple[str, str], Outcome] = {}
+            for result in outcome.results:
+                for project, taskid, url, text in await self._until_taken(task, result):
+                    blank = msgspec.structs.replace(
+                        outcome, project=project, result_id=taskid, url=url, results=[]
+                    )
+                    saved.setdefault((project, taskid), blank).results.append(text)
+            kept.extend(saved.values())
+        return kept
+
+    async def _until_taken(self, task: dict[str, Any], result: str) -> list[tuple[str, str, str, str]]:
+        """A sink that fails holds the crawl back. Going on without it would lose the result."""
+        pause = 1.0
+        while True:
+            self._saves.rows = []
+            try:
+                self._worker.on_result(task, msgspec.json.decode(result))
+                return self._saves.rows
+            except Exception:
+                message = "%s.on_result failed for %s (%s). The crawl waits; trying again in %g s."
+                log.exception(message, type(self._worker).__name__, task["url"], Reason.RESULT_SINK, pause)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE)

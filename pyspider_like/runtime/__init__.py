@@ -1,0 +1,1 @@
+"""How components run: the worker loop, and the supervisor."""

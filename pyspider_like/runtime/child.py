@@ -1,0 +1,114 @@
+"""A component in a subprocess: both ends of the pipe that ties it to its supervisor.
+
+The child reads its orders from standard input, so no password shows in a process list, and it stops when
+that pipe closes, which also happens when the supervisor is killed.
+"""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import IO
+
+from pyspider_like.model.errors import CrawlError
+from pyspider_like.runtime.stop import Stop, first_to_end
+from pyspider_like.runtime.supervisor import GRACE_SECONDS, DiedError, overdue
+
+_REFUSAL = b"\0cannot start: "
+
+
+class Child:
+    """Started at once, so that it can load its libraries while the supervisor loads its own."""
+
+    def __init__(self, arguments: Sequence[str]) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-u", "-P", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(sys.path),
+                "PYTHONIOENCODING": "utf-8:backslashreplace",
+            },
+            start_new_session=True,  # Ctrl-C is for the supervisor, which stops its children in order
+        )
+        assert self._process.stdin and self._process.stdout
+        self._stdin = self._process.stdin
+        self._refusal: str | None = None
+        self._relay = threading.Thread(target=self._relay_output, args=[self._process.stdout], daemon=True)
+        self._relay.start()
+
+    async def run(self, orders: bytes, stop: Stop) -> None:
+        event_loop = asyncio.get_running_loop()
+        exited = asyncio.Event()
+
+        def watch() -> None:
+            self._process.wait()
+            with suppress(RuntimeError):  # the loop has closed
+                event_loop.call_soon_threadsafe(exited.set)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            with suppress(OSError):  # it has died already
+                self._stdin.write(orders + b"\n")
+                self._stdin.flush()
+            await first_to_end(exited.wait(), stop.wait())
+            self._hang_up()
+            await first_to_end(exited.wait(), overdue(stop))
+        finally:
+            self.kill()
+        status = self._process.returncode
+        if self._refusal is not None:
+            raise CrawlError(self._refusal)
+        if not stop.is_set():
+            raise DiedError(
+                f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+            )
+
+    def _hang_up(self) -> None:
+        with suppress(OSError):
+            self._stdin.close()
+
+    def kill(self) -> None:
+        self._hang_up()
+        self._process.kill()
+        self._process.wait()
+        self._relay.join(0.2)  # a program that a script started may hold the pipe open for good
+
+    def _relay_output(self, output: IO[bytes]) -> None:
+        """Through our own standard error, so that the lines do not tear the live display."""
+        with output:
+            for line in output:
+                if line.startswith(_REFUSAL):
+                    self._refusal = line.removeprefix(_REFUSAL).decode(errors="replace").strip()
+                    continue
+                with suppress(OSError, ValueError):
+                    sys.stderr.write(line.decode(errors="replace"))
+
+
+def refuse(error: CrawlError) -> None:
+    """In the child: tell the supervisor of trouble that a restart would not mend."""
+    os.write(1, _REFUSAL + " ".join(str(error).split()).encode(errors="replace") + b"\n")
+
+
+def await_orders(stop: Stop) -> bytes:
+    """In the child. Empty if the supervisor has gone without giving any."""
+    pipe = os.dup(0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)  # a script must not read the pipe
+    with open(pipe, "rb", closefd=False) as lines:
+        orders = lines.readline()
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        stop.set()
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return orders

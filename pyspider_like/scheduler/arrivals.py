@@ -1,0 +1,168 @@
+"""Taking in what the workers send back."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from pyspider_like.model.outcome import FetchReport, Links, Nudge, Outcome
+from pyspider_like.model.project import ON_FINISHED, ON_START
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Kind, TaskState
+from pyspider_like.model.urls import host_of
+from pyspider_like.queues.protocol import Receipt
+from pyspider_like.scheduler.books import Books
+from pyspider_like.scheduler.crawl import Crawl, Flight
+from pyspider_like.scheduler.intake import Found, admit
+from pyspider_like.scheduler.lanes import LOCAL
+from pyspider_like.scheduler.recrawl import next_recrawl
+from pyspider_like.storage.frontier import Frontier, Settled, encode
+
+News = Outcome | FetchReport | Nudge
+LINKS_PER_COMMIT = 2000
+
+
+@dataclass(slots=True)
+class _Huge:
+    """An outcome with too many links for one commit. Its status goes in after the last of them."""
+
+    outcome: Outcome
+    chunks: Iterator[Links]
+    receipt: Receipt
+
+
+class Arrivals:
+    def __init__(self, books: Books) -> None:
+        self._books = books
+        self._huge: deque[_Huge] = deque()
+        self._settled: list[Settled] = []
+        self._requeued: list[tuple[int, str, bytes | None]] = []
+        self._finds: dict[Crawl, list[Found]] = defaultdict(list)
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._huge)
+
+    def take(
+        self, frontier: Frontier, messages: Iterable[tuple[Receipt, list[News]]], now: float
+    ) -> list[Receipt]:
+        """Write the news down. Returns the messages that can be acknowledged once that is committed."""
+        receipts = []
+        for receipt, items in messages:
+            receipts.append(receipt)
+            for item in items:
+                if isinstance(item, FetchReport):
+                    self._fetched(item, now)
+                elif isinstance(item, Outcome):
+                    if sum([len(links.urls) for links in item.links]) > LINKS_PER_COMMIT:
+                        self._huge.append(_Huge(item, _chunks(item.links), receipt))
+                    else:
+                        self._settle(item, now)
+        if self._huge and (receipt_done := self._take_chunk(now)) and receipt_done not in receipts:
+            receipts.append(receipt_done)
+        self.flush(frontier, now)
+        held = {huge.receipt for huge in self._huge}
+        return [receipt for receipt in receipts if receipt not in held]
+
+    def flush(self, frontier: Frontier, now: float) -> None:
+        # Statuses first, so that a page which asks for itself again finds itself finished.
+        frontier.settle(self._settled)
+        frontier.requeue(self._requeued)
+        for crawl, finds in self._finds.items():
+            admit(self._books, frontier, crawl, finds, now)
+        self._settled, self._requeued = [], []
+        self._finds.clear()
+
+    def requeue(self, flight: Flight, now: float) -> None:
+        """Put a task back in line, at no cost to its retries."""
+        if self._books.flights.land(flight, now):
+            hop = flight.task.hop
+            host = host_of(hop.url) if hop else flight.host
+            self._requeued.append((flight.row_id, host, encode(hop) if hop else None))
+            flight.crawl.lanes.offer(host, flight.rank)
+
+    def _fetched(self, report: FetchReport, now: float) -> None:
+        flight = self._books.flights.by_lease.get(report.lease)
+        if flight is None or not flight.fetching:
+            return
+        self._books.flights.fetched(flight, report, now)
+        if report.hop is not None:
+            flight.task = structs.replace(flight.task, hop=report.hop)
+            flight.crawl.bucket.spend(-1)  # the rate counts pages, not hops
+            self.requeue(flight, now)
+
+    def _take_chunk(self, now: float) -> Receipt | None:
+        huge = self._huge[0]
+        flight = self._books.flights.by_lease.get(huge.outcome.lease)
+        room = LINKS_PER_COMMIT
+        while flight is not None and flight.is_believed and (links := next(huge.chunks, None)):
+            self._find(flight, links)
+            room -= len(links.urls)
+            if room <= 0:
+                return None
+        self._huge.popleft()
+        self._settle(structs.replace(huge.outcome, links=[]), now)
+        return huge.receipt
+
+    def _find(self, flight: Flight, links: Links) -> None:
+        task = flight.task
+        if links.project is None:
+            # What on_start or a timer asks for is where the crawl starts: depth 0.
+            depth = task.depth + (task.options.kind is Kind.PAGE)
+            self._finds[flight.crawl].append(Found(links, depth, task.url))
+        elif links.project in self._books.projects:
+            self._finds[self._books.crawls[links.project]].append(Found(links, 0, task.url))
+        else:
+            flight.crawl.tally.drop(Reason.UNKNOWN_PROJECT, len(links.urls))
+
+    def _settle(self, outcome: Outcome, now: float) -> None:
+        flight = self._books.flights.by_lease.get(outcome.lease)
+        if flight is None or not self._books.flights.land(flight, now):
+            return
+        crawl, task = flight.crawl, flight.task
+        crawl.changed = True
+        for links in outcome.links:
+            self._find(flight, links)
+        for reason, count in outcome.drops.items():
+            crawl.tally.drop(reason, count)
+        if task.options.kind is Kind.PAGE:
+            crawl.attempts += 1
+            crawl.time_callback(outcome.track.process_time)
+        row = _row_after(flight, outcome, now)
+        self._settled.append(row)
+        self._books.expect(row.due)
+        if outcome.retry_in is not None:
+            crawl.tally.retries += 1
+            return
+        crawl.tally.count(task.options.kind, TaskState.LEASED, None, -1)
+        crawl.tally.count(task.options.kind, TaskState(row.state), outcome.reason, 1)
+        crawl.tally.owes_on_finished |= task.taskid != ON_FINISHED
+        if task.taskid == ON_START:
+            crawl.tally.start_failed = outcome.reason is not None
+
+
+def _row_after(flight: Flight, outcome: Outcome, now: float) -> Settled:
+    task = flight.task
+    failures = task.failures + (outcome.reason is not None and outcome.charged)
+    # The next attempt starts from the task's own URL, wherever this one was redirected to.
+    host = host_of(task.url) if task.hop and flight.host != LOCAL else flight.host
+    due: float | None
+    if outcome.retry_in is not None:
+        state, due, crawled = TaskState.DELAYED, now + outcome.retry_in, task.lastcrawltime
+    else:
+        state = TaskState.SUCCEEDED if outcome.reason is None else TaskState.FAILED
+        due, crawled = next_recrawl(task.options.schedule, now), now
+    validators = encode(outcome.validators) if outcome.validators else None
+    reason = outcome.reason and outcome.reason.value
+    track = encode(outcome.track)
+    return Settled(
+        int(state), host, None, failures, due, validators, reason, track, crawled, now, flight.row_id
+    )
+
+
+def _chunks(groups: list[Links]) -> Iterator[Links]:
+    for links in groups:
+        for start in range(0, len(links.urls), LINKS_PER_COMMIT):
+            part = slice(start, start + LINKS_PER_COMMIT)
+            yield structs.replace(links, urls=links.urls[part], taskids=links.taskids and links.taskids[part])

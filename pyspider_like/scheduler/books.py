@@ -1,0 +1,63 @@
+"""What a scheduler knows while it holds the lock. All of it can be rebuilt from the databases."""
+
+import math
+
+from pyspider_like.model.project import Project, ProjectState, Script, Tally
+from pyspider_like.scheduler.crawl import Crawl
+from pyspider_like.scheduler.flights import Flights
+from pyspider_like.scheduler.hosts import Hosts
+from pyspider_like.scheduler.lanes import Lanes
+from pyspider_like.scheduler.seen import Seen
+from pyspider_like.storage import progress
+from pyspider_like.storage.frontier import Frontier
+from pyspider_like.storage.progress import Progress
+
+
+class Books:
+    def __init__(self, host_patience: float) -> None:
+        self.crawls: dict[str, Crawl] = {}
+        self.projects: dict[str, Project] = {}
+        self.hosts = Hosts(host_patience)
+        self.flights = Flights(self.hosts)
+        self.seen = Seen()
+        self.next_due = math.inf
+        self.revision = 0
+        self.lease = 0
+
+    def draw_lease(self) -> int:
+        self.lease += 1
+        return self.lease
+
+    def expect(self, due: float | None) -> None:
+        if due is not None and due < self.next_due:
+            self.next_due = due
+
+    def load(self, frontier: Frontier, now: float) -> None:
+        """Catch up with the projects, and with the commands that have rewritten their tasks."""
+        stored = progress.read(frontier.connection)
+        for name in self.projects.keys() | stored.keys():
+            # Tasks can outlive their project's row, if projectdb is replaced. They wait for its return.
+            project = self.projects.get(name) or Project(name, Script(""), state=ProjectState.STOP)
+            latest = stored.get(name) or Progress(0, Tally())
+            crawl = self.crawls.get(name)
+            if crawl is not None and crawl.edition == latest.edition:
+                crawl.update(project, now)
+                continue
+            if crawl is not None:
+                crawl.flights.clear()
+            self.seen.forget(name)
+            crawl = self.crawls[name] = Crawl(project, latest, Lanes(frontier.lanes(name)), now)
+            for host, rank in frontier.revoke_leases(name):
+                crawl.lanes.offer(host, rank)
+                crawl.changed = True
+        self.expect(frontier.next_due())
+
+    def save(self, frontier: Frontier) -> None:
+        for crawl in self.crawls.values():
+            if changes := crawl.lanes.take_changes():
+                frontier.save_lanes(crawl.name, changes)
+            if crawl.changed:
+                crawl.changed = False
+                progress.write(
+                    frontier.connection, crawl.name, Progress(crawl.edition, crawl.tally, crawl.activity)
+                )

@@ -1,0 +1,137 @@
+"""Choosing the tasks that go out next, and leasing them."""
+
+import math
+import random
+from dataclasses import dataclass, field
+
+from msgspec import msgpack
+
+from pyspider_like.model.page import Page, failed_page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Hop, Kind, Task, Validators
+from pyspider_like.scheduler.books import Books
+from pyspider_like.scheduler.crawl import Crawl, Flight
+from pyspider_like.scheduler.host_policy import Allowance
+from pyspider_like.scheduler.lanes import LOCAL
+from pyspider_like.scheduler.window import Window
+from pyspider_like.storage.frontier import Frontier, Queued, decode_options
+
+MOST_PER_STEP = 1000
+_PROBE_CHOICE = 64
+_NO_HOST = Allowance(MOST_PER_STEP)
+
+
+@dataclass(slots=True)
+class Sortie:
+    """One step's dispatch."""
+
+    books: Books
+    frontier: Frontier
+    window: Window
+    now: float
+    to_fetch: list[Task] = field(default_factory=list)
+    to_process: list[Page] = field(default_factory=list)
+    wake_at: float = math.inf  # when more could go, if no news comes first
+    _leases: list[tuple[int, int]] = field(default_factory=list)
+    _written: int = 0
+
+    def run(self) -> None:
+        books = self.books
+        books.hosts.wake(self.now)
+        waiting = [
+            crawl
+            for crawl in books.crawls.values()
+            if crawl.lanes.ranks and crawl.project.state.crawls and crawl.project.rate > 0
+        ]
+        # Whoever has least out goes first, so projects share both the window and their common hosts.
+        waiting.sort(key=lambda crawl: crawl.fetching)
+        for crawl in waiting:
+            room = min(self.window.processing_room(crawl), MOST_PER_STEP - len(self._leases))
+            if room > 0:
+                if LOCAL in crawl.lanes.ranks:
+                    self._take(crawl, LOCAL, room, math.inf, _NO_HOST)
+                self._serve_hosts(crawl, alone=len(waiting) == 1)
+        self._write_leases()
+        self.wake_at = min(self.wake_at, books.hosts.next_alarm())
+        if len(self._leases) >= MOST_PER_STEP:
+            self.wake_at = self.now
+
+    def _serve_hosts(self, crawl: Crawl, alone: bool) -> None:
+        lanes, hosts = crawl.lanes, self.books.hosts
+        room = self.window.fetching_room(crawl, self.books.flights.fetching, alone)
+        room = min(room, MOST_PER_STEP - len(self._leases))
+        served: set[str] = set()
+        while lanes.ready and room > 0:
+            tokens = crawl.bucket.available(self.now)
+            if tokens < 1:
+                self.wake_at = min(self.wake_at, crawl.bucket.ready_at())
+                return
+            share = max(int(min(room, tokens)) // lanes.ready, 1)
+            host = lanes.pop()
+            allowance = hosts.allowance(host, crawl.project.info, self.now)
+            if not allowance.slots:
+                hosts.park(host, lanes, allowance)
+                continue
+            if host in served:
+                self._write_leases()
+                served.clear()
+            served.add(host)
+            taken = self._take(crawl, host, min(share, allowance.slots), lanes.best_rank(), allowance)
+            room -= taken
+            if allowance.reason is not Reason.HOST_DOWN:
+                crawl.bucket.spend(taken)
+
+    def _take(self, crawl: Crawl, host: str, most: int, worst_rank: float, allowance: Allowance) -> int:
+        """Lease up to `most` of a lane's tasks, but none that another lane's best outranks."""
+        rows = self.frontier.queued(crawl.name, host, _PROBE_CHOICE if allowance.probing else most + 1)
+        if allowance.probing and rows:
+            # One that has not failed yet loses nothing. At random, in case some URLs always fail.
+            chosen = [random.choice([row for row in rows if not row.failures] or rows[:1])]
+            left = [row for row in rows if row is not chosen[0]]
+        else:
+            chosen = [row for row in rows[:most] if row.rank <= worst_rank]
+            left = rows[len(chosen) :]
+        crawl.lanes.put_back(host, left[0].rank if left else None)
+        for row in chosen:
+            self._send(crawl, host, row, allowance)
+        return len(chosen)
+
+    def _send(self, crawl: Crawl, host: str, row: Queued, allowance: Allowance) -> None:
+        options = crawl.with_defaults(decode_options(row.options))
+        validators = msgpack.decode(row.validators, type=Validators) if row.validators else None
+        task = Task(
+            project=crawl.name,
+            taskid=row.taskid,
+            url=row.url,
+            options=options,
+            lease=self.books.draw_lease(),
+            run=row.run,
+            revision=self.books.revision,
+            failures=row.failures,
+            depth=row.depth,
+            first_run=row.lease is None,
+            lastcrawltime=row.lastcrawltime,
+            hop=msgpack.decode(row.hop, type=Hop) if row.hop else None,
+            validators=validators
+            if validators and validators.script_digest == crawl.project.info.digest
+            else None,
+            spared=allowance.probing and not row.failures,
+        )
+        fetching = False
+        if options.kind is not Kind.PAGE:
+            self.to_process.append(Page(task, task.url))
+        elif allowance.reason is Reason.HOST_DOWN:
+            self.to_process.append(
+                failed_page(task, Reason.HOST_DOWN, f"{host} has been unreachable for too long")
+            )
+        else:
+            self.to_fetch.append(task)
+            fetching = True
+        self._leases.append((row.id, task.lease))
+        self.books.flights.launch(
+            Flight(crawl, task, row.id, host, row.rank, self.now, fetching, allowance.probing)
+        )
+
+    def _write_leases(self) -> None:
+        self.frontier.lease(self._leases[self._written :])
+        self._written = len(self._leases)

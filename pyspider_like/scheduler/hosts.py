@@ -1,0 +1,65 @@
+"""Every host in use, shared by all projects, and the lanes that wait for each."""
+
+import heapq
+import math
+import random
+
+from pyspider_like.model.outcome import FetchReport
+from pyspider_like.model.project import ScriptInfo
+from pyspider_like.scheduler.host_policy import Allowance, Host
+from pyspider_like.scheduler.lanes import Lanes
+
+_FAILURE_MEMORY = 600.0
+_FRESH = Host()
+
+
+class Hosts:
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._hosts: dict[str, Host] = {}
+        self._waiting: dict[str, list[Lanes]] = {}
+        self._alarms: list[tuple[float, str]] = []
+
+    def allowance(self, name: str, info: ScriptInfo, now: float) -> Allowance:
+        return self._hosts.get(name, _FRESH).allowance(info, self._patience, now)
+
+    def park(self, name: str, lanes: Lanes, allowance: Allowance) -> None:
+        lanes.park(name, allowance)
+        self._waiting.setdefault(name, []).append(lanes)
+        if allowance.until is not None:
+            heapq.heappush(self._alarms, (allowance.until, name))
+
+    def occupy(self, name: str, slots: int) -> None:
+        if name not in self._hosts:
+            self._hosts[name] = Host()
+        self._hosts[name].fetching += slots
+
+    def release(
+        self, name: str, report: FetchReport | None, probing: bool, info: ScriptInfo, now: float
+    ) -> None:
+        """Free a slot. Without a report, nothing is learned of the host's health."""
+        host = self._hosts[name]
+        host.fetching -= 1
+        if report is not None:
+            host.record(report.health, report.retry_after, probing, now)
+        if info.host_delay[1] > 0:
+            host.rested_at = now + random.uniform(*info.host_delay)
+        elif host.can_forget(now, _FAILURE_MEMORY):
+            del self._hosts[name]
+        self._call_back(name)
+
+    def wake(self, now: float) -> None:
+        while self._alarms and self._alarms[0][0] <= now:
+            self._call_back(heapq.heappop(self._alarms)[1])
+
+    def next_alarm(self) -> float:
+        return self._alarms[0][0] if self._alarms else math.inf
+
+    def _call_back(self, name: str) -> None:
+        for lanes in self._waiting.pop(name, ()):
+            lanes.unpark(name)
+
+    def sweep(self, now: float) -> None:
+        self._hosts = {
+            name: host for name, host in self._hosts.items() if not host.can_forget(now, _FAILURE_MEMORY)
+        }

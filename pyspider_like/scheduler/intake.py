@@ -1,0 +1,152 @@
+"""Turning links into tasks."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pyspider_like.model.outcome import Links
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Kind, TaskState
+from pyspider_like.model.urls import host_of, md5string
+from pyspider_like.scheduler import recrawl
+from pyspider_like.scheduler.books import Books
+from pyspider_like.scheduler.crawl import Crawl
+from pyspider_like.scheduler.lanes import LOCAL
+from pyspider_like.storage.frontier import Admitted, Frontier, decode_options, encode
+
+
+class Found(NamedTuple):
+    """Links, and where they were found."""
+
+    links: Links
+    depth: int = 0
+    parent: str | None = None
+
+
+class _Offer(NamedTuple):
+    key: str  # in the cache
+    url: str
+    found: Found
+    blob: bytes
+
+
+def admit(books: Books, frontier: Frontier, crawl: Crawl, finds: Iterable[Found], now: float) -> None:
+    crawl.changed = True
+    # Two links to one task in a batch are judged in turn, the second against what the first stored.
+    turns: list[dict[str, _Offer]] = [{}]
+    for found in finds:
+        links = found.links
+        keys = links.urls if links.taskids is None else links.taskids
+        misses = books.seen.sift(crawl.name, keys, links.options, found.depth, now)
+        duplicates = len(keys) - len(misses)
+        if misses:
+            blob = encode(links.options)
+            urls = None if links.taskids is None else dict(zip(links.taskids, links.urls, strict=True))
+            for key in misses:
+                taskid, url = (md5string(key), key) if urls is None else (key, urls[key])
+                rival = turns[-1].get(taskid)
+                if rival is not None:
+                    if rival.blob == blob and rival.found.depth <= found.depth:
+                        duplicates += 1
+                        continue
+                    turns.append({})
+                turns[-1][taskid] = _Offer(key, url, found, blob)
+        if links.options.kind is Kind.PAGE:
+            crawl.tally.drop(Reason.DUPLICATE, duplicates)
+    for offers in turns:
+        if offers:
+            _store(books, frontier, crawl, offers, now)
+
+
+def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Offer], now: float) -> None:
+    known = frontier.known(crawl.name, list(offers))
+    tally, max_pages = crawl.tally, crawl.project.info.max_pages
+    run = books.draw_lease()
+    new, again = [], []
+    for taskid, offer in offers.items():
+        options = offer.found.links.options
+        old = known.get(taskid)
+        depth = offer.found.depth
+        if old is None:
+            if options.schedule.cancel:
+                continue
+            if max_pages is not None and options.kind is Kind.PAGE and tally.pages >= max_pages:
+                tally.drop(Reason.MAX_PAGES, 1)
+                continue
+            new.append(_enter(books, crawl, taskid, offer, depth, run, now))
+            continue
+        old_options, state = decode_options(old.options), TaskState(old.state)
+        nearer = recrawl.found_nearer(options, depth, old.depth, state)
+        if nearer or recrawl.runs_again(options, old_options, state, old.lastcrawltime, now):
+            tally.count(old.kind, state, Reason(old.reason) if old.reason else None, -1)
+            crawl.flights.pop(taskid, None)
+            validators = (
+                old.validators if not nearer and recrawl.keeps_validators(options, old_options) else None
+            )
+            again.append(
+                (old.id, _enter(books, crawl, taskid, offer, min(depth, old.depth), run, now), validators)
+            )
+        elif options.kind is Kind.PAGE:
+            crawled = now if state.is_pending else old.lastcrawltime or 0
+            books.seen.remember(crawl.name, offer.key, (old_options.schedule.itag, crawled, old.depth))
+            tally.drop(Reason.DUPLICATE, 1)
+    frontier.insert(new)
+    frontier.restart(again)
+
+
+def _enter(
+    books: Books, crawl: Crawl, taskid: str, offer: _Offer, depth: int, run: int, now: float
+) -> Admitted:
+    """Count a task that is new or runs again, and return its row."""
+    options = offer.found.links.options
+    schedule, kind = options.schedule, options.kind
+    host = host_of(offer.url) if kind is Kind.PAGE else LOCAL
+    rank = 0.0 - schedule.priority
+    due = None
+    if schedule.cancel:
+        state = TaskState.CANCELLED
+    elif schedule.exetime > now:
+        state, due = TaskState.DELAYED, schedule.exetime
+        books.expect(due)
+    else:
+        state = TaskState.QUEUED
+        crawl.lanes.offer(host, rank)
+    crawl.tally.count(kind, state, None, 1)
+    if kind is Kind.PAGE:
+        books.seen.remember(crawl.name, offer.key, (schedule.itag, now, depth))
+    parent = offer.found.parent
+    return Admitted(
+        crawl.name,
+        taskid,
+        offer.url,
+        host,
+        int(kind),
+        int(state),
+        rank,
+        offer.blob,
+        depth,
+        parent,
+        run,
+        due,
+        now,
+    )
+
+
+def promote(books: Books, frontier: Frontier, now: float, most: int) -> None:
+    """Queue the retries, the tasks set for later and the recrawls whose time has come."""
+    ready = []
+    for task in frontier.due(now, most):
+        crawl = books.crawls[task.project]
+        crawl.lanes.offer(task.host, task.rank)
+        if task.state == TaskState.DELAYED:
+            ready.append((task.id, task.run, task.failures))
+        else:
+            crawl.tally.count(
+                task.kind, TaskState(task.state), Reason(task.reason) if task.reason else None, -1
+            )
+            crawl.tally.count(task.kind, TaskState.QUEUED, None, 1)
+            crawl.changed = True
+            ready.append((task.id, books.lease, 0))
+    frontier.promote(ready)
+    books.next_due = math.inf
+    books.expect(frontier.next_due())

@@ -1,0 +1,29 @@
+"""Whether a link to a known task makes it run again."""
+
+from pyspider_like.model.task import Options, Schedule, TaskState
+
+
+def is_stale(schedule: Schedule, itag: str | None, crawled: float, now: float) -> bool:
+    """Whether a finished task, last crawled with `itag`, is too old for a link with this schedule."""
+    return (schedule.itag is not None and schedule.itag != itag) or 0 <= schedule.age <= now - crawled
+
+
+def runs_again(link: Options, old: Options, state: TaskState, crawled: float | None, now: float) -> bool:
+    if link.schedule.force_update:
+        return True
+    return not state.is_pending and is_stale(link.schedule, old.schedule.itag, crawled or 0, now)
+
+
+def found_nearer(link: Options, depth: int, old_depth: int, state: TaskState) -> bool:
+    """Pages finish in no fixed order, so the first path to a page need not be the shortest. Under
+    `max_depth` a shorter one brings more of its links into range."""
+    return link.max_depth is not None and depth < old_depth and state is not TaskState.CANCELLED
+
+
+def keeps_validators(link: Options, old: Options) -> bool:
+    """A 304 skips the callback, which is right only if it would be given the same and do the same."""
+    return (link.callback, link.save, link.schedule.itag) == (old.callback, old.save, old.schedule.itag)
+
+
+def next_recrawl(schedule: Schedule, now: float) -> float | None:
+    return now + schedule.age if schedule.auto_recrawl and schedule.age >= 0 else None

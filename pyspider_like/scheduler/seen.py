@@ -1,0 +1,60 @@
+"""Links known to be duplicates, so that most never reach the database."""
+
+from collections.abc import Sequence
+
+from pyspider_like.model.task import Options
+from pyspider_like.scheduler.recrawl import is_stale
+
+# The stored task's itag, a time no later than its next or latest crawl, and its depth.
+Memo = tuple[str | None, float, int]
+_GENERATION_BYTES = 24 * 2**20
+_ENTRY_BYTES = 150
+
+
+class Seen:
+    """A cache of fixed size, for all projects. A miss only costs a look-up in the database.
+
+    It holds two generations, and a hit in the old one is carried into the new. It is written inside the
+    transaction, which is safe because a scheduler whose commit fails is thrown away with it.
+    """
+
+    def __init__(self, generation_bytes: int = _GENERATION_BYTES) -> None:
+        self._generation_bytes = self._room = generation_bytes
+        self._new: dict[str, dict[str, Memo]] = {}
+        self._old: dict[str, dict[str, Memo]] = {}
+
+    def sift(
+        self, project: str, keys: Sequence[str], options: Options, depth: int, now: float
+    ) -> Sequence[str]:
+        """The keys that may be new, or due to run again."""
+        schedule = options.schedule
+        if schedule.force_update:
+            return keys
+        new, old = self._new.setdefault(project, {}), self._old.get(project)
+        misses = [key for key in keys if key not in new]
+        if old:
+            for key in old.keys() & misses:
+                new[key] = old[key]
+                self._room -= _ENTRY_BYTES + len(key)
+            misses = [key for key in misses if key not in new]
+        if schedule.age < 0 and schedule.itag is None and options.max_depth is None:
+            return misses
+        # Links found together share a memo, so there are few to judge.
+        stale = {
+            memo
+            for memo in set(map(new.get, keys))
+            if memo is None
+            or is_stale(schedule, memo[0], memo[1], now)
+            or (options.max_depth is not None and depth < memo[2])
+        }
+        return [key for key in keys if new.get(key) in stale] if stale else ()
+
+    def remember(self, project: str, key: str, memo: Memo) -> None:
+        if self._room <= 0:
+            self._old, self._new, self._room = self._new, {}, self._generation_bytes
+        self._new.setdefault(project, {})[key] = memo
+        self._room -= _ENTRY_BYTES + len(key)
+
+    def forget(self, project: str) -> None:
+        self._new.pop(project, None)
+        self._old.pop(project, None)

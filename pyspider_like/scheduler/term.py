@@ -1,0 +1,177 @@
+"""One scheduler's time in charge. Each step is one transaction: take news in, and lease tasks out."""
+
+import math
+import socket
+import time
+from collections.abc import Sequence
+
+from msgspec import structs
+from sqlalchemy import Connection
+
+from pyspider_like.model.errors import StorageError
+from pyspider_like.model.project import ON_START, ProjectState
+from pyspider_like.queues.protocol import Receipt, Survey
+from pyspider_like.scheduler import calls
+from pyspider_like.scheduler.arrivals import Arrivals, News
+from pyspider_like.scheduler.books import Books
+from pyspider_like.scheduler.dispatch import Sortie
+from pyspider_like.scheduler.intake import Found, admit, promote
+from pyspider_like.scheduler.waiting import explain
+from pyspider_like.scheduler.window import Window
+from pyspider_like.storage import lock
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.frontier import Frontier
+from pyspider_like.storage.projects import ProjectStore
+
+_LEASES_PER_STEP = 1_000_000  # a millisecond of the lease clock, and far more than a step draws
+_INBOX_PER_STEP = 200
+_DUE_PER_STEP = 2000
+_SWEEP_SECONDS = 60
+
+
+class Term:
+    def __init__(
+        self,
+        holder: str,
+        taskdb: Database,
+        projects: ProjectStore,
+        queue_maxsize: int,
+        patience: float,
+        only: Sequence[str] | None,
+    ) -> None:
+        self._holder = holder
+        self._taskdb = taskdb
+        self._projects = projects
+        self._queue_maxsize = queue_maxsize
+        self._only = only
+        self._books = Books(patience)
+        self._arrivals = Arrivals(self._books)
+        self._window = Window((), queue_maxsize)
+        self._commands = -1
+        self._ceiling = 0
+        self._stamp: object = None
+        self._inbox_has_more = False
+        self._next_timer = math.inf
+        self._next_sweep = 0.0
+        self.wake_at = 0.0
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._books.flights.by_lease)
+
+    @property
+    def finished(self) -> bool:
+        crawls = self._books.crawls.values()
+        running = any(crawl.tally.unfinished and crawl.project.state.crawls for crawl in crawls)
+        return not (running or self._inbox_has_more or self.in_flight)
+
+    def take_lock(self) -> str | None:
+        """Become the active scheduler, or return the name of the one that is."""
+        with self._taskdb.transaction() as connection:
+            held = lock.take_turn(connection)
+            if held.holder and held.is_held(time.time()) and not _known_dead(held.holder):
+                return held.holder
+            lock.hand_to(connection, self._holder)
+        return None
+
+    def release_lock(self) -> None:
+        with self._taskdb.transaction() as connection:
+            if lock.take_turn(connection).holder == self._holder:
+                lock.hand_to(connection, None)
+
+    def step(
+        self, messages: Sequence[tuple[Receipt, list[News]]], survey: Survey | None, dispatching: bool
+    ) -> tuple[Sortie, list[Receipt]]:
+        """Commit the news and the next leases. `survey` comes about once a second, with the chores."""
+        books = self._books
+        with self._taskdb.transaction() as connection:
+            frontier = Frontier(connection)
+            commanded = self._take_turn(connection)
+            now = time.time()
+            if ((commanded or survey) and self._read_projects()) or commanded:
+                books.load(frontier, now)
+                self._next_timer = now if self._only is None else math.inf
+            receipts = self._arrivals.take(frontier, messages, now)
+            if survey:
+                self._do_chores(frontier, survey, now)
+            if commanded or self._inbox_has_more:
+                self._take_inbox(frontier, now)
+            if books.next_due <= now:
+                promote(books, frontier, now, _DUE_PER_STEP)
+            if self._next_timer <= now:
+                self._next_timer = calls.fire_timers(books, frontier, now)
+            calls.fire_on_finished(books, frontier, now)
+            sortie = Sortie(books, frontier, self._window, now)
+            if dispatching:
+                sortie.run()
+            if survey:
+                self._explain(now)
+            books.save(frontier)
+        busy = self._inbox_has_more or self._arrivals.has_backlog
+        self.wake_at = now if busy else min(sortie.wake_at, books.next_due, self._next_timer)
+        return sortie, receipts
+
+    def _take_turn(self, connection: Connection) -> bool:
+        """Prove that the lock is still ours, and reserve this step's leases. True if a command was made."""
+        commanded = False
+        while True:
+            self._books.lease = lock.next_lease(self._ceiling)
+            self._ceiling = self._books.lease + _LEASES_PER_STEP
+            if lock.renew(connection, self._holder, self._commands, self._ceiling):
+                return commanded
+            held = lock.take_turn(connection)
+            if held.holder != self._holder:
+                raise StorageError(f"Another scheduler ({held.holder}) has taken over the tasks.")
+            commanded = True
+            self._commands, self._ceiling = held.commands, max(held.lease, self._ceiling)
+
+    def _read_projects(self) -> bool:
+        stamp = self._projects.stamp()
+        if stamp == self._stamp:
+            return False
+        self._stamp = stamp
+        self._books.projects = {
+            project.name: project
+            if self._only is None or project.name in self._only
+            else structs.replace(project, state=ProjectState.STOP)
+            for project in self._projects.all()
+        }
+        self._books.revision = self._books.draw_lease()
+        return True
+
+    def _take_inbox(self, frontier: Frontier, now: float) -> None:
+        entries = frontier.take_inbox(_INBOX_PER_STEP)
+        self._inbox_has_more = len(entries) == _INBOX_PER_STEP
+        for project, links in entries:
+            if project in self._books.projects:
+                crawl = self._books.crawls[project]
+                admit(self._books, frontier, crawl, [Found(links)], now)
+                if links.taskids == [ON_START]:
+                    crawl.tally.timers[ON_START] = now  # a start by hand stands for the timer's
+
+    def _do_chores(self, frontier: Frontier, survey: Survey, now: float) -> None:
+        self._window = Window(survey.members, self._queue_maxsize)
+        for flight in self._books.flights.lost(not any(depth.items for depth in survey.depths.values())):
+            self._arrivals.requeue(flight, now)
+        self._arrivals.flush(frontier, now)
+        if now >= self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            self._books.hosts.sweep(now)
+
+    def _explain(self, now: float) -> None:
+        for crawl in self._books.crawls.values():
+            activity = explain(crawl, self._window, now)
+            if activity != crawl.activity:
+                crawl.activity = activity
+                crawl.changed = True
+
+
+def _known_dead(holder: str) -> bool:
+    """Saves waiting for the lock to expire after a crash. A wrong guess is safe: the old holder is fenced out."""
+    import psutil
+
+    host, pid, _ = holder.rsplit(":", 2)
+    try:
+        return host == socket.gethostname() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)

@@ -1,0 +1,133 @@
+"""What one callback asks for, collected until it returns."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.outcome import Links, message
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Kind, Options, Task
+from pyspider_like.model.urls import md5string
+from pyspider_like.script.forms import add_query
+from pyspider_like.script.resolving import resolve, resolve_all
+from pyspider_like.script.task_view import request_id, task_view
+from pyspider_like.script.values import encode_result, pack, printable
+
+if TYPE_CHECKING:
+    from pyspider_like.script.recipes import Recipe, Recipes
+
+log = logging.getLogger(__name__)
+
+_LONGEST_TASKID = 255
+_WARNINGS_PER_CALL = 10
+
+
+class Effects:
+    def __init__(self, task: Task, page_url: str | None, recipes: Recipes) -> None:
+        self.task = task
+        self.results: list[str] = []
+        self.drops: Counter[Reason] = Counter()
+        # While `self.crawl` is given these keywords again, it need only add its URL to this list.
+        self.last_keywords: dict[str, Any] | None = None
+        self.last_urls: list[str] = []
+        self.page_url = page_url
+        self._recipes = recipes
+        self._plain: dict[Options, list[str]] = {}
+        self._named: dict[Options, dict[str, str]] = {}  # URLs by task id
+        self._messages: list[Links] = []
+        self._view: dict[str, Any] | None = None
+
+    @property
+    def view(self) -> dict[str, Any]:
+        if self._view is None:
+            self._view = task_view(self.task)
+        return self._view
+
+    def crawl(self, urls: Any, keywords: dict[str, Any]) -> None:
+        if urls is None:
+            return
+        if isinstance(urls, bytes):
+            urls = urls.decode()
+        if isinstance(urls, str) and urls.lstrip().startswith(("curl ", "curl.exe ")):
+            from pyspider_like.script.curl_command import parse_curl
+
+            urls, keywords = parse_curl(urls, keywords)
+        if not isinstance(urls, Iterable):
+            raise ScriptError(f"self.crawl takes a URL or a list of them, not {urls!r:.60}.")
+        recipe = self._recipes.get(keywords)
+        if isinstance(urls, str):
+            self._add(recipe, [str(urls)])
+        else:
+            self._add(recipe, [url if type(url) is str else _as_text(url) for url in urls if url is not None])
+        if recipe.is_reusable and recipe.is_plain:
+            self.last_keywords, self.last_urls = keywords, self._plain[recipe.options]
+
+    def _add(self, recipe: Recipe, urls: list[str]) -> None:
+        if recipe.is_plain:
+            self._plain.setdefault(recipe.options, []).extend(urls)
+            return
+        if recipe.params:
+            urls = [add_query(url, recipe.params) for url in urls]
+        if not recipe.needs_ids:
+            self._plain.setdefault(recipe.options, []).extend(urls)
+            return
+        named = self._named.setdefault(recipe.options, {})
+        for url in self._resolve(urls):
+            named.setdefault(self._taskid(recipe, url), url)
+
+    def _taskid(self, recipe: Recipe, url: str) -> str:
+        taskid = recipe.taskid
+        if taskid is None and recipe.get_taskid is not None:
+            taskid = recipe.get_taskid(task_view(Task(self.task.project, "", url, recipe.options)))
+            if taskid is None:
+                raise ScriptError("get_taskid returned None. It must return the task's id.")
+        if taskid is None:
+            return request_id(url, recipe.options.fetch.method, recipe.options.fetch.data)
+        text = printable(str(taskid))
+        return text if len(text) <= _LONGEST_TASKID else md5string(text)
+
+    def _resolve(self, urls: list[str]) -> list[str]:
+        dropped = self.drops.total() if self.page_url is None else 0
+        resolved = resolve_all(urls, self.page_url, self.drops)
+        if self.page_url is None and self.drops.total() > dropped:
+            # Pages are full of links that cannot be crawled, but one that the author wrote is a mistake.
+            refused = [(url, why) for url in urls if isinstance(why := resolve(url, None), Reason)]
+            for url, why in refused[:_WARNINGS_PER_CALL]:
+                log.warning("%s: cannot crawl %.200r (%s).", self.task.project, url, why)
+        return resolved
+
+    def add_result(self, result: object) -> None:
+        self.results.append(encode_result(result))
+
+    def send_message(self, project: str, content: object, url: str) -> None:
+        task = self.task
+        # The same on a retry, so that it is not delivered twice; new when the task is crawled again.
+        identity = md5string(f"{task.project} {task.taskid} {task.run} {len(self._messages)}")
+        packed = pack((task.project, content), "The message")
+        self._messages.append(message(printable(str(project)), packed, printable(str(url)), identity))
+
+    def links(self) -> list[Links]:
+        groups = [Links(options, self._resolve(urls)) for options, urls in self._plain.items()]
+        groups += [
+            Links(options, list(named.values()), list(named)) for options, named in self._named.items()
+        ]
+        depth = self.task.depth + (self.task.options.kind is Kind.PAGE)
+        kept = []
+        for links in groups:
+            if links.options.max_depth is not None and depth > links.options.max_depth:
+                self.drops[Reason.MAX_DEPTH] += len(links.urls)
+            elif links.urls:
+                kept.append(links)
+        return kept + self._messages
+
+
+def _as_text(url: object) -> str:
+    if isinstance(url, str | bytes):
+        return url.decode() if isinstance(url, bytes) else str(url)
+    raise ScriptError(
+        f"self.crawl takes URLs as text, not a {type(url).__name__}. For a link, pass its .attr.href."
+    )

@@ -1,0 +1,120 @@
+"""The class that every script extends."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.outcome import MESSAGE_URL
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.urls import same_site
+from pyspider_like.script.task_view import view_id
+
+if TYPE_CHECKING:
+    from pyspider_like.script.effects import Effects
+    from pyspider_like.script.response import Response
+
+
+class _NoTask:
+    """Stands in for the effects between callbacks."""
+
+    view = None
+
+    def __getattr__(self, name: str) -> Any:
+        raise ScriptError(
+            "This can be called only while a callback runs, and not from __init__. Move it to on_start."
+        )
+
+
+class _CurrentTask:
+    """Built only if it is read. Not a property, since a script may keep a `self.task` of its own."""
+
+    def __get__(self, handler: BaseHandler | None, _owner: type) -> Any:
+        return None if handler is None else handler._effects_.view
+
+
+NO_TASK: Any = _NoTask()
+
+
+class BaseHandler:
+    """One instance lives for each project in each processor. It needs no `super().__init__()`."""
+
+    crawl_config: dict[str, Any] = {}
+    retry_delay: Mapping[int | str, float] = {}
+    project_name: str = ""
+    project: dict[str, Any] = {}
+    args: dict[str, Any] = {}
+    logger = logging.getLogger("project")
+    response: Response = None  # type: ignore[assignment]
+    task = _CurrentTask()
+    _effects_: Effects = NO_TASK
+
+    def crawl(self, url: Any, **options: Any) -> None:
+        """Crawl a URL, a list of them, or a cURL command."""
+        effects = self._effects_
+        if options == effects.last_keywords and type(url) is str and "curl" not in url:
+            effects.last_urls.append(url)
+        else:
+            effects.crawl(url, options)
+
+    def follow(
+        self,
+        css: str = "a[href]",
+        allow: Any = None,
+        deny: Any = None,
+        same_host: bool = True,
+        **options: Any,
+    ) -> None:
+        """Crawl the links that `self.response.links(css, allow, deny)` gives."""
+        effects = self._effects_
+        if effects.page_url is None:
+            raise ScriptError(
+                "self.follow reads links from a page, and this callback has none. Use self.crawl."
+            )
+        urls, dropped = self.response.sift_links(css, allow, deny)
+        effects.drops.update(dropped)
+        if same_host:
+            found, urls = len(urls), same_site(urls, self.response.url)
+            effects.drops[Reason.OTHER_HOST] += found - len(urls)
+        self.crawl(urls, **options)
+
+    def crawl_sitemap(self, url: Any, **options: Any) -> None:
+        """Crawl every page that a sitemap, a sitemap index or a robots.txt lists. The options are the pages'."""
+        from pyspider_like.script.sitemaps import request_sitemap
+
+        request_sitemap(self, url, options)
+
+    def _read_sitemap_(self, response: Response) -> None:
+        from pyspider_like.script.sitemaps import read_sitemap
+
+        read_sitemap(self, response)
+
+    def send_message(self, project: str, msg: object, url: str = MESSAGE_URL) -> None:
+        """Have `project`'s `on_message` called. What that returns is stored under `url`."""
+        self._effects_.send_message(project, msg, url)
+
+    def get_taskid(self, task: Mapping[str, Any]) -> str:
+        """Tasks with the same id are one task."""
+        return view_id(task)
+
+    def on_start(self) -> Any:
+        """Called when the project is started."""
+
+    def on_finished(self, response: Response, task: dict[str, Any]) -> Any:
+        """Called each time the project runs out of tasks, after their results are stored."""
+
+    def on_message(self, project: str, msg: Any) -> Any:
+        """Called with each message sent to this project."""
+
+    def on_result(self, result: Any) -> None:
+        """Called with what each callback returns or yields, None included. Stores what is truthy."""
+        if result:
+            self._effects_.add_result(result)
+
+    def __call__(self, response: Response) -> Any:
+        """The callback of tasks that name none."""
+        raise ScriptError(
+            "This task was given no callback. Pass one, as in self.crawl(url, callback=self.page)."
+        )

@@ -1,0 +1,114 @@
+"""Running a project's stored sources as modules."""
+
+import builtins
+import importlib
+import itertools
+import linecache
+import logging
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from pyspider_like.model.project import Project
+
+FindProject = Callable[[str], Project | None]
+
+_serials = itertools.count(1)
+
+
+class _Source(NamedTuple):
+    project: Project
+    package: str  # the module name of the project's script
+    text: str
+    filename: str
+
+
+class Importer(MetaPathFinder, Loader):
+    """Gives one load of a project a package of its own, so that two projects can each have a `helpers.py`
+    and a new version starts clean. The script is the package; its modules and `projects` are inside it."""
+
+    def __init__(self, project: Project, find_project: FindProject) -> None:
+        self.files: set[str] = set()
+        self.borrowed: dict[str, Project] = {}  # the other projects that it has imported
+        self._root = f"project{next(_serials)}_{project.name.replace('.', '_')}"
+        self._find_project = find_project
+        self._sources = {f"{self._root}.projects": _Source(project, self._root, "", "")}
+        self._add(project, self._root)
+
+    def load(self) -> ModuleType:
+        sys.meta_path.append(self)
+        return importlib.import_module(self._root)
+
+    def unload(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        for name in self._sources:
+            sys.modules.pop(name, None)
+
+    def _add(self, project: Project, package: str) -> None:
+        script = project.script
+        path = PurePath(script.path or f"{project.name}.py")
+        self._sources[package] = _Source(project, package, script.source, str(path))
+        for relative, text in script.modules.items():
+            parts = [package, *relative.removesuffix(".py").removesuffix("/__init__").split("/")]
+            for length in range(2, len(parts)):  # folders that have no __init__.py
+                self._sources.setdefault(".".join(parts[:length]), _Source(project, package, "", ""))
+            self._sources[".".join(parts)] = _Source(project, package, text, str(path.parent / relative))
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        parent, _, last = name.rpartition(".")
+        if parent == f"{self._root}.projects" and name not in self._sources:
+            other = self._find_project(last)
+            if other is None:
+                raise ImportError(f"there is no project {last!r} to import; add it first")
+            self.borrowed[last] = other
+            self._add(other, name)
+        source = self._sources.get(name)
+        if source is None:
+            return None
+        is_package = name == source.package or PurePath(source.filename).name in ("", "__init__.py")
+        return ModuleSpec(name, self, origin=source.filename, is_package=is_package)
+
+    def exec_module(self, module: ModuleType) -> None:
+        project, package, text, filename = self._sources[module.__name__]
+        if not filename:
+            return
+        self.files.add(filename)
+        # Tracebacks must show the stored lines, whatever the file holds by now.
+        linecache.cache[filename] = (len(text), None, text.splitlines(keepends=True), filename)
+        vars(module).update(
+            __file__=filename,
+            __builtins__={**vars(builtins), "__import__": self._import_for(package)},
+            logger=logging.getLogger(f"project.{project.name}"),
+        )
+        exec(compile(text, filename, "exec", dont_inherit=True), vars(module))
+
+    def _import_for(self, package: str) -> Callable[..., ModuleType]:
+        def project_import(
+            name: str,
+            globals: Mapping[str, Any] | None = None,
+            locals: Mapping[str, Any] | None = None,
+            fromlist: Sequence[str] = (),
+            level: int = 0,
+        ) -> ModuleType:
+            top = name.partition(".")[0]
+            home = None if level else self._home_of(top, package)
+            if home is None:
+                return builtins.__import__(name, globals, locals, fromlist, level)
+            module = builtins.__import__(f"{home}.{name}", globals, locals, fromlist)
+            return module if fromlist else sys.modules[f"{home}.{top}"]
+
+        return project_import
+
+    def _home_of(self, top: str, package: str) -> str | None:
+        if top == "projects":
+            return self._root
+        if f"{package}.{top}" in self._sources:
+            return package
+        return "pyspider" if top == "libs" else None  # pyspider's oldest scripts import libs.base_handler

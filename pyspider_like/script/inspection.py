@@ -1,0 +1,73 @@
+"""Reading from a handler what the scheduler needs, and finding its mistakes before it runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.project import ON_FINISHED, ON_START, ScriptInfo
+from pyspider_like.model.retry import RetryDelays
+from pyspider_like.model.task import Count, Seconds
+from pyspider_like.script import options
+from pyspider_like.script.handler import BaseHandler
+
+
+class _ProjectKeys(msgspec.Struct):
+    host_concurrency: Count = 8
+    host_delay: Seconds | tuple[Seconds, Seconds] = 0
+    max_pages: Count | None = None
+
+
+def overrides(handler: BaseHandler, method: str) -> bool:
+    return getattr(type(handler), method) is not getattr(BaseHandler, method)
+
+
+def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
+    if not isinstance(handler.crawl_config, Mapping):
+        raise ScriptError(f"crawl_config must be a dict, not a {type(handler.crawl_config).__name__}.")
+    crawl_config = options.merge(handler.crawl_config)
+    making = {key: value for key, value in crawl_config.items() if key in options.MAKING_KEYS}
+    # `age` may come with each call, so it is too early to miss it.
+    options.make_options(handler, {"age": 0, **making})
+    limits = options.convert(crawl_config, _ProjectKeys)
+    delay = limits.host_delay if isinstance(limits.host_delay, tuple) else (limits.host_delay,) * 2
+    timers = []
+    for name in dir(type(handler)):
+        marks = getattr(getattr(type(handler), name), "__dict__", {})
+        if "_config" in marks:
+            options.check_keys(marks["_config"], f"@config on {name}")
+            options.make_options(handler, options.merge({"age": 0}, marks["_config"]))
+        if "_timer" in marks:
+            timers.append(msgspec.structs.replace(marks["_timer"], callback=name))
+    return ScriptInfo(
+        digest=digest,
+        fetch=options.make_fetch(crawl_config),
+        host_concurrency=limits.host_concurrency,
+        host_delay=(min(delay), max(delay)),
+        max_pages=limits.max_pages,
+        timers=tuple(timers),
+        has_on_start=overrides(handler, ON_START),
+        has_on_finished=overrides(handler, ON_FINISHED),
+    )
+
+
+def retry_delays(handler: BaseHandler) -> RetryDelays:
+    given: Any = handler.retry_delay
+    try:
+        return {
+            key if key == "" else int(key): msgspec.convert(delay, Seconds) for key, delay in given.items()
+        }
+    except (AttributeError, TypeError, ValueError, msgspec.ValidationError):
+        raise ScriptError(
+            f"retry_delay={given!r:.80} is not valid. It maps failures so far to seconds, as in {{0: 30, '': 3600}}."
+        ) from None
+
+
+def warnings_about(handler: BaseHandler) -> list[str]:
+    known = options.CRAWL_KEYS | options.PROJECT_KEYS
+    return [
+        f"crawl_config has no option {key!r}, so it is ignored.{options.suggest(key, known)}"
+        for key in handler.crawl_config
+        if key not in known
+    ]

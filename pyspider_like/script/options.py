@@ -1,0 +1,151 @@
+"""From the keywords of `self.crawl`, `@config` and `crawl_config` to typed options."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+import msgspec
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.task import Fetch, Options, Schedule
+from pyspider_like.script import forms
+from pyspider_like.script.values import pack
+
+Shape = TypeVar("Shape")
+
+SCHEDULE_KEYS = frozenset(Schedule.__struct_fields__)
+FETCH_KEYS = frozenset({*Fetch.__struct_fields__, "files"})
+_RENDER_KEYS = frozenset({"js_script", "js_run_at", "js_viewport_width", "js_viewport_height", "load_images"})
+_RENDERERS = ("js", "phantomjs", "splash", "puppeteer")
+# Those of `crawl_config` that are fixed when a task is made. Its fetch keys apply when the task runs.
+MAKING_KEYS = SCHEDULE_KEYS | {
+    "callback",
+    "errback",
+    "save",
+    "params",
+    "process_time_limit",
+    "max_depth",
+    "fetch_type",
+}
+CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | _RENDER_KEYS | {"taskid", "robots_txt"}
+PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages"})
+
+
+def check_keys(given: Iterable[str], place: str) -> None:
+    for key in given:
+        if key in PROJECT_KEYS:
+            raise ScriptError(f"{key} applies to a whole project: move it from {place} to crawl_config.")
+        if key not in CRAWL_KEYS:
+            raise ScriptError(f"{place} has no option {key!r}.{suggest(key, CRAWL_KEYS)}")
+
+
+def suggest(word: object, words: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(str(word), sorted(words), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, and dicts merge."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            earlier = merged.get(key)
+            if key == "headers" and earlier and value:
+                merged[key] = (
+                    Fetch(headers=forms.header_pairs(value))
+                    .over(Fetch(headers=forms.header_pairs(earlier)))
+                    .headers
+                )
+            elif isinstance(earlier, Mapping) and isinstance(value, Mapping):
+                merged[key] = {**earlier, **value}
+            elif value is not None:
+                merged[key] = value
+    return merged
+
+
+def convert(values: Mapping[str, Any], shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.convert(values, shape, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at ")
+        key = re.findall(r"\w+", path)[0]
+        raise ScriptError(
+            f"{key}={values[key]!r:.80} is not valid: {problem[0].lower()}{problem[1:]}."
+        ) from None
+
+
+def make_fetch(given: Mapping[str, Any]) -> Fetch:
+    values = {key: given[key] for key in FETCH_KEYS & given.keys() if given[key] is not None}
+    headers = forms.header_pairs(values.get("headers") or ())
+    if files := values.pop("files", None):
+        content_type, values["data"] = forms.encode_multipart(values.get("data"), files)
+        headers = (
+            *(pair for pair in headers if pair[0].lower() != "content-type"),
+            ("Content-Type", content_type),
+        )
+    elif data := values.pop("data", None):
+        values["data"] = forms.encode_form(data, "data")
+    values.update(headers=headers, cookies=forms.cookie_pairs(values.get("cookies") or ()))
+    if "method" in values:
+        values["method"] = str(values["method"]).upper()
+    if values.get("proxy") is False:
+        values["proxy"] = ""
+    for key in ("user_agent", "proxy", "etag", "last_modified"):
+        if isinstance(values.get(key), str | bytes):
+            values[key] = forms.one_line(values[key], key)
+    return convert(values, Fetch)
+
+
+def make_schedule(given: Mapping[str, Any]) -> Schedule:
+    values = {key: given[key] for key in SCHEDULE_KEYS & given.keys()}
+    if "itag" in values:
+        values["itag"] = str(values["itag"]) or None
+    if isinstance(values.get("exetime"), datetime):
+        values["exetime"] = values["exetime"].timestamp()
+    if isinstance(values.get("age"), timedelta):
+        values["age"] = values["age"].total_seconds()
+    schedule = convert(values, Schedule)
+    if schedule.auto_recrawl and schedule.age < 0:
+        raise ScriptError("auto_recrawl needs age, the seconds between crawls.")
+    return msgspec.structs.replace(schedule, force_update=True) if schedule.cancel else schedule
+
+
+def make_options(handler: object, given: Mapping[str, Any]) -> Options:
+    if given.get("fetch_type") in _RENDERERS:
+        raise ScriptError(
+            f"fetch_type={given['fetch_type']!r} needs a browser, which this version cannot drive."
+        )
+    values = {
+        "callback": callback_name(handler, given.get("callback"), "callback"),
+        "errback": given.get("errback") and callback_name(handler, given["errback"], "errback"),
+        "save": pack(given["save"], "save") if "save" in given else None,
+        "process_time_limit": given.get("process_time_limit"),
+        "max_depth": given.get("max_depth"),
+        "schedule": make_schedule(given),
+        "fetch": make_fetch(given) if FETCH_KEYS & given.keys() else Fetch(),
+    }
+    return convert(values, Options)
+
+
+def callback_name(handler: object, callback: object, option: str) -> str:
+    """Tasks are stored, so they hold a method's name."""
+    if callback is None:
+        return "__call__"
+    name = callback if isinstance(callback, str) else getattr(callback, "__name__", None)
+    if isinstance(name, str) and callable(getattr(handler, name, None)):
+        return name
+    if getattr(callback, "__self__", None) is handler:  # a decorator has hidden its name
+        for name in dir(type(handler)):
+            if getattr(type(handler), name) is getattr(callback, "__func__", None):
+                return name
+    if isinstance(callback, str):
+        raise ScriptError(
+            f"{option}={callback!r}: the handler has no such method.{suggest(callback, dir(handler))}"
+        )
+    raise ScriptError(
+        f"{option} must be one of the handler's methods, as in {option}=self.page, not {callback!r:.60}. "
+        "To pass values to it, use save=."
+    )

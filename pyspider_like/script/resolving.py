@@ -1,0 +1,43 @@
+"""From the URLs that a script passes to normalised ones."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import can_ada
+
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.urls import WEB_SCHEMES, normalize
+
+_MEMO_ENTRIES = 50_000
+_MEMO_URL_LENGTH = 300
+# A site's pages share most of their links. This only saves parsing: every link still goes to the scheduler.
+_normal: dict[str, str] = {}
+
+
+def resolve(url: str, page_url: str | None) -> str | Reason:
+    """Without a scheme, a URL is relative to the page; on no page, it is a bare `example.com/a`."""
+    normal = normalize(url)
+    if type(normal) is str:
+        if len(url) <= _MEMO_URL_LENGTH:
+            if len(_normal) >= _MEMO_ENTRIES:
+                _normal.clear()
+            _normal[url] = url if normal == url else normal
+        return normal
+    if page_url is not None and page_url.startswith(WEB_SCHEMES):
+        return normalize(url, can_ada.parse(page_url)) if normal is Reason.INVALID_URL else normal
+    host, _, port = url.strip().partition("/")[0].partition(":")
+    return (
+        normalize("http://" + url.strip())
+        if host and (port.isdigit() or ":" not in url.partition("/")[0])
+        else normal
+    )
+
+
+def resolve_all(urls: Iterable[str], page_url: str | None, drops: Counter[Reason]) -> list[str]:
+    """In order and without repeats. Those that cannot be crawled are counted in `drops`."""
+    known = _normal.get
+    resolved = [known(url) or resolve(url, page_url) for url in dict.fromkeys(urls)]
+    if Reason in map(type, resolved):
+        drops.update(url for url in resolved if isinstance(url, Reason))
+        resolved = [url for url in resolved if not isinstance(url, Reason)]
+    return list(dict.fromkeys(resolved))

@@ -1,0 +1,185 @@
+"""From a page to its outcome. Everything that runs a callback comes through here."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Any
+
+from pyspider_like.model.errors import PageError, ScriptError
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.health import health_of
+from pyspider_like.model.outcome import Health, Outcome, Track
+from pyspider_like.model.page import Page
+from pyspider_like.model.reasons import Reason, status_reason
+from pyspider_like.model.retry import retry_delay
+from pyspider_like.model.task import Kind, Task, Validators
+from pyspider_like.model.urls import md5string
+from pyspider_like.script.calling import arity
+from pyspider_like.script.capture import Capture
+from pyspider_like.script.effects import Effects
+from pyspider_like.script.handler import NO_TASK
+from pyspider_like.script.loader import LoadedScript
+from pyspider_like.script.response import Response
+from pyspider_like.script.time_limit import TimeLimitExceeded, run_limited
+from pyspider_like.script.tracebacks import script_traceback, summarize
+from pyspider_like.script.values import BadResultError, unpack
+
+DEFAULT_TIME_LIMIT = 30.0
+NOT_MODIFIED = 304
+_REASONS = {
+    TimeLimitExceeded: Reason.SCRIPT_TIMEOUT,
+    BadResultError: Reason.BAD_RESULT,
+    PageError: Reason.BAD_PAGE,
+}
+
+Failure = tuple[Reason, str]
+
+
+def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_LIMIT) -> Outcome:
+    """Never raises for anything that the script does."""
+    task = page.task
+    if page.status_code == NOT_MODIFIED:
+        track = Track(NOT_MODIFIED, page.elapsed)
+        return Outcome(
+            task.project,
+            task.lease,
+            task.taskid,
+            task.url,
+            track,
+            keeps_results=True,
+            validators=task.validators,
+        )
+    started = time.perf_counter()
+    attempt = _Attempt(script, page, time_limit)
+    name = task.options.callback
+    failure = _fetch_failure(page)
+    catches = getattr(getattr(script.handler, name, None), "_catch_status_code_error", False)
+    spared = failure is not None and task.spared and health_of(page) is not Health.FINE
+    if failure is None or (catches and not spared and page.reason is not Reason.PROCESSOR_DIED):
+        failure = attempt.call(name)
+    reason, error = failure or (None, None)
+    retry_in = None
+    if reason is not None:
+        retry_in = 0 if spared else retry_delay(task, reason, page.status_code, script.retry_delays)
+        if retry_in is None and task.options.errback:
+            attempt.response.error = error
+            if also := attempt.call(task.options.errback):
+                error = f"{error}; then its errback failed: {also[1]}"
+    effects = attempt.effects
+    links = effects.links()
+    track = Track(
+        page.status_code if task.options.kind is Kind.PAGE else None,
+        page.elapsed,
+        time.perf_counter() - started,
+        len(effects.results),
+        sum([len(group.urls) for group in links]),
+        error,
+        attempt.capture.text,
+    )
+    return Outcome(
+        task.project,
+        task.lease,
+        _result_id(task),
+        task.url,
+        track,
+        reason,
+        retry_in,
+        charged=not spared,
+        results=effects.results,
+        links=links,
+        drops={why: count for why, count in effects.drops.items() if count},
+        validators=_validators(page, script.info.digest) if reason is None else None,
+        options=task.options if effects.results else None,
+    )
+
+
+def unrunnable(page: Page, error: str) -> Outcome:
+    """The outcome of a task whose script cannot be had."""
+    task, reason = page.task, Reason.SCRIPT_ERROR
+    retry_in = retry_delay(task, reason, page.status_code, {})
+    return Outcome(task.project, task.lease, _result_id(task), task.url, Track(error=error), reason, retry_in)
+
+
+def _result_id(task: Task) -> str:
+    return md5string(task.url) if task.options.kind is Kind.MESSAGE else task.taskid
+
+
+def _fetch_failure(page: Page) -> Failure | None:
+    if page.reason is not None:
+        return page.reason, page.error or page.reason.value
+    return (
+        None
+        if 200 <= page.status_code < 300
+        else (status_reason(page.status_code), f"HTTP {page.status_code}")
+    )
+
+
+def _validators(page: Page, digest: str) -> Validators | None:
+    fetch = page.task.options.fetch
+    if fetch.method not in (None, "GET") or fetch.data is not None or page.status_code >= 300:
+        return None
+    etag, last_modified = find_header(page.head, "etag"), find_header(page.head, "last-modified")
+    return Validators(digest, etag, last_modified) if etag or last_modified else None
+
+
+class _Attempt:
+    def __init__(self, script: LoadedScript, page: Page, time_limit: float) -> None:
+        self._script = script
+        self._options = options = page.task.options
+        self._time_limit = time_limit
+        self.response = Response(page, unpack(options.save))
+        self.effects = Effects(page.task, page.url if options.kind is Kind.PAGE else None, script.recipes)
+        self.capture = Capture()
+
+    def call(self, name: str) -> Failure | None:
+        handler = self._script.handler
+        limit = self._limit_for(name)
+        handler._effects_, handler.response = self.effects, self.response
+        # Scripts are written for a plain thread, where `asyncio.run` works.
+        our_loop = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            with self.capture:
+                run_limited(lambda: self._invoke(name), limit)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            reason = _REASONS.get(type(error), Reason.SCRIPT_ERROR)
+            if isinstance(error, TimeLimitExceeded):
+                error.args = (f"{name} ran for more than its process_time_limit of {limit:g} s",)
+            self.capture.add(script_traceback(error))
+            return reason, summarize(error, self._script.files)
+        finally:
+            asyncio._set_running_loop(our_loop)
+            handler._effects_ = NO_TASK
+            vars(handler).pop("response", None)
+        return None
+
+    def _limit_for(self, name: str) -> float:
+        if self._options.process_time_limit is not None:
+            return self._options.process_time_limit
+        handler = self._script.handler
+        if self._options.kind is not Kind.PAGE:  # no `self.crawl` made it, so no defaults have been applied
+            for defaults in (getattr(getattr(handler, name, None), "_config", {}), handler.crawl_config):
+                if defaults.get("process_time_limit") is not None:
+                    return float(defaults["process_time_limit"])
+        return self._time_limit
+
+    def _invoke(self, name: str) -> None:
+        callback = getattr(self._script.handler, name, None)
+        if not callable(callback):
+            raise ScriptError(f"The task's callback is {name}, which the script no longer has.")
+        if self._options.kind is Kind.MESSAGE:
+            returned = callback(*self.response.save)
+        else:
+            returned = callback(*self._context(callback, taken=0))
+        self._script.caller.drain(returned, self._on_result)
+
+    def _on_result(self, result: object) -> Any:
+        on_result = self._script.handler.on_result
+        return on_result(result, *self._context(on_result, taken=1))
+
+    def _context(self, function: Callable[..., Any], taken: int) -> tuple[Any, ...]:
+        """As many of the response and the task as `function` has room for."""
+        room = arity(function) - taken
+        return () if room <= 0 else (self.response,) if room == 1 else (self.response, self.effects.view)

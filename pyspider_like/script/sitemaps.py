@@ -1,0 +1,93 @@
+"""`self.crawl_sitemap`: sitemaps, their indexes, and a robots.txt that lists them."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from lxml import etree
+
+from pyspider_like.model.errors import PageError, ScriptError
+from pyspider_like.script.handler import BaseHandler
+from pyspider_like.script.options import FETCH_KEYS, callback_name, check_keys
+from pyspider_like.script.response import Response
+
+LARGEST_SITEMAP = 64 * 2**20  # the protocol allows 50 MB
+_DEEPEST_NESTING = 5
+_ROBOTS_LINE = re.compile(r"^\s*sitemap\s*:\s*([^\s#]+)", re.IGNORECASE | re.MULTILINE)
+_URL_LINE = re.compile(r"^\s*(https?://\S+)\s*$", re.MULTILINE)
+_ABOUT_THE_REQUEST = FETCH_KEYS - {"method", "data", "files", "max_body_size", "etag", "last_modified"}
+
+
+def request_sitemap(
+    handler: BaseHandler, url: Any, options: dict[str, Any], above: tuple[str, ...] = ()
+) -> None:
+    """`above` holds the sitemaps that led here."""
+    check_keys(options, "self.crawl_sitemap")
+    if "taskid" in options:
+        raise ScriptError("self.crawl_sitemap takes no taskid, since it makes many tasks.")
+    names = {
+        key: callback_name(handler, options[key], key) for key in ("callback", "errback") if options.get(key)
+    }
+    handler.crawl(
+        url,
+        callback="_read_sitemap_",
+        save={"options": {**options, **names}, "above": above},
+        # Read in full each time it is asked for: its `lastmod`s and the pages' `age` decide what runs again.
+        age=0,
+        etag=False,
+        last_modified=False,
+        max_depth=2**31,
+        max_body_size=LARGEST_SITEMAP,
+        **{key: value for key, value in options.items() if key in _ABOUT_THE_REQUEST or key == "priority"},
+    )
+
+
+def read_sitemap(handler: BaseHandler, response: Response) -> None:
+    options, above = response.save["options"], (*response.save["above"], response.orig_url)
+    for is_sitemap, url, lastmod in _entries(response):
+        if not is_sitemap:
+            handler.crawl(url, **{"itag": lastmod, **options})
+        elif url not in above and len(above) < _DEEPEST_NESTING:
+            request_sitemap(handler, url, options, above)
+
+
+def _entries(response: Response) -> Iterator[tuple[bool, str, str | None]]:
+    if isinstance(response.content, bytes) and response.content.startswith(b"\x1f\x8b"):
+        response.content = _gunzip(response.content)
+    text = response.text.lstrip()
+    if not text.startswith("<"):
+        yield from ((True, url, None) for url in _ROBOTS_LINE.findall(text))
+        yield from ((False, url, None) for url in _URL_LINE.findall(text))
+        return
+    # Sitemaps often hold a bare `&`, which a recovering parser would drop from the URL.
+    text = re.sub(
+        r"<!\[CDATA\[.*?\]\]>|&(?!#?\w+;)",
+        lambda found: found[0] if found[0] != "&" else "&amp;",
+        text,
+        flags=re.S,
+    )
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, no_network=True)
+    try:
+        root = etree.fromstring(text.encode(), parser)
+    except etree.XMLSyntaxError as error:
+        raise PageError(f"This is not a sitemap: {error.msg}.") from None
+    kind = etree.QName(root).localname
+    if kind not in ("urlset", "sitemapindex"):
+        raise PageError(f"This is not a sitemap: it begins with <{kind}>, not <urlset> or <sitemapindex>.")
+    for entry in root.iterchildren("{*}url", "{*}sitemap"):
+        if url := (entry.findtext("{*}loc") or "").strip():
+            yield kind == "sitemapindex", url, (entry.findtext("{*}lastmod") or "").strip() or None
+
+
+def _gunzip(packed: bytes) -> bytes:
+    import gzip
+    import io
+
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(LARGEST_SITEMAP + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise PageError(f"The sitemap cannot be unpacked: {error}.") from None
+    if len(content) > LARGEST_SITEMAP:
+        raise PageError(f"The sitemap unpacks to over {LARGEST_SITEMAP >> 20} MiB.")
+    return content

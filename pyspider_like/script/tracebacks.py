@@ -1,0 +1,61 @@
+"""Describing an error by the script's own lines."""
+
+import re
+import traceback
+from collections.abc import Container
+from pathlib import Path, PurePath
+
+from pyspider_like.model.errors import CrawlError
+from pyspider_like.script.values import printable
+
+_OUR_FOLDER = str(Path(__file__).parents[1] / "_")[:-1]
+_LONGEST_MESSAGE = 1000
+_PYTHON_2_SYNTAX = re.compile(
+    r"""^\s*(print|exec)\s+[^\s(=]|\bprint\s*>>|:\s*print\s+[^\s(=]|^\s*except\s[^(]*,|^\s*except\s*\(.*\)\s*,"""
+    r"""|^\s*raise\s+[\w.]+\s*,|\bur['"]|<>|`.+`|\b\d+L\b|(?<![\w.'"])0\d+\b"""
+)
+_PYTHON_2_NAMES = re.compile(
+    r"No module named '(urllib2|urlparse|httplib|cookielib|Cookie|HTMLParser|htmlentitydefs|c?StringIO|cPickle"
+    r"|ConfigParser|Queue|commands|md5|sets|thread|exceptions|__builtin__|xmlrpclib)'"
+    r"|name '(unicode|basestring|xrange|unichr|long|reload|raw_input|cmp|execfile)' is not defined"
+    r"|has no attribute '(setdefaultencoding|has_key|iteritems|iterkeys|itervalues)'"
+    r"|'str' object has no attribute 'decode'"
+    r"|module 'urllib' has no attribute '(url|quote|unquote)|cannot import name '(url|quote|unquote)\w*' from 'urllib'"
+)
+
+
+def summarize(error: BaseException, files: Container[str]) -> str:
+    """One line: what went wrong, and the last line of `files` that led to it."""
+    text = _text_of(error)
+    message = text if isinstance(error, CrawlError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+    is_python_2 = bool(_PYTHON_2_NAMES.search(text))
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+    place = ""
+    if isinstance(error, SyntaxError) and error.filename is not None and error.filename in files:
+        message = f"{type(error).__name__}: {error.msg}"
+        place = _place(error.filename, error.lineno, error.text)
+        is_python_2 = isinstance(error, TabError) or bool(_PYTHON_2_SYNTAX.search(error.text or ""))
+    elif frames:
+        place = _place(frames[-1].filename, frames[-1].lineno, frames[-1].line)
+    if is_python_2:
+        place += " This looks like Python 2, and scripts must be Python 3: `2to3 -w` converts most."
+    return printable(message[:_LONGEST_MESSAGE] + place)
+
+
+def _text_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # the script's own exception class is broken too
+        return ""
+
+
+def _place(filename: str, line_number: int | None, line: str | None) -> str:
+    source = f": {line.strip()[:200]}" if line else ""
+    return f" ({PurePath(filename).name}, line {line_number}{source})"
+
+
+def script_traceback(error: BaseException) -> str:
+    """The traceback without our frames. Empty if none of the script's code was running."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
+    return "".join(report.format()) if report.stack else ""

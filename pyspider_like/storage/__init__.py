@@ -1,0 +1,1 @@
+"""taskdb, projectdb and resultdb: one SQLAlchemy Core implementation for every dialect."""

@@ -1,0 +1,158 @@
+"""Opening a database: checking its version, creating or migrating it, and naming what goes wrong."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, event, inspect, select
+from sqlalchemy.exc import DBAPIError, NoSuchModuleError
+
+from pyspider_like.model.errors import StorageError
+from pyspider_like.model.urls import mask_password
+from pyspider_like.storage.tables import HEAD, METADATA, Part
+from pyspider_like.storage.urls import parse_url
+
+Value = TypeVar("Value")
+
+_BUSY_SECONDS = 120
+_MOST_PARAMETERS = 900
+
+
+class Database:
+    """`durable` makes each commit wait for the disk. Without it a commit outlives the process but may
+    not outlive the machine, which for the scheduler only means fetching a few pages again."""
+
+    def __init__(self, part: Part, url: URL, durable: bool = True) -> None:
+        self.part = part
+        self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self.place = str(self.file or mask_password(url.render_as_string()))
+        self._durable = durable
+        self._versions = Table(
+            part.version_table, MetaData(), Column("version_num", String(32), primary_key=True)
+        )
+        options: dict[str, Any] = {"timeout": _BUSY_SECONDS} if self.file else {"connect_timeout": 10}
+        try:
+            self.engine = create_engine(url, connect_args=options)
+        except (ImportError, NoSuchModuleError) as error:
+            driver = "'psycopg[binary]'" if url.get_driver_name() == "psycopg" else url.get_driver_name()
+            raise StorageError(
+                f"--{part} needs a driver ({error}). Install it: pip install {driver}"
+            ) from None
+        if self.file:
+            event.listen(self.engine, "connect", self._tune_sqlite)
+
+    def _tune_sqlite(self, connection: Any, _record: object) -> None:
+        connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
+        connection.execute("PRAGMA cache_size=-16000")
+        connection.execute("PRAGMA wal_autocheckpoint=8000")
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """One that writes must start with a write: SQLite waits for a busy writer only then."""
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise self._unusable(str(error.orig).strip().partition("\n")[0]) from None
+
+    def _unusable(self, cause: str) -> StorageError:
+        advice = (
+            "the path, its permissions and the free space"
+            if self.file
+            else "that its server runs, and the URL"
+        )
+        return StorageError(f"Cannot use {self.part} at {self.place}: {cause}. Check {advice}.")
+
+    def version(self) -> str | None:
+        """None for an empty database. Writes nothing, and refuses one that we must not write to."""
+        if self.file and not self.file.exists():
+            return None
+        with self.transaction() as connection:
+            names = inspect(connection).get_table_names()
+            if self.part.version_table not in names:
+                self._refuse_foreign(names)
+                return None
+            version: str | None = connection.scalar(select(self._versions.c.version_num))
+        if version is not None and version > HEAD:
+            raise StorageError(
+                f"{self.part} at {self.place} was written by a newer version (format {version}; this one reads "
+                f"up to {HEAD}). It has not been changed. Upgrade pyspider-like, or use another --data-path."
+            )
+        return version
+
+    def _refuse_foreign(self, names: Sequence[str]) -> None:
+        if self.file and any(
+            name == "projectdb" or name.startswith(("taskdb_", "resultdb_"))
+            for name in set(names) - {part.version_table for part in Part}
+        ):
+            raise StorageError(
+                f"{self.place} is one of pyspider's own databases, and has not been changed. Leave --{self.part} "
+                f"out or name a new file, then bring the data over with `import-pyspider {self.file.parent}`."
+            )
+        if clashes := sorted(set(names) & set(METADATA[self.part].tables)):
+            raise StorageError(
+                f"{self.place} already has another program's table {clashes[0]!r}. "
+                f"Give --{self.part} a database of its own."
+            )
+
+    def prepare(self) -> None:
+        """Create the tables, or migrate them."""
+        from filelock import FileLock
+
+        try:
+            if self.file:
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+            # Components that start together must not create the tables together.
+            with FileLock(self.file.with_name(".migration.lock")) if self.file else nullcontext():
+                self._bring_to_head(self.version())
+        except OSError as error:
+            raise self._unusable(error.strerror or str(error)) from None
+
+    def _bring_to_head(self, version: str | None) -> None:
+        with self.transaction() as connection:
+            if self.file:
+                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver opens no transaction for DDL
+            if version is None:
+                # The same tables as the migrations build, without the time it takes to import Alembic.
+                METADATA[self.part].create_all(connection, checkfirst=False)
+                self._versions.create(connection, checkfirst=True)
+                connection.execute(self._versions.insert().values(version_num=HEAD))
+            elif version != HEAD:
+                from pyspider_like.storage.migrations import upgrade
+
+                upgrade(connection, self.part)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def open_databases(
+    urls: Mapping[str, str | None], folder: Path, parts: Iterable[Part], durable: bool = True
+) -> dict[Part, Database]:
+    """Open `parts`, each at its URL or else in `folder`. Nothing is written until all have been checked."""
+    wanted = set(parts)
+    databases = {}
+    for part in Part:
+        given = urls.get(part)
+        url = (
+            parse_url(part, given) if given else URL.create("sqlite", database=str(folder / f"{part}.sqlite"))
+        )
+        if part in wanted or not given:
+            databases[part] = Database(part, url, durable)
+    try:
+        versions = {part: database.version() for part, database in databases.items()}
+        for part in wanted:
+            if versions[part] != HEAD:
+                databases[part].prepare()
+    finally:
+        for database in databases.values():
+            database.close()
+    return {part: databases[part] for part in wanted}
+
+
+def in_chunks(values: Sequence[Value]) -> Iterator[Sequence[Value]]:
+    """Pieces short enough for an IN list on every dialect."""
+    for start in range(0, len(values), _MOST_PARAMETERS):
+        yield values[start : start + _MOST_PARAMETERS]

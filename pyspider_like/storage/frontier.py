@@ -1,0 +1,199 @@
+"""The scheduler's view of taskdb, within one transaction."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import msgpack
+from sqlalchemy import Connection, bindparam, func, select
+
+from pyspider_like.model.outcome import Links
+from pyspider_like.model.task import Options, TaskState
+from pyspider_like.storage.database import in_chunks
+from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.tables import inbox, lanes, tasks
+
+encode = msgpack.Encoder().encode
+_decode_options = msgpack.Decoder(Options).decode
+_decode_shared_options = lru_cache(maxsize=1024)(_decode_options)
+
+
+def decode_options(blob: bytes) -> Options:
+    # Most tasks share a few small sets of options. A large one holds a request body, and is not kept.
+    return _decode_shared_options(blob) if len(blob) < 1024 else _decode_options(blob)
+
+
+class Known(NamedTuple):
+    """A stored task that a link names again."""
+
+    id: int
+    taskid: str
+    kind: int
+    state: int
+    options: bytes
+    depth: int
+    reason: str | None
+    validators: bytes | None
+    lastcrawltime: float | None
+
+
+class Queued(NamedTuple):
+    id: int
+    taskid: str
+    url: str
+    rank: float
+    options: bytes
+    depth: int
+    run: int
+    failures: int
+    lease: int | None
+    hop: bytes | None
+    validators: bytes | None
+    lastcrawltime: float | None
+
+
+class Due(NamedTuple):
+    id: int
+    project: str
+    host: str
+    rank: float
+    kind: int
+    state: int
+    reason: str | None
+    run: int
+    failures: int
+
+
+class Admitted(NamedTuple):
+    """A task as a link describes it."""
+
+    project: str
+    taskid: str
+    url: str
+    host: str
+    kind: int
+    state: int
+    rank: float
+    options: bytes
+    depth: int
+    parent: str | None
+    run: int
+    due: float | None
+    updatetime: float
+
+
+class Settled(NamedTuple):
+    """A task after an attempt."""
+
+    state: int
+    host: str
+    hop: bytes | None
+    failures: int
+    due: float | None
+    validators: bytes | None
+    reason: str | None
+    track: bytes
+    lastcrawltime: float | None
+    updatetime: float
+    id: int
+
+
+_c = tasks.c
+_of_project = _c.project == bindparam("project")
+_KNOWN = select(*_c[Known._fields]).where(_of_project, _c.taskid.in_(bindparam("ids", expanding=True)))
+_QUEUED = (
+    select(*_c[Queued._fields])
+    .where(_of_project, _c.state == TaskState.QUEUED.value, _c.host == bindparam("host"))
+    .order_by(_c.rank, _c.id)
+    .limit(bindparam("most"))
+)
+_DUE = select(*_c[Due._fields]).where(_c.due <= bindparam("now")).order_by(_c.due).limit(bindparam("most"))
+_INSERT = Bulk.insert(tasks, *Admitted._fields)
+_RESTART = Bulk.update_by_id(tasks, *Admitted._fields[2:], "validators", "failures", "hop", "reason")
+_LEASE = Bulk.update_by_id(tasks, "state", "lease")
+_SETTLE = Bulk.update_by_id(tasks, *Settled._fields[:-1])
+_REROUTE = Bulk.update_by_id(tasks, "state", "host", "hop")
+_PROMOTE = Bulk.update_by_id(tasks, "state", "due", "run", "failures")
+_DELETE_LANE = Bulk(
+    lanes.delete().where(lanes.c.project == bindparam("project"), lanes.c.host == bindparam("host")),
+    "project",
+    "host",
+)
+_INSERT_LANE = Bulk.insert(lanes, "project", "host", "rank")
+_QUEUED_STATE, _LEASED_STATE = TaskState.QUEUED.value, TaskState.LEASED.value
+
+
+class Frontier:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
+        return {
+            row[1]: Known._make(row)
+            for ids in in_chunks(taskids)
+            for row in self.connection.execute(_KNOWN, {"project": project, "ids": ids}).all()
+        }
+
+    def insert(self, new: Sequence[Admitted]) -> None:
+        _INSERT.run(self.connection, new)
+
+    def restart(self, again: Iterable[tuple[int, Admitted, bytes | None]]) -> None:
+        """Each is a row's id, what the task becomes, and the validators that it keeps."""
+        rows = [(*task[2:], validators, 0, None, None, row_id) for row_id, task, validators in again]
+        _RESTART.run(self.connection, rows)
+
+    def queued(self, project: str, host: str, most: int) -> list[Queued]:
+        """The head of one host's queue, best first."""
+        rows = self.connection.execute(_QUEUED, {"project": project, "host": host, "most": most}).all()
+        return list(map(Queued._make, rows))
+
+    def lease(self, leases: Iterable[tuple[int, int]]) -> None:
+        """Each is a row's id and its new lease."""
+        _LEASE.run(self.connection, [(_LEASED_STATE, lease, row_id) for row_id, lease in leases])
+
+    def settle(self, settled: Sequence[Settled]) -> None:
+        _SETTLE.run(self.connection, settled)
+
+    def requeue(self, moves: Iterable[tuple[int, str, bytes | None]]) -> None:
+        """Each is a row's id, the host that it now waits for, and its hop."""
+        _REROUTE.run(self.connection, [(_QUEUED_STATE, host, hop, row_id) for row_id, host, hop in moves])
+
+    def revoke_leases(self, project: str) -> list[tuple[str, float]]:
+        """Queue again all that was leased, and return each task's host and rank."""
+        leased = (_c.project == project, _c.state == _LEASED_STATE)
+        places = [
+            (host, rank) for host, rank in self.connection.execute(select(_c.host, _c.rank).where(*leased))
+        ]
+        if places:
+            self.connection.execute(tasks.update().where(*leased).values(state=_QUEUED_STATE))
+        return places
+
+    def due(self, now: float, most: int) -> list[Due]:
+        return list(map(Due._make, self.connection.execute(_DUE, {"now": now, "most": most}).all()))
+
+    def promote(self, ready: Iterable[tuple[int, int, int]]) -> None:
+        """Each is a row's id, its run, and its failures so far."""
+        _PROMOTE.run(
+            self.connection, [(_QUEUED_STATE, None, run, failures, id) for id, run, failures in ready]
+        )
+
+    def next_due(self) -> float | None:
+        due: float | None = self.connection.scalar(select(func.min(_c.due)).where(_c.due.is_not(None)))
+        return due
+
+    def lanes(self, project: str) -> dict[str, float]:
+        query = select(lanes.c.host, lanes.c.rank).where(lanes.c.project == project)
+        return {lane.host: lane.rank for lane in self.connection.execute(query)}
+
+    def save_lanes(self, project: str, changes: dict[str, float | None]) -> None:
+        """A rank of None removes the lane."""
+        _DELETE_LANE.run(self.connection, [(project, host) for host in changes])
+        _INSERT_LANE.run(
+            self.connection, [(project, *lane) for lane in changes.items() if lane[1] is not None]
+        )
+
+    def take_inbox(self, most: int) -> list[tuple[str, Links]]:
+        rows = self.connection.execute(select(inbox).order_by(inbox.c.id).limit(most)).all()
+        if rows:
+            self.connection.execute(inbox.delete().where(inbox.c.id <= rows[-1].id))
+        return [(row.project, msgpack.decode(row.links, type=Links)) for row in rows]

@@ -1,0 +1,72 @@
+"""The scheduler's lock. Every write to taskdb begins at this one row, so writers take turns, and a
+scheduler that has lost the lock cannot write at all."""
+
+import os
+import time
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from pyspider_like.storage.tables import scheduler_lock
+
+LOCK_SECONDS = 8.0
+
+_c = scheduler_lock.c
+_READ = select(_c.installation, _c.holder, _c.expires, _c.lease, _c.commands)
+_RENEW = (
+    scheduler_lock.update()
+    .where(_c.holder == bindparam("me"), _c.commands == bindparam("seen"))
+    .values(expires=bindparam("until"), lease=bindparam("ceiling"))
+)
+
+
+class Lock(NamedTuple):
+    installation: str
+    holder: str | None
+    expires: float
+    lease: int
+    commands: int
+
+    def is_held(self, now: float) -> bool:
+        return self.holder is not None and self.expires > now
+
+
+def read(connection: Connection) -> Lock | None:
+    row = connection.execute(_READ).first()
+    return Lock(*row) if row else None
+
+
+def take_turn(connection: Connection, commands: int = 0) -> Lock:
+    """Wait for other writers. `commands=1` tells the scheduler that something has changed under it."""
+    if not connection.execute(scheduler_lock.update().values(commands=_c.commands + commands)).rowcount:
+        first = {
+            "id": 1,
+            "installation": os.urandom(16).hex(),
+            "expires": 0,
+            "lease": 0,
+            "commands": commands,
+        }
+        connection.execute(scheduler_lock.insert(), first)
+    return Lock(*connection.execute(_READ).one())
+
+
+def renew(connection: Connection, holder: str, commands: int, ceiling: int) -> bool:
+    """Take a turn as the holder. False if the lock has changed hands, or a command has been made."""
+    values = {"me": holder, "seen": commands, "until": time.time() + LOCK_SECONDS, "ceiling": ceiling}
+    return bool(connection.execute(_RENEW, values).rowcount)
+
+
+def hand_to(connection: Connection, holder: str | None) -> None:
+    connection.execute(scheduler_lock.update().values(holder=holder, expires=time.time() + LOCK_SECONDS))
+
+
+def next_lease(highest: int) -> int:
+    """Leases follow the clock, so they go on growing even if taskdb is deleted and resultdb is kept."""
+    return max(highest + 1, time.time_ns())
+
+
+def draw_lease(connection: Connection, lock: Lock) -> int:
+    """A number above every lease so far, and below every later one."""
+    lease = next_lease(lock.lease)
+    connection.execute(scheduler_lock.update().values(lease=lease))
+    return lease

@@ -1,0 +1,149 @@
+"""resultdb."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Raw, Struct
+from sqlalchemy import Connection, bindparam, func, select
+
+from pyspider_like.model.outcome import Outcome
+from pyspider_like.storage.database import Database, in_chunks
+from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.tables import result_counts, results
+
+_c = results.c
+_of_project = result_counts.c.project == bindparam("name")
+_ADD_COUNT = (
+    result_counts.update().where(_of_project).values(results=result_counts.c.results + bindparam("added"))
+)
+_FLOOR = select(result_counts.c.floor).where(_of_project)
+_STORED = (
+    select(_c.taskid, _c.lease, _c.succeeded, _c.result)
+    .where(_c.project == bindparam("name"), _c.taskid.in_(bindparam("ids", expanding=True)))
+    .order_by(_c.taskid, _c.position)
+)
+_of_task = (_c.project == bindparam("name"), _c.taskid == bindparam("task"))
+_INSERT = Bulk.insert(
+    results, "project", "taskid", "position", "url", "result", "lease", "succeeded", "updatetime"
+)
+_DELETE = Bulk(results.delete().where(*_of_task), "name", "task")
+_CONFIRM = Bulk(
+    results.update().where(*_of_task).values(lease=bindparam("lease"), updatetime=bindparam("updatetime")),
+    *("name", "task", "lease", "updatetime"),
+)
+
+
+class Result(Struct, frozen=True, gc=False):
+    """A result, in the shape that it has wherever it is written as JSON."""
+
+    taskid: str
+    url: str
+    result: Raw
+    updatetime: float
+
+
+class _Run(NamedTuple):
+    lease: int
+    succeeded: bool
+    results: list[str]
+
+    def replaces(self, stored: "_Run") -> bool:
+        if self.succeeded != stored.succeeded:
+            return self.succeeded
+        return self.lease > stored.lease
+
+
+class ResultStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def write(self, outcomes: Sequence[Outcome]) -> None:
+        """Store these outcomes' results in one commit. Writing an outcome again changes nothing."""
+        by_project = defaultdict(list)
+        for outcome in outcomes:
+            if not outcome.keeps_results and (outcome.results or outcome.reason is None):
+                by_project[outcome.project].append(outcome)
+        if by_project:
+            with self._database.transaction() as connection:
+                for project in sorted(by_project):  # one order of locking, so that writers cannot deadlock
+                    _write_project(connection, project, by_project[project])
+
+    def clear(self, project: str, floor: int) -> None:
+        """Delete the results of leases up to `floor`, and ignore those that they may still bring."""
+        left = select(func.count(_c.result)).where(_c.project == project)
+        with self._database.transaction() as connection:
+            _lock(connection, project)
+            connection.execute(results.delete().where(_c.project == project, _c.lease <= floor))
+            counts = {"name": project, "results": connection.scalar(left), "floor": floor}
+            connection.execute(result_counts.update().where(_of_project), counts)
+
+    def counts(self) -> dict[str, int]:
+        with self._database.transaction() as connection:
+            return {row.project: row.results for row in connection.execute(select(result_counts))}
+
+    def read(
+        self, project: str, after: int = 0, succeeded: bool | None = None
+    ) -> Iterator[tuple[int, Result]]:
+        """Stream one snapshot of a project's results, oldest first, each with its place for `after`."""
+        query = select(_c.id, _c.taskid, _c.url, _c.result, _c.updatetime).order_by(_c.id)
+        query = query.where(_c.project == project, _c.id > after, _c.result.is_not(None))
+        if succeeded is not None:
+            query = query.where(_c.succeeded == succeeded)
+        with self._database.transaction() as connection:
+            for place, taskid, url, result, updatetime in connection.execute(
+                query.execution_options(yield_per=200)
+            ):
+                yield place, Result(taskid, url, Raw(result), updatetime)
+
+
+def _lock(connection: Connection, project: str) -> int:
+    """Become the project's only writer, and return its floor."""
+    if not connection.execute(_ADD_COUNT, {"name": project, "added": 0}).rowcount:
+        connection.execute(result_counts.insert(), {"project": project, "results": 0, "floor": -1})
+    floor: int = connection.execute(_FLOOR, {"name": project}).scalar_one()
+    return floor
+
+
+def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _Run]:
+    runs: dict[str, _Run] = {}
+    for ids in in_chunks(taskids):
+        for taskid, lease, succeeded, result in connection.execute(_STORED, {"name": project, "ids": ids}):
+            run = runs.setdefault(taskid, _Run(lease, succeeded, []))
+            if result is not None:
+                run.results.append(result)
+    return runs
+
+
+def _write_project(connection: Connection, project: str, outcomes: Sequence[Outcome]) -> None:
+    floor = _lock(connection, project)
+    stored = _stored_runs(connection, project, list({outcome.result_id for outcome in outcomes}))
+    winners: dict[str, _Run] = {}
+    urls = {}
+    for outcome in outcomes:
+        run = _Run(outcome.lease, outcome.reason is None, outcome.results)
+        rival = winners.get(outcome.result_id) or stored.get(outcome.result_id)
+        if run.lease > floor and (rival is None or run.replaces(rival)):
+            winners[outcome.result_id] = run
+            urls[outcome.result_id] = outcome.url
+
+    now = time.time()
+    confirmed, deleted, inserted = [], [], []
+    added = 0
+    for taskid, run in winners.items():
+        if old := stored.get(taskid):
+            if (old.succeeded, old.results) == (run.succeeded, run.results):
+                # The rows keep their ids, so a reader who follows them does not get them twice.
+                confirmed.append((project, taskid, run.lease, now))
+                continue
+            deleted.append((project, taskid))
+            added -= len(old.results)
+        added += len(run.results)
+        rows: Sequence[str | None] = run.results or [None]
+        for position, result in enumerate(rows):
+            inserted.append((project, taskid, position, urls[taskid], result, run.lease, run.succeeded, now))
+    _CONFIRM.run(connection, confirmed)
+    _DELETE.run(connection, deleted)
+    _INSERT.run(connection, inserted)
+    connection.execute(_ADD_COUNT, {"name": project, "added": added})

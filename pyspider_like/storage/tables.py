@@ -1,0 +1,161 @@
+"""The tables as they are today. A test holds them equal to what the migrations build."""
+
+from enum import StrEnum
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    String,
+    Table,
+    Text,
+    text,
+)
+
+from pyspider_like.model.urls import MAX_HOST_LENGTH
+
+HEAD = "0001"
+ID = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Part(StrEnum):
+    """Each has its own URL and version table, so they can share a database or live apart."""
+
+    TASKDB = "taskdb"
+    PROJECTDB = "projectdb"
+    RESULTDB = "resultdb"
+
+    @property
+    def version_table(self) -> str:
+        return f"{self}_version"
+
+
+METADATA = {part: MetaData() for part in Part}
+
+
+def _project_key() -> Column[str]:
+    return Column("project", String(64), primary_key=True)
+
+
+projects = Table(
+    "projects",
+    METADATA[Part.PROJECTDB],
+    Column("name", String(64), primary_key=True),
+    Column("state", String(16), nullable=False),
+    Column("script", Text, nullable=False),
+    Column("info", Text, nullable=False),
+    Column("args", Text, nullable=False),
+    Column("rate", Double),  # NULL: no limit
+    Column("burst", Double),
+    Column("group_name", Text),
+    Column("comments", Text),
+    Column("updatetime", Double, nullable=False),
+)
+
+script_versions = Table(
+    "script_versions",
+    METADATA[Part.PROJECTDB],
+    _project_key(),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("script", Text, nullable=False),
+    Column("savetime", Double, nullable=False),
+)
+
+tasks = Table(
+    "tasks",
+    METADATA[Part.TASKDB],
+    Column("id", ID, primary_key=True),
+    Column("project", String(64), nullable=False),
+    Column("taskid", String(255), nullable=False),
+    Column("url", Text, nullable=False),
+    Column("host", String(MAX_HOST_LENGTH), nullable=False),
+    Column("kind", SmallInteger, nullable=False),
+    Column("state", SmallInteger, nullable=False),
+    Column("rank", Double, nullable=False),  # the priority, negated, so that one ascending index serves
+    Column("options", LargeBinary, nullable=False),
+    Column("depth", Integer, nullable=False),
+    Column("parent", Text),
+    Column("run", BigInteger, nullable=False),
+    Column("failures", Integer, nullable=False, server_default="0"),
+    Column("lease", BigInteger),
+    Column("due", Double),
+    Column("hop", LargeBinary),
+    Column("validators", LargeBinary),
+    Column("reason", String(32)),
+    Column("track", LargeBinary),
+    Column("lastcrawltime", Double),
+    Column("updatetime", Double, nullable=False),
+    Index("tasks_identity", "project", "taskid", unique=True),
+    Index("tasks_frontier", "project", "state", "host", "rank", "id"),
+    Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL"), postgresql_where=text("due IS NOT NULL")),
+)
+
+# The hosts that have queued tasks, so that a starting scheduler reads no task.
+lanes = Table(
+    "lanes",
+    METADATA[Part.TASKDB],
+    _project_key(),
+    Column("host", String(MAX_HOST_LENGTH), primary_key=True),
+    Column("rank", Double, nullable=False),  # no queued task of the host ranks lower
+)
+
+# Tasks from outside, committed before their caller is answered.
+inbox = Table(
+    "inbox",
+    METADATA[Part.TASKDB],
+    Column("id", ID, primary_key=True),
+    Column("project", String(64), nullable=False),
+    Column("links", LargeBinary, nullable=False),
+)
+
+progress = Table(
+    "progress",
+    METADATA[Part.TASKDB],
+    _project_key(),
+    Column("edition", BigInteger, nullable=False),  # changes when a command rewrites the project's tasks
+    Column("tally", Text, nullable=False),
+    Column("activity", Text),
+)
+
+# One row. Every writer to taskdb updates it first, which puts them in a line.
+scheduler_lock = Table(
+    "scheduler_lock",
+    METADATA[Part.TASKDB],
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("installation", String(32), nullable=False),
+    Column("holder", String(255)),
+    Column("expires", Double, nullable=False),
+    Column("lease", BigInteger, nullable=False),  # no lease so far is higher
+    Column("commands", BigInteger, nullable=False),
+)
+
+results = Table(
+    "results",
+    METADATA[Part.RESULTDB],
+    Column("id", ID, primary_key=True),
+    Column("project", String(64), nullable=False),
+    Column("taskid", String(255), nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("url", Text, nullable=False),
+    Column("result", Text),  # JSON. NULL records a run with no results, which an older run must not undo
+    Column("lease", BigInteger, nullable=False),
+    Column("succeeded", Boolean, nullable=False),
+    Column("updatetime", Double, nullable=False),
+    Index("results_identity", "project", "taskid", "position", unique=True),
+    Index("results_order", "project", "id"),
+    sqlite_autoincrement=True,  # ids are never used twice, so a reader can follow them
+)
+
+result_counts = Table(
+    "result_counts",
+    METADATA[Part.RESULTDB],
+    _project_key(),
+    Column("results", BigInteger, nullable=False),
+    Column("floor", BigInteger, nullable=False),  # leases up to this are from before a reset
+)

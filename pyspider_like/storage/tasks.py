@@ -1,0 +1,169 @@
+"""taskdb as operators see it: counts, records, and commands that hold while nothing runs."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from msgspec import Struct, msgpack, structs
+from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+
+from pyspider_like.model.outcome import Links, Track
+from pyspider_like.model.project import Tally
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Kind, TaskState
+from pyspider_like.storage import lock, progress
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.frontier import decode_options
+from pyspider_like.storage.progress import Progress
+from pyspider_like.storage.tables import inbox, lanes, tasks
+
+_c = tasks.c
+_QUEUED_AFRESH = {
+    "state": TaskState.QUEUED.value,
+    "failures": 0,
+    "due": None,
+    "reason": None,
+    "validators": None,
+}
+
+
+class Overview(NamedTuple):
+    progress: dict[str, Progress]
+    inbox: dict[str, int]  # entries that the scheduler has yet to take in, by project
+    scheduler_alive: bool
+
+
+class TaskRecord(Struct, frozen=True):
+    taskid: str
+    url: str
+    state: str
+    callback: str
+    parent: str | None  # the page that it was found on
+    depth: int
+    attempts: int  # in its latest run
+    reason: Reason | None
+    due: float | None
+    lastcrawltime: float | None
+    updatetime: float
+    track: Track | None
+
+
+class TaskStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def overview(self) -> Overview:
+        with self._database.transaction() as connection:
+            # In this order: work moves from the inbox to the counts, and must not be missed in both.
+            waiting = select(inbox.c.project, func.count()).group_by(inbox.c.project)
+            entries = dict(connection.execute(waiting).all())
+            held = lock.read(connection)
+            return Overview(
+                progress.read(connection), entries, held is not None and held.is_held(time.time())
+            )
+
+    def submit(self, project: str, links: Links) -> None:
+        with self._database.transaction() as connection:
+            lock.take_turn(connection, commands=1)
+            connection.execute(inbox.insert(), {"project": project, "links": msgpack.encode(links)})
+
+    def announce(self) -> None:
+        """Make the scheduler read the projects again before its next step."""
+        with self._database.transaction() as connection:
+            lock.take_turn(connection, commands=1)
+
+    def next_due(self, project: str) -> float | None:
+        query = select(func.min(_c.due)).where(_c.project == project, _c.state == TaskState.DELAYED.value)
+        with self._database.transaction() as connection:
+            due: float | None = connection.scalar(query)
+        return due
+
+    def record(self, project: str, taskid: str) -> TaskRecord | None:
+        return self._first(_c.project == project, _c.taskid == taskid)
+
+    def record_at(self, project: str, url: str) -> TaskRecord | None:
+        """For a task whose id is not its URL's. This reads the whole project."""
+        return self._first(_c.project == project, _c.url == url)
+
+    def _first(self, *conditions: ColumnElement[bool]) -> TaskRecord | None:
+        with self._database.transaction() as connection:
+            row = connection.execute(select(tasks).where(*conditions).limit(1)).first()
+        return _record(row) if row else None
+
+    def records(self, project: str, state: TaskState | None = None) -> Iterator[TaskRecord]:
+        query = select(tasks).where(_c.project == project)
+        if state is not None:
+            query = query.where(_c.state == state.value)
+        with self._database.transaction() as connection:
+            yield from map(_record, connection.execute(query.execution_options(yield_per=200)))
+
+    def rerun(self, project: str) -> int:
+        """Queue every page again, unconditionally. Cancelled ones, and those set for later, stay."""
+        set_for_later = (_c.state == TaskState.DELAYED.value) & (_c.failures == 0)
+        pages = (_c.kind == Kind.PAGE.value, _c.state != TaskState.CANCELLED.value, ~set_for_later)
+        with self.rewriting(project) as (connection, lease):
+            again = tasks.update().where(_c.project == project, *pages)
+            return connection.execute(again.values(run=lease, **_QUEUED_AFRESH)).rowcount
+
+    def retry_failed(self, project: str) -> int:
+        """Queue the tasks that have failed, and those that are waiting to be retried."""
+        awaits_retry = (_c.state == TaskState.DELAYED.value) & (_c.failures > 0)
+        failed = or_(_c.state == TaskState.FAILED.value, awaits_retry)
+        with self.rewriting(project) as (connection, _):
+            return connection.execute(
+                tasks.update().where(_c.project == project, failed), _QUEUED_AFRESH
+            ).rowcount
+
+    def clear(self, project: str) -> int:
+        """Forget a project's tasks. Returns a number that none of their leases exceeds."""
+        with self.rewriting(project) as (connection, lease):
+            for table in (tasks, inbox):
+                connection.execute(table.delete().where(table.c.project == project))
+            progress.write(connection, project, Progress(lease, Tally()))
+        return lease
+
+    @contextmanager
+    def rewriting(self, project: str) -> Iterator[tuple[Connection, int]]:
+        """Change a project's tasks behind the scheduler's back: it then starts afresh from the tables."""
+        with self._database.transaction() as connection:
+            edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
+            yield connection, edition
+            queued = (_c.project == project, _c.state == TaskState.QUEUED.value)
+            heads = (
+                select(_c.project, _c.host, func.min(_c.rank)).where(*queued).group_by(_c.project, _c.host)
+            )
+            connection.execute(lanes.delete().where(lanes.c.project == project))
+            connection.execute(lanes.insert().from_select(["project", "host", "rank"], heads))
+            progress.write(connection, project, Progress(edition, _recount(connection, project)))
+
+
+def _recount(connection: Connection, project: str) -> Tally:
+    before = progress.read(connection, project).get(project, Progress(0, Tally())).tally
+    tally = structs.replace(
+        before, pending=0, succeeded=0, failed=0, cancelled=0, pending_calls=0, failures={}
+    )
+    groups = (_c.kind, _c.state, _c.reason)
+    for kind, state, reason, count in connection.execute(
+        select(*groups, func.count()).where(_c.project == project).group_by(*groups)
+    ):
+        tally.count(kind, TaskState(state), reason and Reason(reason), count)
+    return tally
+
+
+def _record(row: Row[Any]) -> TaskRecord:
+    state = TaskState(row.state)
+    return TaskRecord(
+        taskid=row.taskid,
+        url=row.url,
+        state=state.name.lower(),
+        callback=decode_options(row.options).callback,
+        parent=row.parent,
+        depth=row.depth,
+        attempts=row.failures + (state is TaskState.SUCCEEDED),
+        reason=row.reason and Reason(row.reason),
+        due=row.due,
+        lastcrawltime=row.lastcrawltime,
+        updatetime=row.updatetime,
+        track=row.track and msgpack.decode(row.track, type=Track),
+    )

@@ -1,0 +1,47 @@
+"""Database URLs: plain SQLAlchemy ones, and pyspider's."""
+
+import re
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.urls import mask_password
+from pyspider_like.storage.tables import Part
+
+_PYSPIDER_WORDS = {"sqlalchemy", *Part}
+_DRIVERS = {
+    "sqlite": "sqlite",
+    "postgresql": "postgresql+psycopg",
+    "postgres": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+}
+
+
+def parse_url(part: Part, text: str) -> URL:
+    scheme, separator, rest = text.partition("://")
+    words = [word for word in scheme.lower().split("+") if word not in _PYSPIDER_WORDS]
+    if not separator or not words or not re.fullmatch(r"\w+", words[0]):
+        raise _not_a_url(part, text)
+    if words[0] not in _DRIVERS:
+        raise ConfigError(
+            f"--{part} names {words[0]}, which is not supported. "
+            "Use SQLite (leave the option out) or PostgreSQL (postgresql://USER:PASSWORD@HOST/NAME)."
+        )
+    try:
+        url = make_url(f"{'+'.join(words) if words[1:] else _DRIVERS[words[0]]}://{rest}")
+    except (ArgumentError, ValueError):
+        raise _not_a_url(part, text) from None
+    if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
+        raise ConfigError(
+            f"--{part} must name a file, since components share it: sqlite:///data/{part}.sqlite"
+        )
+    return url
+
+
+def _not_a_url(part: Part, text: str) -> ConfigError:
+    return ConfigError(
+        f"--{part} {mask_password(text)!r} is not a database URL. "
+        f"Write it as sqlite:///data/{part}.sqlite or postgresql://USER:PASSWORD@HOST/NAME."
+    )
