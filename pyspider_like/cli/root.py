@@ -49,7 +49,7 @@ class Commands(click.Group):
     "--queue-maxsize",
     metavar="N",
     type=click.IntRange(min=0),
-    help="Tasks that a queue holds.  [default: 256]",
+    help="Tasks that a queue holds.  [default: 1000]",
 )
 @click.option("--logging-config", metavar="FILE", help="A file for Python's logging.config, INI or .json.")
 @click.option("--debug", is_flag=True, help="Log more.")

@@ -42,7 +42,7 @@ class Fetcher(Worker[Task]):
         while self._transport.backlog:
             self._fetch_ended.clear()
             await self._fetch_ended.wait()
-        await outbox.taken()
+        await outbox.room()
 
     def _handing_on(self, parcel: Parcel[Task], outbox: Outbox) -> OnDone:
         unfinished = len(parcel.items)
@@ -59,6 +59,7 @@ class Fetcher(Worker[Task]):
             unfinished -= 1
             if not unfinished:
                 outbox.ack(parcel.receipt)
+            outbox.expect(self._transport.unfinished)
             self._fetch_ended.set()
 
         return hand_on

@@ -1,5 +1,7 @@
 """libcurl's multi interface, driven by Tornado's loop."""
 
+import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +22,7 @@ class Multi:
         self._on_done = on_done
         self._watched: set[int] = set()
         self._timer: object = None
+        self._timer_due = math.inf
         self._collecting = False
         self._closed = False
         self._multi = pycurl.CurlMulti()
@@ -33,7 +36,7 @@ class Multi:
     def close(self) -> None:
         self._closed = True
         self._multi.close()
-        self._set_timer(-1)
+        self._cancel_timer()
         for descriptor in self._watched:
             self._loop.remove_handler(descriptor)
 
@@ -46,21 +49,25 @@ class Multi:
             self._loop.add_handler(descriptor, self._on_ready, _EVENTS[what])
 
     def _set_timer(self, milliseconds: int) -> None:
+        """libcurl moves its timer for every request. Only an earlier time needs a new one: a call that
+        comes too soon does no harm."""
+        due = time.monotonic() + milliseconds / 1000
+        if milliseconds >= 0 and due < self._timer_due and not self._closed:
+            self._cancel_timer()
+            self._timer, self._timer_due = self._loop.call_later(milliseconds / 1000, self._on_timer), due
+
+    def _cancel_timer(self) -> None:
         if self._timer is not None:
             self._loop.remove_timeout(self._timer)
-            self._timer = None
-        if milliseconds >= 0 and not self._closed:
-            self._timer = self._loop.call_later(milliseconds / 1000, self._on_timer)
+        self._timer, self._timer_due = None, math.inf
 
     def _on_ready(self, descriptor: int, events: int) -> None:
         self._act(descriptor, pycurl.CSELECT_IN if events & IOLoop.READ else pycurl.CSELECT_OUT)
 
     def _on_timer(self) -> None:
-        self._timer = None
+        self._cancel_timer()
         self._act(pycurl.SOCKET_TIMEOUT, 0)
-        if self._timer is None:
-            # The loop's clock is coarser than libcurl's, which does not ask again after an early call.
-            self._set_timer(self._multi.timeout())
+        self._set_timer(self._multi.timeout())  # libcurl does not ask twice for the same time
 
     def _act(self, descriptor: int, events: int) -> None:
         self._multi.socket_action(descriptor, events)

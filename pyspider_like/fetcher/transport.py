@@ -66,6 +66,10 @@ class Transport:
         """Tasks that wait for a connection."""
         return len(self._backlog)
 
+    @property
+    def unfinished(self) -> int:
+        return len(self._busy) + len(self._backlog)
+
     def start(self, task: Task, on_done: OnDone) -> None:
         if task.url.startswith("data:"):
             on_done(task, read_data_url(task))

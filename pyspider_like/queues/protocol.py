@@ -58,7 +58,7 @@ class Put(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Limits(Struct, frozen=True):
-    items: int = 256
+    items: int = 1000
     size: int = 32 * 2**20
 
     def admit(self, depth: Depth, put: Put) -> bool:

@@ -29,4 +29,4 @@ class ResultWriter(Worker[Outcome]):
             outbox.put(Queue.STATUS, structs.replace(outcome, results=[], options=None))
         for parcel in parcels:
             outbox.ack(parcel.receipt)
-        await outbox.taken()
+        await outbox.room()

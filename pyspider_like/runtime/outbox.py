@@ -1,4 +1,4 @@
-"""What a worker has to hand on. It leaves at once when the line is free, and gathers while it is not."""
+"""What a worker has to hand on. It leaves at once when the worker is idle, and gathers while it is busy."""
 
 import asyncio
 
@@ -6,8 +6,11 @@ from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Broker, Put, Queue, Receipt
 
 # Small enough to share out among the readers of the next queue. The scheduler reads its queue alone.
-_ITEMS_PER_MESSAGE = {Queue.STATUS: 512, Queue.PROCESS: 32, Queue.RESULT: 64}
-_BYTES_PER_MESSAGE = 768 * 1024
+_ITEMS_PER_MESSAGE = {Queue.STATUS: 1024, Queue.PROCESS: 128, Queue.RESULT: 256}
+_BYTES_PER_MESSAGE = 2 * 2**20
+# Each message costs the later stages a commit, which is worth far more than an item.
+_GATHER_SECONDS_PER_ITEM = 0.0002
+_LONGEST_GATHER = 0.02
 
 
 class Outbox:
@@ -17,10 +20,12 @@ class Outbox:
         self._open_size = dict.fromkeys(_ITEMS_PER_MESSAGE, 0)
         self._puts: list[Put] = []
         self._acks: list[Receipt] = []
+        self._coming = 0
         self._has_mail = asyncio.Event()
-        self._taken = asyncio.Event()
+        self._hurry = asyncio.Event()
+        self._roomy = asyncio.Event()
         self._sent = asyncio.Event()
-        self._taken.set()
+        self._roomy.set()
         self._sent.set()
 
     def put(self, queue: Queue, item: object, size: int = 0) -> None:
@@ -29,10 +34,12 @@ class Outbox:
         self._open_size[queue] += size
         if len(items) >= _ITEMS_PER_MESSAGE[queue] or self._open_size[queue] >= _BYTES_PER_MESSAGE:
             self._seal(queue)
+            self._roomy.clear()
+            self._hurry.set()
         self._ring()
 
     def put_back(self, queue: Queue, item: object, deaths: int) -> None:
-        """Return an item to the queue it came from, as a message of its own. It had room, so it does not wait."""
+        """Return an item to its queue, as a message of its own. It had room there, so it does not wait."""
         self._puts.append(Put(queue, codec.encode([item]), deaths=deaths))
         self._ring()
 
@@ -41,9 +48,15 @@ class Outbox:
         self._acks.append(receipt)
         self._ring()
 
-    async def taken(self) -> None:
-        """Wait until what has been put is on its way."""
-        await self._taken.wait()
+    def expect(self, items: int) -> None:
+        """Say how many more items are being worked on, and so are worth a moment's wait."""
+        self._coming = items
+        if not items:
+            self._hurry.set()
+
+    async def room(self) -> None:
+        """Wait while full messages are piling up behind a full queue."""
+        await self._roomy.wait()
 
     async def sent(self) -> None:
         await self._sent.wait()
@@ -51,21 +64,29 @@ class Outbox:
     async def deliver_forever(self) -> None:
         while True:
             await self._has_mail.wait()
+            if self._coming and not self._puts:
+                await self._gather()
             self._has_mail.clear()
             for queue in self._open:
                 self._seal(queue)
             # News for the scheduler never waits, so it goes ahead of what may.
             puts, self._puts = sorted(self._puts, key=lambda put: put.wait), []
             acks, self._acks = self._acks, []
-            self._taken.set()
+            self._roomy.set()
             await self._broker.send(puts, acks)
             if not self._has_mail.is_set():
                 self._sent.set()
 
+    async def _gather(self) -> None:
+        self._hurry.clear()
+        patience = min(self._coming * _GATHER_SECONDS_PER_ITEM, _LONGEST_GATHER)
+        alarm = asyncio.get_running_loop().call_later(patience, self._hurry.set)
+        await self._hurry.wait()
+        alarm.cancel()
+
     def _ring(self) -> None:
         if not self._has_mail.is_set():
             self._has_mail.set()
-            self._taken.clear()
             self._sent.clear()
 
     def _seal(self, queue: Queue) -> None:

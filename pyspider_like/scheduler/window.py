@@ -20,7 +20,7 @@ class Window:
     def fetching_room(self, crawl: Crawl, fetching: int, alone: bool) -> int:
         """A queue of tasks waits behind the fetchers' connections, so that none idles. A project that has
         company may not fill that queue, or the others would wait behind its slow hosts."""
-        total = self._connections + min(self._connections, self._queue_maxsize)
+        total = self._connections + min(self._connections * 3, self._queue_maxsize)
         return min(total - fetching, (total if alone else self._connections) - crawl.fetching)
 
     def processing_room(self, crawl: Crawl) -> int:
@@ -30,4 +30,4 @@ class Window:
             each = _UNTIMED_CALLBACKS
         else:
             each = max(int(_BACKLOG_SECONDS / max(crawl.callback_seconds, 1e-6)), 2)
-        return min(each, self._queue_maxsize) * processors - crawl.processing
+        return min(each * processors, self._queue_maxsize) - crawl.processing

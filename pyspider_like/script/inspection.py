@@ -15,7 +15,8 @@ from pyspider_like.script.handler import BaseHandler
 
 class _ProjectKeys(msgspec.Struct):
     host_concurrency: Count = 8
-    host_delay: Seconds | tuple[Seconds, Seconds] = 0
+    # Not a union with a single number: msgspec 0.23 crashes when it collects that type.
+    host_delay: tuple[Seconds, Seconds] = (0, 0)
     max_pages: Count | None = None
 
 
@@ -30,8 +31,9 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
     making = {key: value for key, value in crawl_config.items() if key in options.MAKING_KEYS}
     # `age` may come with each call, so it is too early to miss it.
     options.make_options(handler, {"age": 0, **making})
-    limits = options.convert(crawl_config, _ProjectKeys)
-    delay = limits.host_delay if isinstance(limits.host_delay, tuple) else (limits.host_delay,) * 2
+    delay = crawl_config.get("host_delay", 0)
+    span = delay if isinstance(delay, list | tuple) else (delay, delay)
+    limits = options.convert({**crawl_config, "host_delay": span}, _ProjectKeys)
     timers = []
     for name in dir(type(handler)):
         marks = getattr(getattr(type(handler), name), "__dict__", {})
@@ -44,7 +46,7 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         digest=digest,
         fetch=options.make_fetch(crawl_config),
         host_concurrency=limits.host_concurrency,
-        host_delay=(min(delay), max(delay)),
+        host_delay=(min(limits.host_delay), max(limits.host_delay)),
         max_pages=limits.max_pages,
         timers=tuple(timers),
         has_on_start=overrides(handler, ON_START),
