@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pyspider_like.launch.classes import load_class
@@ -17,6 +17,7 @@ from pyspider_like.runtime.stop import Stop
 
 if TYPE_CHECKING:
     from pyspider_like.processor.processor import Processor
+    from pyspider_like.script.importer import FindProject
     from pyspider_like.script.loader import LoadedScript
 
 PATIENCE_OF_A_SERVICE = 3600.0
@@ -34,7 +35,7 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
     )
     with settings.databases([Part.TASKDB, Part.PROJECTDB], durable=False) as databases:
         taskdb, projectdb = databases[Part.TASKDB], databases[Part.PROJECTDB]
-        yield scheduler_class(taskdb, projectdb, settings.limits.items, patience, settings.only)
+        yield scheduler_class(taskdb, projectdb, settings.limits.items, patience, settings.only and [project.name for project in settings.only])
 
 
 def fetch_defaults(settings: Settings) -> Fetch:
@@ -59,14 +60,21 @@ def build_processor(
     settings: Settings, loaded: Mapping[str, LoadedScript] | None = None
 ) -> Iterator[Processor]:
     from pyspider_like.processor.processor import Processor
-    from pyspider_like.storage.projects import ProjectStore
-    from pyspider_like.storage.tables import Part
 
     processor_class = load_class("--processor-cls", settings.processor_cls, Processor)
-    with settings.databases([Part.PROJECTDB]) as databases:
-        yield processor_class(
-            ProjectStore(databases[Part.PROJECTDB]).get, settings.process_time_limit, loaded or {}
-        )
+    handed = {project.name: project for project in settings.only or ()}
+    with ExitStack() as stack:
+
+        @cache
+        def stored() -> FindProject:
+            from pyspider_like.storage.projects import ProjectStore
+            from pyspider_like.storage.tables import Part
+
+            return ProjectStore(stack.enter_context(settings.databases([Part.PROJECTDB]))[Part.PROJECTDB]).get
+
+        if not handed:  # a processor that is handed its projects may never need to load SQLAlchemy
+            stored()
+        yield processor_class(lambda name: handed.get(name) or stored()(name), settings.process_time_limit, loaded or {})
 
 
 @contextmanager

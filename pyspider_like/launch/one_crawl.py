@@ -84,7 +84,7 @@ class OneCrawl:
             self.control.start(name, retries=0)
             self._loaded[name] = loaded
             self.projects.append(self.control.project(name))
-        settings = structs.replace(self.settings, only=tuple(scripts))
+        settings = structs.replace(self.settings, only=tuple(self.projects))
         self._ended = start_thread("crawl", lambda: loop.run(self._supervise(settings)))
         return self._ended
 

@@ -29,6 +29,6 @@ def as_subprocess(role: Role, settings: Settings, first: Child | None = None) ->
     spawned = [first] if first else []
 
     async def run(stop: Stop) -> None:
-        await (spawned.pop() if spawned else spawn(role)).run(msgspec.json.encode(settings), stop)
+        await (spawned.pop() if spawned else spawn(role)).run(msgspec.msgpack.encode(settings), stop)
 
     return run

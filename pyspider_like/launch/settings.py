@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from pyspider_like.model.project import Project
 from pyspider_like.queues.protocol import Limits
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     debug: bool = False
 
     host_patience: float | None = None
-    only: tuple[str, ...] | None = None  # the projects of a crawl that ends when they do
+    only: tuple[Project, ...] | None = None  # the projects of a crawl that ends when they do
     scheduler_cls: str | None = None
 
     poolsize: int = 100

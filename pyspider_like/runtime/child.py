@@ -55,7 +55,7 @@ class Child:
         threading.Thread(target=watch, daemon=True).start()
         try:
             with suppress(OSError):  # it has died already
-                self._stdin.write(orders + b"\n")
+                self._stdin.write(orders.hex().encode() + b"\n")
                 self._stdin.flush()
             await first_to_end(exited.wait(), stop.wait())
             self._hang_up()
@@ -102,7 +102,7 @@ def await_orders(stop: Stop) -> bytes:
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)  # a script must not read the pipe
     with open(pipe, "rb", closefd=False) as lines:
-        orders = lines.readline()
+        orders = bytes.fromhex(lines.readline().decode())
 
     def watch() -> None:
         os.read(pipe, 1)

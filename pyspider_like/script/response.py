@@ -2,7 +2,7 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, Generic, TypeVar
 
 from lxml.html import HtmlElement
@@ -12,32 +12,34 @@ from pyspider_like.model.errors import HTTPError, PageError
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
-from pyspider_like.script.document.absolute import make_absolute
+from pyspider_like.script.document.absolute import Tree
 from pyspider_like.script.document.base import Base
-from pyspider_like.script.document.links import Patterns, sift, tests_links
+from pyspider_like.script.document.links import Patterns, sift
 from pyspider_like.script.document.parsing import parse
 from pyspider_like.script.document.query import Document, selection
+from pyspider_like.script.document.selectors import tests_links
 
 T = TypeVar("T")
 
-_FROM_CONTENT = ("_decoded", "text", "json", "etree", "doc", "_linked")
+_FROM_CONTENT = ("_decoded", "text", "json", "_root", "etree", "_tree", "doc")
 
 
 class Headers(MutableMapping[str, str]):
     """Header names in any case. The values of a repeated header are joined with commas."""
 
     def __init__(self, head: bytes = b"") -> None:
-        self._entries: dict[str, tuple[str, str]] = {}
-        name = ""
-        for raw in head.splitlines():
-            line = _header_text(raw)
+        entries: dict[str, tuple[str, str]] = {}
+        self._entries = entries
+        key = ""
+        for line in _lines(head):
+            name, colon, value = line.partition(":")
             if line.startswith((" ", "\t")):
-                if name:
-                    self[name] = f"{self[name]} {line.strip()}"
-            elif ":" in line and not line.startswith("HTTP/"):
-                name, _, value = line.partition(":")
+                if key:
+                    entries[key] = entries[key][0], f"{entries[key][1]} {line.strip()}"
+            elif colon and not name.startswith("HTTP/"):
                 name, value = name.strip(), value.strip(" \t")
-                self[name] = f"{self[name]},{value}" if name in self else value
+                key = name.lower()
+                entries[key] = name, f"{entries[key][1]},{value}" if key in entries else value
 
     def __getitem__(self, name: str) -> str:
         return self._entries[name.lower()][1]
@@ -61,6 +63,12 @@ class Headers(MutableMapping[str, str]):
         headers = Headers()
         headers.update(self)
         return headers
+
+
+def _lines(head: bytes) -> Iterable[str]:
+    if head.isascii():
+        return head.decode().replace("\r\n", "\n").split("\n")
+    return map(_header_text, head.splitlines())
 
 
 def _header_text(line: bytes) -> str:
@@ -162,14 +170,18 @@ class Response:
     @_lazy
     def etree(self) -> HtmlElement:
         """The tree that `doc` wraps. Its links are as written until `doc` is first used."""
-        return parse(self._utf8())
+        if "_tree" in self.__dict__:
+            self._tree.open()
+        return self._root
 
     @_lazy
     def doc(self) -> Document:
         """The page as a PyQuery, with its links absolute."""
-        root = self.etree
-        self._linked = make_absolute(root, Base(root, self.url))
-        return selection((root,))
+        root = self._current_root()
+        self._tree = Tree(root, Base(root, self.url))
+        if "etree" in self.__dict__:  # the script holds elements already
+            self._tree.open()
+        return selection((root,), tree=self._tree)
 
     def links(self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None) -> list[str]:
         """Absolute http(s) URLs in document order, without fragments or repeats.
@@ -184,9 +196,17 @@ class Response:
     ) -> tuple[list[str], dict[Reason, int]]:
         """`links`, and how many distinct links were left out for each reason."""
         if tests_links(css):
-            _ = self.doc  # so that `a[href^="http"]` selects what it does there
-        root = self.etree
+            _ = self.doc, self.etree  # so that `a[href^="http"]` selects what it does there
+        root = self._current_root()
         return sift(root, Base(root, self.url), css, allow, deny)
+
+    @_lazy
+    def _root(self) -> HtmlElement:
+        return parse(self._utf8())
+
+    def _current_root(self) -> HtmlElement:
+        """A script may have assigned its own `etree`."""
+        return self.etree if "etree" in self.__dict__ else self._root
 
     @_lazy
     def _decoded(self) -> tuple[str, str]:
@@ -206,9 +226,8 @@ class Response:
 
     def _content_type(self) -> str | None:
         if "headers" in self.__dict__:  # a script may have changed them
-            return next(
-                (value for name, value in self.headers.items() if name.lower() == "content-type"), None
-            )
+            headers = self.headers
+            return (headers if isinstance(headers, Headers) else {name.lower(): headers[name] for name in headers}).get("content-type")
         return find_header(self._page.head, "content-type")
 
     def _utf8(self) -> bytes:

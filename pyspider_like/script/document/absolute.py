@@ -11,15 +11,15 @@ from lxml import etree
 
 from pyspider_like.script.document.base import Base, LinkMemory, join
 
-_ATTRIBUTES: dict[object, bytes] = {
-    "a": b"href",
-    "link": b"href",
-    "script": b"src",
-    "img": b"src",
-    "iframe": b"src",
-    "form": b"action",
+LINK_ATTRIBUTES: dict[object, str] = {
+    "a": "href",
+    "link": "href",
+    "script": "src",
+    "img": "src",
+    "iframe": "src",
+    "form": "action",
 }
-_TAGS = tuple(map(str, _ATTRIBUTES))
+_TAGS = tuple(map(str, LINK_ATTRIBUTES))
 _LEFT_ALONE = ("tel:", "callto:", "sms:")
 _REFUSED_BY_LXML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -27,21 +27,33 @@ _set = etree._Element.set  # HtmlElement wraps it in Python
 _memory = LinkMemory()
 
 
-def make_absolute(root: etree._Element, base: Base) -> list[etree._Element]:
-    """Returns the elements it saw. While they are held, lxml need not wrap them again for a selector."""
-    elements = list(root.iter(_TAGS))
-    if base.url is None:
-        return elements
-    known = _memory.near(base)
-    for element in elements:
-        name = _ATTRIBUTES[element.tag]
-        link = element.get(name)
-        if link is None:
-            continue
-        url = known.get(link) or _resolve(link, base, known)
-        if url is not None:
-            _set(element, name, url)
-    return elements
+class Tree:
+    """A parsed page whose links are to read as absolute.
+
+    Rewriting them all is a sixth of the cost of a typical page, and most scripts only read a few. So the
+    tree stays sealed, with its links as written, for as long as no element has left our hands. Whatever
+    could see an element, or a link other than through `link`, must call `open` first.
+    """
+
+    __slots__ = ("_base", "_known", "_root", "sealed")
+
+    def __init__(self, root: etree._Element, base: Base) -> None:
+        self._root = root
+        self._base = base
+        self._known = _memory.near(base)
+        self.sealed = base.url is not None
+
+    def link(self, written: str) -> str:
+        return self._known.get(written) or _resolve(written, self._base, self._known) or written
+
+    def open(self) -> None:
+        if self.sealed:
+            self.sealed = False
+            for element in self._root.iter(_TAGS):
+                name = LINK_ATTRIBUTES[element.tag]
+                written = element.get(name)
+                if written is not None and (url := self.link(written)) != written:
+                    _set(element, name, url)
 
 
 def _resolve(link: str, base: Base, known: dict[str, str]) -> str | None:

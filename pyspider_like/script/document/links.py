@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import Any, cast
 
 from lxml import etree
@@ -26,15 +25,8 @@ _ATTRIBUTES: dict[object, str] = {
 _EVERY_ANCHOR = ("a[href]", "a")
 _anchor_links = etree.XPath("descendant-or-self::a/@href", regexp=False, smart_strings=False)
 _inner_links = etree.XPath("descendant::*[self::a or self::area]/@href", regexp=False, smart_strings=False)
-_LINK_TEST = re.compile(r"(?:href|src|action)\s*[~|^$*!]?=", re.IGNORECASE)
 
 _memory = LinkMemory()
-
-
-@lru_cache(maxsize=512)
-def tests_links(css: str) -> bool:
-    """Whether the selector's answer depends on links having been made absolute."""
-    return _LINK_TEST.search(css) is not None
 
 
 def sift(

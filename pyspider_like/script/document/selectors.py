@@ -13,6 +13,7 @@ Selector = Callable[[etree._Element], list[Any]]
 TRANSLATOR = JQueryTranslator(xhtml=False)
 SUBTREE = "descendant-or-self::"
 
+_LINK_TEST = re.compile(r"@(?:href|src|action)(?!\])")  # more than its mere presence
 _NAME = r"[A-Za-z_][A-Za-z0-9_-]*"
 _TAG_AND_ATTRIBUTE = re.compile(rf"({_NAME})(?:\[({_NAME})\])?")
 _LEADING_CLASS_OR_ID = re.compile(rf"([.#])({_NAME})(?=[ .#>~:\[]|\Z)")
@@ -40,6 +41,12 @@ def compile_selector(css: str) -> Selector:
         return _compile(xpath)
     owners = _by_class_or_id(leading[1], leading[2])
     return owners if leading[0] == css else _starting_from(owners, xpath)
+
+
+@lru_cache(maxsize=2048)
+def tests_links(css: str) -> bool:
+    """Whether the selector's answer depends on links having been made absolute."""
+    return _LINK_TEST.search(to_xpath(css)) is not None
 
 
 def _compile(xpath: str) -> etree.XPath:
