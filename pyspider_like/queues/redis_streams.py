@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlencode
 
+import lz4.block
 import msgspec
 import redis
 import redis.asyncio
@@ -112,7 +113,7 @@ class RedisBroker:
     async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
         with self._reporting():
             admitted: list[Put] = []
-            for put in puts:
+            for put in map(_compressed, puts):
                 # Readers only lower a depth, so the last one we saw saves a round trip. Each other
                 # writer may have raised it, which can overfill the queue by one send apiece.
                 if not self._limits.admit(self._depths[put.queue], put):
@@ -200,16 +201,22 @@ def delete_keys(url: str) -> None:
         client.delete(*(prefix + name for name in names))
 
 
+def _compressed(put: Put) -> Put:
+    """Pages shrink to a quarter, for less than it costs Redis to take them in and hand them out whole."""
+    return msgspec.structs.replace(put, body=lz4.block.compress(put.body, mode="fast", acceleration=8))
+
+
 def _depth(reply: Sequence[bytes | int | None]) -> Depth:
     return Depth(int(reply[0] or 0), int(reply[1] or 0))
 
 
 def _delivery(queue: Queue, entry_id: str, fields: dict[bytes, bytes]) -> Delivery:
     try:
-        body = fields[b"body"]
+        packed = fields[b"body"]
+        body = lz4.block.decompress(packed)
         return Delivery(
-            Receipt(queue, entry_id, int(fields[b"items"]), len(body)), body, int(fields[b"deaths"])
+            Receipt(queue, entry_id, int(fields[b"items"]), len(packed)), body, int(fields[b"deaths"])
         )
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, MemoryError, lz4.block.LZ4BlockError):
         # Another program wrote it, so it was never counted in the depth.
         return Delivery(Receipt(queue, entry_id, 0, 0), repr(fields).encode())

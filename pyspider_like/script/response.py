@@ -21,7 +21,7 @@ from pyspider_like.script.document.selectors import tests_links
 
 T = TypeVar("T")
 
-_FROM_CONTENT = ("_decoded", "text", "json", "_root", "etree", "_tree", "doc")
+_FROM_CONTENT = ("_decoded", "text", "json", "_markup", "_root", "etree", "_tree", "doc")
 
 
 class Headers(MutableMapping[str, str]):
@@ -178,7 +178,7 @@ class Response:
     def doc(self) -> Document:
         """The page as a PyQuery, with its links absolute."""
         root = self._current_root()
-        self._tree = Tree(root, Base(root, self.url))
+        self._tree = Tree(root, Base(root, self.url), b"" if "etree" in self.__dict__ else self._markup)
         if "etree" in self.__dict__:  # the script holds elements already
             self._tree.open()
         return selection((root,), tree=self._tree)
@@ -202,7 +202,7 @@ class Response:
 
     @_lazy
     def _root(self) -> HtmlElement:
-        return parse(self._utf8())
+        return parse(self._markup)
 
     def _current_root(self) -> HtmlElement:
         """A script may have assigned its own `etree`."""
@@ -230,7 +230,8 @@ class Response:
             return (headers if isinstance(headers, Headers) else {name.lower(): headers[name] for name in headers}).get("content-type")
         return find_header(self._page.head, "content-type")
 
-    def _utf8(self) -> bytes:
+    @_lazy
+    def _markup(self) -> bytes:
         """`text` for the parser, so that the two always agree. Sound UTF-8 need not be encoded again."""
         text, content = self.text, self._content
         encoding, decoded = self._decoded

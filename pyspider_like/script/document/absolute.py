@@ -10,6 +10,7 @@ from urllib.parse import urljoin
 from lxml import etree
 
 from pyspider_like.script.document.base import Base, LinkMemory, join
+from pyspider_like.script.document.marked import Source
 
 LINK_ATTRIBUTES: dict[object, str] = {
     "a": "href",
@@ -35,16 +36,33 @@ class Tree:
     could see an element, or a link other than through `link`, must call `open` first.
     """
 
-    __slots__ = ("_base", "_known", "_root", "sealed")
+    __slots__ = ("_base", "_known", "_root", "_source", "sealed")
 
-    def __init__(self, root: etree._Element, base: Base) -> None:
+    def __init__(self, root: etree._Element, base: Base, markup: bytes) -> None:
         self._root = root
+        self._source = Source(markup)
         self._base = base
         self._known = _memory.near(base)
         self.sealed = base.url is not None
 
+    def source_of(self, element: etree._Element) -> Source | None:
+        return self._source if self.sealed and element is self._root else None
+
     def link(self, written: str) -> str:
-        return self._known.get(written) or _resolve(written, self._base, self._known) or written
+        known, base = self._known, self._base
+        if (url := known.get(written)) is not None:
+            return url
+        target, mark, fragment = written.partition("#")
+        if mark:
+            if not fragment or " " in written or not written.isprintable():
+                return _join(written, base) or written  # it may need trimming, by rules that vary with the scheme
+            # Links that differ only in their fragments share one join.
+            if (url := known.get(target) if target else base.href) is not None:
+                return f"{url}#{fragment}"
+        if (url := _join(target, base)) is None:
+            return written
+        _memory.keep(known, base, target, url)
+        return f"{url}#{fragment}" if mark else url
 
     def open(self) -> None:
         if self.sealed:
@@ -54,22 +72,6 @@ class Tree:
                 written = element.get(name)
                 if written is not None and (url := self.link(written)) != written:
                     _set(element, name, url)
-
-
-def _resolve(link: str, base: Base, known: dict[str, str]) -> str | None:
-    target, mark, fragment = link.partition("#")
-    if mark:
-        if not fragment or " " in link or not link.isprintable():
-            return _join(link, base)  # it may need trimming, by rules that vary with the scheme
-        # Links that differ only in their fragments share one join.
-        url = known.get(target) if target else base.href
-        if url is not None:
-            return f"{url}#{fragment}"
-    url = _join(target, base)
-    if url is None:
-        return None
-    _memory.keep(known, base, target, url)
-    return f"{url}#{fragment}" if mark else url
 
 
 def _join(link: str, base: Base) -> str | None:
