@@ -35,7 +35,13 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
     )
     with settings.databases([Part.TASKDB, Part.PROJECTDB], durable=False) as databases:
         taskdb, projectdb = databases[Part.TASKDB], databases[Part.PROJECTDB]
-        yield scheduler_class(taskdb, projectdb, settings.limits.items, patience, settings.only and [project.name for project in settings.only])
+        yield scheduler_class(
+            taskdb,
+            projectdb,
+            settings.limits.items,
+            patience,
+            settings.only and [project.name for project in settings.only],
+        )
 
 
 def fetch_defaults(settings: Settings) -> Fetch:
@@ -74,7 +80,9 @@ def build_processor(
 
         if not handed:  # a processor that is handed its projects may never need to load SQLAlchemy
             stored()
-        yield processor_class(lambda name: handed.get(name) or stored()(name), settings.process_time_limit, loaded or {})
+        yield processor_class(
+            lambda name: handed.get(name) or stored()(name), settings.process_time_limit, loaded or {}
+        )
 
 
 @contextmanager

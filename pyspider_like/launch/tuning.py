@@ -4,19 +4,23 @@ import atexit
 import gc
 import sys
 
-_M_MXFAST = 1
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 def tune_process() -> None:
     # A crawl makes many objects and few cycles, so frequent collections find little.
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)  # or exiting walks every object once more
-
-
-def tune_allocator() -> None:
-    """A parsed page is thousands of small blocks, which glibc's fast bins would go through twice to free."""
     if sys.platform == "linux":
-        import ctypes
+        _tune_allocator()
 
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none
-            mallopt(_M_MXFAST, 0)
+
+def _tune_allocator() -> None:
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none
+        # A parsed page is thousands of small blocks, which the fast bins would go through twice to free.
+        mallopt(_M_MXFAST, 0)
+        # Keep the memory of one batch for the next, and do not ask the kernel for it each time.
+        mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 32 * 2**20)

@@ -7,7 +7,7 @@ from pyspider_like.queues.protocol import Broker, Put, Queue, Receipt
 
 # Small enough to share out among the readers of the next queue. The scheduler reads its queue alone.
 _ITEMS_PER_MESSAGE = {Queue.STATUS: 1024, Queue.PROCESS: 128, Queue.RESULT: 256}
-_BYTES_PER_MESSAGE = 2**20
+_BYTES_PER_MESSAGE = 4 * 2**20
 # Each message costs the later stages a commit, which is worth far more than an item.
 _GATHER_SECONDS_PER_ITEM = 0.0002
 _LONGEST_GATHER = 0.02

@@ -82,4 +82,6 @@ def _follows(markup: bytes, position: int, attribute: bytes) -> bool:
 def _could_hide_a_name(reference: bytes) -> bool:
     """Whether it spells part of a name, or runs into one."""
     text = html.unescape(f"&{reference[:20].decode()}")
-    return not reference.endswith(b";") or len(reference) > 20 or any(ord(char) in _NAME_BYTES for char in text)
+    return (
+        not reference.endswith(b";") or len(reference) > 20 or any(ord(char) in _NAME_BYTES for char in text)
+    )

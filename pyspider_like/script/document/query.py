@@ -11,7 +11,13 @@ from pyquery import PyQuery
 from pyquery.pyquery import no_default
 
 from pyspider_like.script.document.absolute import LINK_ATTRIBUTES, Tree
-from pyspider_like.script.document.selectors import SUBTREE, TRANSLATOR, compile_selector, tests_links, to_xpath
+from pyspider_like.script.document.selectors import (
+    SUBTREE,
+    TRANSLATOR,
+    compile_selector,
+    tests_links,
+    to_xpath,
+)
 from pyspider_like.script.document.text import text_of
 
 _Element = etree._Element
@@ -104,7 +110,9 @@ class Document(PyQuery):  # type: ignore[misc]
     def find(self, selector: str) -> Any:
         if self.namespaces:
             return super().find(selector)
-        return self._select(selector, [child for element in _elements(self) for child in element.getchildren()])
+        return self._select(
+            selector, [child for element in _elements(self) for child in element.getchildren()]
+        )
 
     def items(self, selector: str | None = None) -> Iterator[Any]:
         chosen = self(selector) if selector else self
