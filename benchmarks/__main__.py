@@ -8,16 +8,20 @@ import msgspec
 from benchmarks import machine
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
 from benchmarks.errors import BenchmarkError
+from benchmarks.idle import time_idle
 from benchmarks.peers import install_peers, peer_version
+from benchmarks.recrawl import time_recrawl
 from benchmarks.report import Report, markdown
 from benchmarks.runner import Runner
 from benchmarks.sites import SITES
 
 WORK = CHECKOUT / ".bench"
+PARTS = ("peers", "recrawl", "idle")
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
 @click.command(context_settings={"show_default": True})
+@click.option("--part", "parts", type=click.Choice(PARTS), multiple=True, help="Repeatable; all by default.")
 @click.option("--site", "sites", type=click.Choice(SITES), multiple=True, help="Repeatable; all by default.")
 @click.option(
     "--crawler", "crawlers", type=click.Choice(CONTENDERS), multiple=True, help="Repeatable; all by default."
@@ -27,31 +31,49 @@ POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 @click.option("--seed", default=1, help="Decides the generated sites' text and links.")
 @click.option("--timeout", type=POSITIVE, default=600.0, help="Seconds that one crawl may take.")
 def main(
-    sites: tuple[str, ...], crawlers: tuple[str, ...], repeat: int, scale: float, seed: int, timeout: float
+    parts: tuple[str, ...],
+    sites: tuple[str, ...],
+    crawlers: tuple[str, ...],
+    repeat: int,
+    scale: float,
+    seed: int,
+    timeout: float,
 ) -> None:
     """Time pyspider-like beside Scrapy, Crawlee and Scrapling, and check that their results agree."""
-    contenders = [contender for name, contender in CONTENDERS.items() if name in (crawlers or CONTENDERS)]
-    peers = [contender for contender in contenders if isinstance(contender, Peer)]
+    parts = parts or (("peers",) if sites or crawlers else PARTS)
     WORK.mkdir(exist_ok=True)
-    raw = WORK / time.strftime("results-%Y%m%d-%H%M%S.json")
-    report = Report(seed, scale, repeat, machine.hardware(), machine.versions(), runs=[])
     try:
-        peers_python = None
-        if peers:
-            peers_python = install_peers(WORK / "peers")
-            report.versions.update({peer.label: peer_version(peers_python, peer.name) for peer in peers})
-        runner = Runner(WORK, contenders, peers_python, seed, scale, repeat, timeout)
-        for name in dict.fromkeys(sites or SITES):
-            for run in runner.crawl(SITES[name]):
-                report.runs.append(run)
-                # After every run, so that a late failure does not lose the earlier figures.
-                raw.write_bytes(msgspec.json.format(msgspec.json.encode(report)))
+        if "peers" in parts:
+            compare(sites, crawlers, repeat, scale, seed, timeout)
+        if "recrawl" in parts:
+            click.echo(time_recrawl(WORK, scale, seed, repeat, timeout))
+        if "idle" in parts:
+            click.echo(time_idle(WORK))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
-    click.echo(markdown(report))
+
+
+def compare(
+    sites: tuple[str, ...], crawlers: tuple[str, ...], repeat: int, scale: float, seed: int, timeout: float
+) -> None:
+    contenders = [contender for name, contender in CONTENDERS.items() if name in (crawlers or CONTENDERS)]
+    peers = [contender for contender in contenders if isinstance(contender, Peer)]
+    raw = WORK / time.strftime("results-%Y%m%d-%H%M%S.json")
+    report = Report(seed, scale, repeat, machine.hardware(), machine.versions(), runs=[])
+    peers_python = None
+    if peers:
+        peers_python = install_peers(WORK / "peers")
+        report.versions.update({peer.label: peer_version(peers_python, peer.name) for peer in peers})
+    runner = Runner(WORK, contenders, peers_python, seed, scale, repeat, timeout)
+    for name in dict.fromkeys(sites or SITES):
+        for run in runner.crawl(SITES[name]):
+            report.runs.append(run)
+            # After every run, so that a late failure does not lose the earlier figures.
+            raw.write_bytes(msgspec.json.format(msgspec.json.encode(report)))
+    click.echo(markdown(report) + "\n")
     click.echo(f"\nRaw figures: {raw}", err=True)
     if any(run.problems for run in report.runs):
-        raise click.ClickException("The crawlers' results differ; there are examples above the tables.")
+        raise BenchmarkError("The crawlers' results differ; there are examples above the tables.")
 
 
 if __name__ == "__main__":

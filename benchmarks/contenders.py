@@ -14,6 +14,11 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 SCRIPTS = CHECKOUT / "benchmarks" / "crawlers"
 
 
+def program(folder: Path) -> list[str]:
+    """Our command line, with its state on disk in `folder`."""
+    return [sys.executable, str(CHECKOUT / "run.py"), "--data-path", str(folder / "data")]
+
+
 @dataclass(frozen=True)
 class Job:
     """One crawl of one site."""
@@ -59,17 +64,16 @@ class Ours:
     def prepare(self, job: Job) -> Iterator[Launch]:
         config = job.folder / "config.json"
         config.write_text(json.dumps({"fetcher": {"poolsize": CONNECTIONS}}))
-        program = [sys.executable, str(CHECKOUT / "run.py"), "-c", str(config)]
-        program += ["--data-path", str(job.folder / "data")]
+        ours = [*program(job.folder), "-c", str(config)]
         crawl = ["one", str(SCRIPTS / self.script), "-a", f"url={job.url}", "-a", f"field={job.field}"]
         crawl += ["--rate", "inf", "-o", str(job.output)]
         if self.processors:
             crawl += ["--processor-num", str(self.processors)]
         if self.redis:
             with redis_server(job.folder / "redis") as redis:
-                yield Launch([*program, "--message-queue", redis.url, *crawl], (redis.process.pid,))
+                yield Launch([*ours, "--message-queue", redis.url, *crawl], (redis.process.pid,))
         else:
-            yield Launch([*program, *crawl])
+            yield Launch([*ours, *crawl])
 
 
 Contender = Peer | Ours

@@ -12,6 +12,7 @@ from pyspider_like.cli.progress import Display, displaying, repeating, say
 from pyspider_like.cli.wording import summary
 from pyspider_like.control.pipeline import pipeline_status
 from pyspider_like.control.projects import Control
+from pyspider_like.control.status import ProjectStatus
 from pyspider_like.launch.folder import owning
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.service import run_service
@@ -78,6 +79,10 @@ def _add_demo(control: Control, url: str) -> None:
     control.start(DEMO)
 
 
+def _counts_of(statuses: list[ProjectStatus]) -> dict[str, tuple[int, int, int]]:
+    return {status.name: (status.succeeded, status.failed, status.results) for status in statuses}
+
+
 class _Reporter:
     """Shows the projects that are crawling, and a summary when one ends."""
 
@@ -88,7 +93,7 @@ class _Reporter:
         self._stamp: object = None
         self._projects: list[Project] = []
         self._since: dict[str, float] = {}
-        self._counts: dict[str, tuple[int, int, int]] | None = None
+        self._counts = _counts_of(control.statuses())
 
     def report(self) -> None:
         if (stamp := self._control.projects.stamp()) != self._stamp:
@@ -97,7 +102,7 @@ class _Reporter:
         statuses = [status for status in self._control.statuses(self._projects) if status.state.crawls]
         busy = [status for status in statuses if not status.finished]
         self._display.show(busy)
-        counts = {status.name: (status.succeeded, status.failed, status.results) for status in statuses}
+        counts = _counts_of(statuses)
         for status in statuses:
             since = self._since.get(status.name)
             # A short crawl can begin and end between two looks.
@@ -109,7 +114,7 @@ class _Reporter:
                 if status.results:
                     self._point_to_results(status.name)
         self._since = {status.name: self._since.get(status.name, now) for status in busy}
-        self._counts = counts
+        self._counts.update(counts)
 
     def _point_to_results(self, name: str) -> None:
         if name == DEMO:

@@ -9,7 +9,7 @@ def read_data_url(task: Task) -> Page:
     from w3lib.url import parse_data_uri
 
     try:
-        media_type, parameters, body = parse_data_uri(task.url)
+        media_type, parameters, body = parse_data_uri(task.url.partition("#")[0])
     except ValueError as error:
         return failed_page(task, Reason.INVALID_URL, f"not a valid data: URL ({error})")
     # The standard's default of US-ASCII would garble the UTF-8 that non-ASCII text in a URL becomes.

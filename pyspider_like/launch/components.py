@@ -40,7 +40,7 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
             projectdb,
             settings.limits.items,
             patience,
-            settings.only and [project.name for project in settings.only],
+            [project.name for project in settings.only] if settings.only else None,
         )
 
 

@@ -14,7 +14,7 @@ from msgspec import structs
 
 from pyspider_like.launch.components import build_processor, run_built
 from pyspider_like.launch.folder import hosting_queues, owning
-from pyspider_like.launch.placement import as_coroutine, as_subprocess, spawn
+from pyspider_like.launch.placement import as_coroutine, as_subprocess, as_thread, spawn
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
@@ -92,9 +92,11 @@ class OneCrawl:
         try:
             async with hosting_queues(settings) as settings:
                 self._joinable.set_result(settings)
+                # A user's own result worker may block, and must not stall the fetches.
+                place_writer = as_thread if settings.result_cls else as_coroutine
                 others = [
-                    (role.replace("_", " "), as_coroutine(role, settings))
-                    for role in (Role.FETCHER, Role.RESULT_WORKER)
+                    ("fetcher", as_coroutine(Role.FETCHER, settings)),
+                    ("result worker", place_writer(Role.RESULT_WORKER, settings)),
                 ]
                 others += [
                     ("processor", as_subprocess(Role.PROCESSOR, settings, child)) for child in self._children

@@ -11,8 +11,10 @@ from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task
+from pyspider_like.model.urls import mask_password
 from pyspider_like.script.result_hook import ResultWorker
 from pyspider_like.script.task_view import task_view
+from pyspider_like.script.tracebacks import script_traceback
 from pyspider_like.script.values import encode_result
 
 log = logging.getLogger(__name__)
@@ -66,8 +68,11 @@ class Sink:
             try:
                 self._worker.on_result(task, msgspec.json.decode(result))
                 return self._saves.rows
-            except Exception:
-                message = "%s.on_result failed for %s (%s). The crawl waits; trying again in %g s."
-                log.exception(message, type(self._worker).__name__, task["url"], Reason.RESULT_SINK, pause)
+            except Exception as error:
+                log.error(
+                    "%s.on_result failed for %s (%s). The crawl waits, and tries again in %g s.\n%s",
+                    *(type(self._worker).__name__, mask_password(task["url"]), Reason.RESULT_SINK, pause),
+                    script_traceback(error).rstrip() or repr(error),
+                )
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
