@@ -1,0 +1,146 @@
+"""Adding another crawler's work to ours. Only what is missing is written, and each batch commits with its
+counts, so an import may be cut short or repeated, even beside a running scheduler."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Column, Connection, select
+
+from pyspider_like.model.project import Project, Script, Tally
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import TaskState
+from pyspider_like.storage import lock, progress
+from pyspider_like.storage.database import Database, in_chunks
+from pyspider_like.storage.frontier import Frontier
+from pyspider_like.storage.progress import Progress
+from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.tables import Part, lanes, projects, result_counts, results, script_versions, tasks
+
+# Saved scripts count from 1, so this version marks a project as imported, through every later edit.
+IMPORTED_VERSION = 0
+
+
+class ImportedTask(NamedTuple):
+    taskid: str
+    url: str
+    host: str
+    kind: int
+    state: int
+    rank: float
+    options: bytes
+    parent: str | None
+    failures: int
+    due: float | None
+    reason: str | None
+    track: bytes | None
+    lastcrawltime: float | None
+    updatetime: float
+
+
+class ImportedResult(NamedTuple):
+    taskid: str
+    url: str
+    result: str
+    updatetime: float
+
+
+_INSERT_TASK = Bulk.insert(tasks, *ImportedTask._fields, "project", "depth", "run", "lease")
+_INSERT_RESULT = Bulk.insert(results, *ImportedResult._fields, "project", "position", "lease", "succeeded")
+
+
+class ImportStore:
+    def __init__(self, databases: Mapping[Part, Database]) -> None:
+        self._databases = databases
+
+    def claim(self, project: Project) -> Script | None:
+        """Create the project unless its name is taken. Returns the script that the project of this name
+        was imported with, or None if it was not imported."""
+        history = script_versions.c
+        first = select(history.script).where(
+            history.project == project.name, history.version == IMPORTED_VERSION
+        )
+        same_name = projects.update().where(projects.c.name == project.name).values(name=project.name)
+        with self._databases[Part.PROJECTDB].transaction() as connection:
+            if not connection.execute(same_name).rowcount:
+                _create(connection, project)
+            script = connection.scalar(first)
+        return None if script is None else msgspec.json.decode(script, type=Script)
+
+    def add_tasks(self, project: str, batch: Sequence[ImportedTask]) -> list[ImportedTask]:
+        """Returns those that were new."""
+        with self._databases[Part.TASKDB].transaction() as connection:
+            lock.take_turn(connection)
+            missing = _missing(connection, tasks.c.taskid, project, [task.taskid for task in batch])
+            new = [batch[place] for place in missing]
+            if new:
+                # As `TaskStore.rewriting` does, but without counting the whole project for every batch.
+                edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
+                # With a lease, a task is known to have run before, and so perhaps to have results.
+                _INSERT_TASK.run(connection, [(*task, project, 0, edition, edition) for task in new])
+                _open_lanes(connection, project, new)
+                tally = progress.read(connection, project).get(project, Progress(0, Tally())).tally
+                for task in new:
+                    tally.count(
+                        task.kind, TaskState(task.state), Reason(task.reason) if task.reason else None, 1
+                    )
+                progress.write(connection, project, Progress(edition, tally))
+        return new
+
+    def add_results(self, project: str, batch: Sequence[ImportedResult]) -> int:
+        """Returns how many were new."""
+        of_project = result_counts.c.project == project
+        counts, total = result_counts.update().where(of_project), result_counts.c.results
+        with self._databases[Part.RESULTDB].transaction() as connection:
+            if not connection.execute(counts.values(results=total)).rowcount:  # also locks other writers out
+                connection.execute(result_counts.insert(), {"project": project, "results": 0, "floor": -1})
+            # Every run that may still write has a lease above the floor, and the next reset raises it.
+            lease = connection.scalar(select(result_counts.c.floor).where(of_project))
+            missing = _missing(connection, results.c.taskid, project, [result.taskid for result in batch])
+            _INSERT_RESULT.run(connection, [(*batch[place], project, 0, lease, True) for place in missing])
+            connection.execute(counts.values(results=total + len(missing)))
+        return len(missing)
+
+
+def _create(connection: Connection, project: Project) -> None:
+    script, now = msgspec.json.encode(project.script).decode(), time.time()
+    row = {
+        "name": project.name,
+        "state": project.state.value,
+        "script": script,
+        "info": msgspec.json.encode(project.info).decode(),
+        "args": msgspec.json.encode(project.args).decode(),
+        "rate": None if math.isinf(project.rate) else project.rate,
+        "burst": None if math.isinf(project.burst) else project.burst,
+        "group_name": project.group,
+        "comments": project.comments,
+        "updatetime": now,
+    }
+    connection.execute(projects.insert(), row)
+    version = {"project": project.name, "version": IMPORTED_VERSION, "script": script, "savetime": now}
+    connection.execute(script_versions.insert(), version)
+
+
+def _missing(connection: Connection, taskid: Column[str], project: str, ids: Sequence[str]) -> list[int]:
+    """The place in `ids` of each id that the column's table lacks."""
+    places = {each: place for place, each in enumerate(ids)}
+    for chunk in in_chunks(list(places)):
+        for stored in connection.scalars(
+            select(taskid).where(taskid.table.c.project == project, taskid.in_(chunk))
+        ):
+            places.pop(stored, None)
+    return list(places.values())
+
+
+def _open_lanes(connection: Connection, project: str, new: Sequence[ImportedTask]) -> None:
+    ranks: dict[str, float] = {}
+    for task in new:
+        if task.state == TaskState.QUEUED:
+            ranks[task.host] = min(task.rank, ranks.get(task.host, math.inf))
+    for hosts in in_chunks(list(ranks)):
+        stored = select(lanes.c.host, lanes.c.rank).where(lanes.c.project == project, lanes.c.host.in_(hosts))
+        for host, rank in connection.execute(stored):
+            ranks[host] = min(rank, ranks[host])
+    Frontier(connection).save_lanes(project, {**ranks})
