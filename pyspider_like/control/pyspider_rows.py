@@ -108,10 +108,10 @@ def to_task(row: TaskRow, now: float, lose: Callable[[str], None]) -> ImportedTa
         crawled = crawled or updated
         if options.schedule.auto_recrawl and state is not TaskState.CANCELLED:
             due = crawled + options.schedule.age
-    if state is TaskState.FAILED:
-        failures, reason = failures + 1, reason or Reason.SCRIPT_ERROR
-    elif not (state.is_pending and failures):
-        reason = None
+    failures += state is TaskState.FAILED
+    # A reason is also what tells a task that awaits a retry from one set for later.
+    has_failed = state is TaskState.FAILED or (state.is_pending and failures > 0)
+    reason = (reason or Reason.SCRIPT_ERROR) if has_failed else None
     return ImportedTask(
         taskid=taskid,
         url=url,

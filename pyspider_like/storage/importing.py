@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
-from sqlalchemy import Column, Connection, select
+from sqlalchemy import Column, Connection, bindparam, select
 
 from pyspider_like.model.project import Project, Script, Tally
 from pyspider_like.model.reasons import Reason
@@ -126,10 +126,12 @@ def _create(connection: Connection, project: Project) -> None:
 def _missing(connection: Connection, taskid: Column[str], project: str, ids: Sequence[str]) -> list[int]:
     """The place in `ids` of each id that the column's table lacks."""
     places = {each: place for place, each in enumerate(ids)}
+    # Bound late: a statement lives until the next collection, and would hold on to the ids.
+    query = select(taskid).where(
+        taskid.table.c.project == project, taskid.in_(bindparam("ids", expanding=True))
+    )
     for chunk in in_chunks(list(places)):
-        for stored in connection.scalars(
-            select(taskid).where(taskid.table.c.project == project, taskid.in_(chunk))
-        ):
+        for stored in connection.scalars(query, {"ids": chunk}).all():
             places.pop(stored, None)
     return list(places.values())
 
