@@ -36,5 +36,5 @@ def decode(decoder: "Decoder[Item]", body: bytes) -> list[Item] | None:
     """The items of a message, or None for junk, a pickle or another version's message."""
     try:
         return decoder.decode(body).items
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None

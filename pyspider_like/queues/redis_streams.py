@@ -48,7 +48,9 @@ def split_prefix(url: str) -> tuple[str, str]:
 class RedisBroker:
     def __init__(self, url: str, member: Member, limits: Limits) -> None:
         self._url, self._prefix = split_prefix(url)
+        self._place = mask_password(url)
         self._member = member
+        self._member_key = f"{self._prefix}member:{member.name}"
         self._limits = limits
         # No silent retries: a read whose reply was lost would leave messages leased to a live member.
         self._redis: Any = redis.asyncio.Redis.from_url(
@@ -88,8 +90,7 @@ class RedisBroker:
         threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
 
     def _add_heartbeat(self, pipe: Any) -> None:
-        key = f"{self._prefix}member:{self._member.name}"
-        pipe.set(key, msgspec.msgpack.encode(self._member), px=int(SILENCE_SECONDS * 1000))
+        pipe.set(self._member_key, msgspec.msgpack.encode(self._member), px=int(SILENCE_SECONDS * 1000))
         pipe.sadd(self._prefix + "members", self._member.name)
 
     def _beat(self) -> None:
@@ -99,6 +100,8 @@ class RedisBroker:
                     pipe = client.pipeline(transaction=False)
                     self._add_heartbeat(pipe)
                     pipe.execute()
+                    if self._leaving.is_set():  # this beat may have landed after our leave
+                        client.delete(self._member_key)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -106,7 +109,7 @@ class RedisBroker:
             yield
         except (redis.RedisError, OSError) as error:
             raise QueueError(
-                f"Cannot use Redis at {mask_password(self._url)}: {str(error).rstrip('.')}. "
+                f"Cannot use Redis at {self._place}: {str(error).rstrip('.')}. "
                 "Check that Redis 6.2 or newer runs there, and the address and password in --message-queue."
             ) from None
 
@@ -177,7 +180,7 @@ class RedisBroker:
         return Survey(
             epoch=f"{server['run_id']}:{marker}",
             depths={queue: _depth(depth) for queue, depth in zip(Queue, depths, strict=True)},
-            members=[msgspec.msgpack.decode(member, type=Member) for member in members],
+            members=list(_readable(members)),
             rejected=int(rejected or 0),
         )
 
@@ -204,6 +207,12 @@ def delete_keys(url: str) -> None:
 def _compressed(put: Put) -> Put:
     """Pages shrink to a quarter, for less than it costs Redis to take them in and hand them out whole."""
     return msgspec.structs.replace(put, body=lz4.block.compress(put.body, mode="fast", acceleration=8))
+
+
+def _readable(members: Sequence[bytes]) -> Iterator[Member]:
+    for member in members:
+        with suppress(msgspec.DecodeError):  # another version's, with a role that we do not know
+            yield msgspec.msgpack.decode(member, type=Member)
 
 
 def _depth(reply: Sequence[bytes | int | None]) -> Depth:

@@ -9,12 +9,13 @@ import hmac
 import itertools
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 from msgspec import Struct, msgpack
 
-from pyspider_like.model.errors import QueueError
+from pyspider_like.model.errors import ConfigError, QueueError
+from pyspider_like.model.urls import mask_password
 from pyspider_like.queues.memory import MemoryBroker, MemoryQueues
 from pyspider_like.queues.protocol import Broker, Delivery, Member, Put, Queue, Receipt, Survey
 
@@ -132,18 +133,28 @@ async def _attend(broker: MemoryBroker, reader: asyncio.StreamReader, writer: as
 async def join(url: str, member: Member) -> Broker:
     if url in _served:
         return _served[url].join(member)
-    address = urlsplit(url)
-    secret = (address.password or "").encode()
-    try:
+    port, secret = _address(url)
+    with suppress(*_CLOSED), ExitStack() as unless_joined:
         async with asyncio.timeout(_HANDSHAKE_SECONDS):
-            reader, writer = await asyncio.open_connection(_HOST, address.port, limit=_BUFFER)
+            reader, writer = await asyncio.open_connection(_HOST, port, limit=_BUFFER)
+            unless_joined.callback(writer.close)
             writer.write(secret)
             _write_frame(writer, member)
             if await reader.readexactly(len(secret)) == secret:
+                unless_joined.pop_all()
                 return SocketBroker(reader, writer)
-    except _CLOSED:
-        pass
     raise _gone()
+
+
+def _address(url: str) -> tuple[int, bytes]:
+    with suppress(ValueError):
+        address = urlsplit(url)
+        if address.port and address.password:
+            return address.port, address.password.encode()
+    raise ConfigError(
+        f"{mask_password(url)} is not the address of any embedded queues. "
+        "Leave --message-queue out to join those of the data folder's `all`."
+    )
 
 
 def _gone() -> QueueError:

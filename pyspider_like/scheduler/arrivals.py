@@ -55,7 +55,8 @@ class Arrivals:
                 if isinstance(item, FetchReport):
                     self._fetched(item, now)
                 elif isinstance(item, Outcome):
-                    if sum([len(links.urls) for links in item.links]) > LINKS_PER_COMMIT:
+                    size = sum([len(links.urls) for links in item.links])
+                    if size > LINKS_PER_COMMIT and self._is_believed(item):
                         self._huge.append(_Huge(item, _chunks(item.links), receipt))
                     else:
                         self._settle(item, now)
@@ -92,11 +93,18 @@ class Arrivals:
             flight.crawl.bucket.spend(-1)  # the rate counts pages, not hops
             self.requeue(flight, now)
 
+    def _is_believed(self, outcome: Outcome) -> bool:
+        flight = self._books.flights.by_lease.get(outcome.lease)
+        return flight is not None and flight.is_believed
+
     def _take_chunk(self, now: float) -> Receipt | None:
         huge = self._huge[0]
         flight = self._books.flights.by_lease.get(huge.outcome.lease)
         room = LINKS_PER_COMMIT
-        while flight is not None and flight.is_believed and (links := next(huge.chunks, None)):
+        # Only a command cuts it short. Its lease may be revoked by one of these very links.
+        while flight and self._books.crawls[flight.crawl.name] is flight.crawl:
+            if (links := next(huge.chunks, None)) is None:
+                break
             self._find(flight, links)
             room -= len(links.urls)
             if room <= 0:

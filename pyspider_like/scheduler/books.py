@@ -35,7 +35,7 @@ class Books:
     def load(self, frontier: Frontier, now: float) -> None:
         """Catch up with the projects, and with the commands that have rewritten their tasks."""
         stored = progress.read(frontier.connection)
-        for name in self.projects.keys() | stored.keys():
+        for name in sorted(self.projects.keys() | stored.keys()):
             # Tasks can outlive their project's row, if projectdb is replaced. They wait for its return.
             project = self.projects.get(name) or Project(name, Script(""), state=ProjectState.STOP)
             latest = stored.get(name) or Progress(0, Tally())

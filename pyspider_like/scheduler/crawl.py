@@ -27,6 +27,7 @@ class Crawl:
         self.flights: dict[str, Flight] = {}  # by task id: the leases whose outcomes will be believed
         self.fetching = 0
         self.processing = 0
+        self.last_served = 0  # the lease of its latest fetch
         self.callback_seconds: float | None = None
         self.attempts = 0
         self.changed = False

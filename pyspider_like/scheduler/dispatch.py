@@ -44,7 +44,8 @@ class Sortie:
             if crawl.lanes.ranks and crawl.project.state.crawls and crawl.project.rate > 0
         ]
         # Whoever has least out goes first, so projects share both the window and their common hosts.
-        waiting.sort(key=lambda crawl: crawl.fetching)
+        # Equals take turns, or one would keep a host that has a single slot to itself.
+        waiting.sort(key=lambda crawl: (crawl.fetching, crawl.last_served))
         for crawl in waiting:
             room = min(self.window.processing_room(crawl), MOST_PER_STEP - len(self._leases))
             if room > 0:
@@ -78,6 +79,8 @@ class Sortie:
             served.add(host)
             taken = self._take(crawl, host, min(share, allowance.slots), lanes.best_rank(), allowance)
             room -= taken
+            if taken:
+                crawl.last_served = self.books.lease
             if allowance.reason is not Reason.HOST_DOWN:
                 crawl.bucket.spend(taken)
 

@@ -14,6 +14,8 @@ from pyspider_like.scheduler.crawl import Crawl
 from pyspider_like.scheduler.lanes import LOCAL
 from pyspider_like.storage.frontier import Admitted, Frontier, decode_options, encode
 
+_BY_ID = "#"  # begins the cache key of a task id, which a script may well make of a URL
+
 
 class Found(NamedTuple):
     """Links, and where they were found."""
@@ -36,14 +38,14 @@ def admit(books: Books, frontier: Frontier, crawl: Crawl, finds: Iterable[Found]
     turns: list[dict[str, _Offer]] = [{}]
     for found in finds:
         links = found.links
-        keys = links.urls if links.taskids is None else links.taskids
+        keys = links.urls if links.taskids is None else [_BY_ID + taskid for taskid in links.taskids]
         misses = books.seen.sift(crawl.name, keys, links.options, found.depth, now)
         duplicates = len(keys) - len(misses)
         if misses:
             blob = encode(links.options)
-            urls = None if links.taskids is None else dict(zip(links.taskids, links.urls, strict=True))
+            urls = None if links.taskids is None else dict(zip(keys, links.urls, strict=True))
             for key in misses:
-                taskid, url = (md5string(key), key) if urls is None else (key, urls[key])
+                taskid, url = (md5string(key), key) if urls is None else (key[1:], urls[key])
                 rival = turns[-1].get(taskid)
                 if rival is not None:
                     if rival.blob == blob and rival.found.depth <= found.depth:
@@ -53,6 +55,15 @@ def admit(books: Books, frontier: Frontier, crawl: Crawl, finds: Iterable[Found]
                 turns[-1][taskid] = _Offer(key, url, found, blob)
         if links.options.kind is Kind.PAGE:
             crawl.tally.drop(Reason.DUPLICATE, duplicates)
+        if links.options.schedule.cancel:  # what the cache says of these tasks no longer holds
+            _store_turns(books, frontier, crawl, turns, now)
+            turns = [{}]
+    _store_turns(books, frontier, crawl, turns, now)
+
+
+def _store_turns(
+    books: Books, frontier: Frontier, crawl: Crawl, turns: list[dict[str, _Offer]], now: float
+) -> None:
     for offers in turns:
         if offers:
             _store(books, frontier, crawl, offers, now)
@@ -80,6 +91,7 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
         if nearer or recrawl.runs_again(options, old_options, state, old.lastcrawltime, now):
             tally.count(old.kind, state, Reason(old.reason) if old.reason else None, -1)
             crawl.flights.pop(taskid, None)
+            books.seen.discard(crawl.name, offer.url, _BY_ID + taskid)
             validators = (
                 old.validators if not nearer and recrawl.keeps_validators(options, old_options) else None
             )
@@ -112,7 +124,7 @@ def _enter(
         state = TaskState.QUEUED
         crawl.lanes.offer(host, rank)
     crawl.tally.count(kind, state, None, 1)
-    if kind is Kind.PAGE:
+    if kind is Kind.PAGE and not schedule.cancel:
         books.seen.remember(crawl.name, offer.key, (schedule.itag, now, depth))
     parent = offer.found.parent
     return Admitted(

@@ -55,6 +55,11 @@ class Seen:
         self._new.setdefault(project, {})[key] = memo
         self._room -= _ENTRY_BYTES + len(key)
 
+    def discard(self, project: str, *keys: str) -> None:
+        for generation in (self._new, self._old):
+            for key in keys:
+                generation.get(project, {}).pop(key, None)
+
     def forget(self, project: str) -> None:
         self._new.pop(project, None)
         self._old.pop(project, None)

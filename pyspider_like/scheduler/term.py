@@ -16,7 +16,7 @@ from pyspider_like.scheduler.arrivals import Arrivals, News
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.dispatch import Sortie
 from pyspider_like.scheduler.intake import Found, admit, promote
-from pyspider_like.scheduler.waiting import explain
+from pyspider_like.scheduler.waiting import explain, results_pile_up
 from pyspider_like.scheduler.window import Window
 from pyspider_like.storage import lock
 from pyspider_like.storage.database import Database
@@ -53,6 +53,7 @@ class Term:
         self._inbox_has_more = False
         self._next_timer = math.inf
         self._next_sweep = 0.0
+        self._results_piled_up = False
         self.wake_at = 0.0
 
     @property
@@ -105,7 +106,7 @@ class Term:
             if dispatching:
                 sortie.run()
             if survey:
-                self._explain(now)
+                self._explain(survey, now)
             books.save(frontier)
         busy = self._inbox_has_more or self._arrivals.has_backlog
         self.wake_at = now if busy else min(sortie.wake_at, books.next_due, self._next_timer)
@@ -158,9 +159,12 @@ class Term:
             self._next_sweep = now + _SWEEP_SECONDS
             self._books.hosts.sweep(now)
 
-    def _explain(self, now: float) -> None:
+    def _explain(self, survey: Survey, now: float) -> None:
+        # In two surveys running, since one may just have caught a batch on its way through.
+        piled_up = results_pile_up(survey, self._queue_maxsize)
+        sink_lags, self._results_piled_up = piled_up and self._results_piled_up, piled_up
         for crawl in self._books.crawls.values():
-            activity = explain(crawl, self._window, now)
+            activity = explain(crawl, self._window, now, sink_lags)
             if activity != crawl.activity:
                 crawl.activity = activity
                 crawl.changed = True

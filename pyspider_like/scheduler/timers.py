@@ -14,5 +14,8 @@ def next_firing(timer: Timer, last: float) -> float:
         return last + timer.seconds
     from cronsim import CronSim
 
-    upcoming = next(CronSim(timer.cron, datetime.fromtimestamp(last)), None)
-    return upcoming.timestamp() if upcoming else math.inf
+    for upcoming in CronSim(timer.cron, datetime.fromtimestamp(last)):
+        for fold in (0, 1):  # when the clocks go back, a time's first occurrence may be behind us
+            if (moment := upcoming.replace(fold=fold).timestamp()) > last:
+                return moment
+    return math.inf

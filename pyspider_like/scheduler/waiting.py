@@ -4,7 +4,7 @@ import itertools
 
 from pyspider_like.model.project import Activity
 from pyspider_like.model.reasons import Reason
-from pyspider_like.queues.protocol import Role
+from pyspider_like.queues.protocol import Limits, Queue, Role, Survey
 from pyspider_like.scheduler.crawl import Crawl
 from pyspider_like.scheduler.window import Window
 
@@ -16,7 +16,14 @@ _ABSENCES = {
 _LANES_LOOKED_AT = 100
 
 
-def explain(crawl: Crawl, window: Window, now: float) -> Activity | None:
+def results_pile_up(survey: Survey, queue_maxsize: int) -> bool:
+    """A full result queue blocks the processors, so their own pile may be the larger and still be its fault."""
+    results = survey.depths[Queue.RESULT]
+    half_full = results.items * 2 > queue_maxsize or results.size * 2 > Limits().size
+    return half_full or results.items > survey.depths[Queue.PROCESS].items
+
+
+def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -> Activity | None:
     speed = crawl.measure_speed(now)
     if not crawl.tally.unfinished:
         return None
@@ -24,8 +31,9 @@ def explain(crawl: Crawl, window: Window, now: float) -> Activity | None:
         if not window.roles[role]:
             return Activity(absence, speed=speed)
     lanes = crawl.lanes
+    downstream = Reason.RESULT_SINK if sink_lags else Reason.PROCESSING
     if lanes.ranks and window.processing_room(crawl) <= 0:
-        return Activity(Reason.PROCESSING, speed=speed)
+        return Activity(downstream, speed=speed)
     if lanes.ready:
         return Activity(
             Reason.RATE_LIMIT if crawl.bucket.available(now) < 1 else Reason.FETCHING, speed=speed
@@ -36,4 +44,4 @@ def explain(crawl: Crawl, window: Window, now: float) -> Activity | None:
         return Activity(allowance.reason, host, allowance.until, speed)
     if crawl.fetching:
         return Activity(Reason.FETCHING, speed=speed)
-    return Activity(Reason.PROCESSING if crawl.processing or lanes.ranks else Reason.NOT_DUE, speed=speed)
+    return Activity(downstream if crawl.processing or lanes.ranks else Reason.NOT_DUE, speed=speed)

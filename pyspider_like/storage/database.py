@@ -1,12 +1,15 @@
 """Opening a database: checking its version, creating or migrating it, and naming what goes wrong."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, event, inspect, select
 from sqlalchemy.exc import DBAPIError, NoSuchModuleError
+from sqlalchemy.pool import NullPool
 
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.urls import mask_password
@@ -17,6 +20,7 @@ Value = TypeVar("Value")
 
 _BUSY_SECONDS = 120
 _MOST_PARAMETERS = 900
+_FORMATS = {f"{number:04}" for number in range(1, int(HEAD) + 1)}
 
 
 class Database:
@@ -50,9 +54,13 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """One that writes must start with a write: SQLite waits for a busy writer only then."""
+        with self._reporting(), self.engine.begin() as connection:
+            yield connection
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            with self.engine.begin() as connection:
-                yield connection
+            yield
         except DBAPIError as error:
             raise self._unusable(str(error.orig).strip().partition("\n")[0]) from None
 
@@ -66,20 +74,36 @@ class Database:
 
     def version(self) -> str | None:
         """None for an empty database. Writes nothing, and refuses one that we must not write to."""
-        if self.file and not self.file.exists():
-            return None
-        with self.transaction() as connection:
+        try:
+            if self.file and not self.file.exists():
+                return None
+        except OSError as error:
+            raise self._unusable(error.strerror or str(error)) from None
+        with self._looking() as connection:
             names = inspect(connection).get_table_names()
             if self.part.version_table not in names:
                 self._refuse_foreign(names)
                 return None
             version: str | None = connection.scalar(select(self._versions.c.version_num))
-        if version is not None and version > HEAD:
+        if version is not None and version not in _FORMATS:
+            writer = "a newer" if str(version).isdigit() and str(version) > HEAD else "an unknown"
             raise StorageError(
-                f"{self.part} at {self.place} was written by a newer version (format {version}; this one reads "
+                f"{self.part} at {self.place} was written by {writer} version (format {version}; this one reads "
                 f"up to {HEAD}). It has not been changed. Upgrade pyspider-like, or use another --data-path."
             )
         return version
+
+    @contextmanager
+    def _looking(self) -> Iterator[Connection]:
+        """Closing an ordinary connection would fold the log that a crash left into the file. A read-only
+        one does not, but where there is no log it leaves an empty one behind."""
+        engine = self.engine
+        if self.file and Path(f"{self.file}-wal").exists():
+            uri = f"{self.file.absolute().as_uri()}?mode=ro"
+            read_only = partial(sqlite3.connect, uri, timeout=_BUSY_SECONDS, uri=True)
+            engine = create_engine("sqlite://", creator=read_only, poolclass=NullPool)
+        with self._reporting(), engine.connect() as connection:
+            yield connection
 
     def _refuse_foreign(self, names: Sequence[str]) -> None:
         if self.file and any(

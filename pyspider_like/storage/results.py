@@ -74,7 +74,7 @@ class ResultStore:
         """Delete the results of leases up to `floor`, and ignore those that they may still bring."""
         left = select(func.count(_c.result)).where(_c.project == project)
         with self._database.transaction() as connection:
-            _lock(connection, project)
+            floor = max(floor, _lock(connection, project))  # two resets may get here in either order
             connection.execute(results.delete().where(_c.project == project, _c.lease <= floor))
             counts = {"name": project, "results": connection.scalar(left), "floor": floor}
             connection.execute(result_counts.update().where(_of_project), counts)

@@ -100,7 +100,7 @@ class TaskStore:
 
     def rerun(self, project: str) -> int:
         """Queue every page again, unconditionally. Cancelled ones, and those set for later, stay."""
-        set_for_later = (_c.state == TaskState.DELAYED.value) & (_c.failures == 0)
+        set_for_later = (_c.state == TaskState.DELAYED.value) & _c.reason.is_(None)
         pages = (_c.kind == Kind.PAGE.value, _c.state != TaskState.CANCELLED.value, ~set_for_later)
         with self.rewriting(project) as (connection, lease):
             again = tasks.update().where(_c.project == project, *pages)
@@ -108,7 +108,8 @@ class TaskStore:
 
     def retry_failed(self, project: str) -> int:
         """Queue the tasks that have failed, and those that are waiting to be retried."""
-        awaits_retry = (_c.state == TaskState.DELAYED.value) & (_c.failures > 0)
+        # By its reason, since a probe of a failing host waits with no failure counted.
+        awaits_retry = (_c.state == TaskState.DELAYED.value) & _c.reason.is_not(None)
         failed = or_(_c.state == TaskState.FAILED.value, awaits_retry)
         with self.rewriting(project) as (connection, _):
             return connection.execute(

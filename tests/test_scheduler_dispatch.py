@@ -1,0 +1,244 @@
+"""What goes out, when, and why nothing more does."""
+
+import pytest
+from sqlalchemy import event
+
+from pyspider_like.model.outcome import FetchReport, Health, Track, call
+from pyspider_like.model.project import ProjectState
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch, Hop
+from pyspider_like.model.urls import host_of
+from pyspider_like.queues.protocol import Role
+from pyspider_like.storage.tables import Part
+from tests.scheduler_rig import PATIENCE, WORKERS, links, outcome, running, survey, urls, urls_of
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with running(tmp_path) as rig:
+        yield rig
+
+
+def refuse(rig, tasks):
+    """As the workers report a host that is down."""
+    news = [FetchReport(task.lease, Health.UNREACHABLE) for task in tasks]
+    for task in tasks:
+        retry_in = 0 if task.spared else 1
+        news.append(outcome(task, reason=Reason.CONNECT_ERROR, retry_in=retry_in, charged=not task.spared))
+    return rig.step(*news)
+
+
+def test_a_host_serves_higher_priority_first_then_in_order_found(rig):
+    low, first, second, high = urls("a.test", 4)
+    rig.add("p", links(low, priority=-1), links(first, second), links(high, priority=0.5), host_concurrency=1)
+    assert urls_of(rig.drain()) == [high, first, second, low]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_priority_holds_across_hosts(rig, restart):
+    wanted = [f"http://{host}.test/{n}" for n, host in enumerate("abbacab")]
+    rig.add("p", *reversed([links(url, priority=-n) for n, url in enumerate(wanted)]), rate=1, burst=1)
+    out = []
+    for _ in wanted:
+        out += (tasks := rig.step(after=1))
+        rig.finish(tasks)
+        if restart:
+            rig.restart()
+    assert urls_of(out) == wanted
+
+
+def test_equal_hosts_take_turns(rig):
+    rig.add("p", links(*urls("a.test", 5), *urls("b.test", 5)), rate=1, burst=1)
+    assert [host_of(rig.step(after=1)[0].url) for _ in range(4)] == ["a.test", "b.test"] * 2
+
+
+def test_the_rate_is_a_token_bucket(rig):
+    rig.add("p", links(*urls("a.test", 50)), rate=2, burst=3, host_concurrency=0)
+    assert len(rig.step()) == 3
+    assert rig.term.wake_at == rig.now + 0.5
+    assert [len(rig.step(after=seconds)) for seconds in (0.25, 0.25, 1, 100)] == [0, 1, 2, 3]
+
+
+def test_rate_zero_and_stop_hold_everything_until_changed(rig):
+    rig.add("p", links("http://a.test/"), call("on_start"), rate=0, burst=10)
+    assert rig.step() == rig.step(after=1000) == []
+    assert rig.term.wake_at > rig.now
+    rig.set_state(ProjectState.STOP)
+    rig.add("p", rate=1)
+    assert rig.step() == []
+    rig.set_state(ProjectState.RUNNING)
+    assert len(rig.step()) == 2
+
+
+def test_host_concurrency_spans_projects_and_a_fetch_frees_its_slot_once(rig):
+    for name in "pq":
+        rig.add(name, links(*urls("a.test", 9)), host_concurrency=3)
+    out = rig.step()
+    assert len(out) == 3
+    assert len(rig.step(FetchReport(out[0].lease))) == 1
+    assert rig.step(FetchReport(out[0].lease), outcome(out[0])) == []
+
+
+def test_host_delay_runs_from_the_end_of_a_fetch(rig):
+    rig.add("p", links(*urls("a.test", 3)), host_delay=(2, 2))
+    (first,) = rig.step()
+    assert rig.step(after=30) == rig.finish([first]) == []
+    assert rig.term.wake_at == rig.now + 2
+    assert [len(rig.step(after=1)) for _ in range(3)] == [0, 1, 0]
+
+
+def test_a_failing_host_is_probed_ever_less_often_at_no_cost_in_retries(rig):
+    rig.add("p", links(*urls("a.test", 20)), host_concurrency=5)
+    assert refuse(rig, rig.step()) == []
+    for pause in (1, 2, 4, 8):
+        assert rig.step(after=pause - 0.5) == []
+        (probe,) = rig.step(after=0.5)
+        assert probe.spared
+        assert refuse(rig, [probe]) == []
+    out = rig.finish(rig.step(after=16))
+    assert len(out) == 5
+    assert sum(task.failures for task in rig.drain(out)) == 5
+    assert rig.tally().succeeded == 20
+
+
+def test_a_host_down_past_patience_fails_its_tasks_unfetched(rig):
+    rig.add("p", links(*urls("a.test", 20)), host_concurrency=5)
+    refuse(rig, rig.step())
+    start = rig.now
+    while not rig.sortie.to_process:
+        assert rig.now - start < PATIENCE
+        if (out := rig.step(after=rig.term.wake_at - rig.now)) == rig.sortie.to_fetch:
+            refuse(rig, out)
+    assert rig.now - start == PATIENCE
+    assert {page.reason for page in rig.sortie.to_process} == {Reason.HOST_DOWN}
+
+
+def test_retry_after_holds_that_host_for_every_project_and_no_other_host(rig):
+    rig.add("p", links("http://a.test/"))
+    rig.finish(rig.step(), Health.THROTTLING, retry_after=20)
+    rig.add("q", links("http://a.test/", "http://b.test/"))
+    assert urls_of(rig.step(after=19)) == ["http://b.test/"]
+    assert urls_of(rig.step(after=1)) == ["http://a.test/"]
+
+
+def test_a_redirect_waits_for_its_new_host_and_a_retry_starts_over(rig):
+    rig.add("p", links("http://a.test/", "http://b.test/busy"), host_concurrency=1, rate=1e-6, burst=2)
+    moved, busy = rig.step()
+    hop = Hop("http://b.test/landing", 1)
+    assert rig.step(FetchReport(moved.lease, hop=hop)) == []
+    (again,) = rig.finish([busy])  # with the bucket empty: a hop costs no token
+    assert (again.url, again.hop, again.failures) == (moved.url, hop, 0)
+    rig.add("p", host_concurrency=1)
+    (retry,) = rig.finish([again], Health.THROTTLING, 100, reason=Reason.HTTP_4XX, retry_in=0)
+    assert (retry.url, retry.hop, retry.failures) == (moved.url, None, 1)
+
+
+def test_crawl_config_reaches_tasks_that_are_already_queued(rig):
+    rig.add("p", links(*urls("a.test", 2)), host_concurrency=1, fetch=Fetch(timeout=1))
+    (first,) = rig.step()
+    rig.add("p", host_concurrency=2, fetch=Fetch(timeout=2))
+    (second,) = rig.step()
+    assert (first.options.fetch.timeout, second.options.fetch.timeout) == (1, 2)
+    assert second.revision > first.revision
+
+
+def test_100_000_links_go_in_by_chunks_and_then_delay_no_other_host(rig):
+    rig.add("p", links("http://slow.test/", *urls("b.test", 30)), host_concurrency=1)
+    hub, other = rig.step()
+    report = FetchReport(hub.lease, Health.THROTTLING, 3600)
+    rig.step(report, outcome(hub, links(*urls("slow.test", 100_000), priority=9)))
+    receipt = rig.receipt
+    for _ in range(10):
+        (other,) = rig.finish([other])
+    while receipt not in rig.acked:
+        assert rig.tasks.record("p", hub.taskid).state == "leased"
+        assert rig.term.wake_at <= rig.now
+        rig.step()
+    assert rig.tasks.record("p", hub.taskid).state == "succeeded"
+    assert rig.progress().tally.pages == 100_031
+
+    # Count SQLite's instructions: even one for each waiting task would show.
+    thousands = []
+
+    def meter(connection, *_):
+        connection.set_progress_handler(lambda: thousands.append(1), 1000)
+
+    event.listen(rig.databases[Part.TASKDB].engine, "checkout", meter)
+    assert urls_of(rig.drain([other])) == urls("b.test", 30)[10:]
+    rig.restart()
+    assert len(rig.step()) == 1
+    assert len(thousands) < 50
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_projects_take_turns_at_a_common_host(rig, slots):
+    for name in "pq":
+        rig.add(name, links(*urls("a.test", 20)), host_concurrency=slots)
+    assert [task.project for task in rig.drain()[:16]].count("p") == 8
+
+
+def test_a_project_with_stalled_fetches_leaves_room_for_another(rig):
+    for name in "pq":
+        rig.add(name, links(*urls(f"{name}.test", 400)), host_concurrency=0)
+    out = rig.step()
+    for _ in range(3):
+        out = rig.finish([task for task in out if task.project == "q"])
+        assert [task.project for task in out] == ["q"] * 64
+
+
+def test_slow_callbacks_hold_back_only_their_own_project(rig):
+    for name in "pq":
+        rig.add(name, links(*urls(f"{name}.test", 50)))
+    out = rig.step()
+    news = [FetchReport(task.lease) for task in out]
+    news += [outcome(out[0], track=Track(process_time=5)), outcome(out[-1], track=Track(process_time=0.01))]
+    out = rig.step(*news)
+    assert {task.project for task in out} == {"q"}
+
+
+def activity(rig, *arguments, **depths):
+    rig.step(survey=survey(*arguments, **depths))
+    return rig.progress().activity
+
+
+@pytest.mark.parametrize(
+    ("settings", "schedule", "health", "reason", "wait"),
+    [
+        ({}, {}, None, Reason.FETCHING, None),
+        ({"rate": 1, "burst": 1}, {}, None, Reason.RATE_LIMIT, None),
+        ({"host_concurrency": 1}, {}, None, Reason.HOST_CONCURRENCY, None),
+        ({"host_delay": (3, 3)}, {}, Health.FINE, Reason.HOST_DELAY, 3),
+        ({"host_concurrency": 1}, {}, Health.THROTTLING, Reason.HOST_BACKOFF, 1),
+        ({}, {"exetime": 9e9}, None, Reason.NOT_DUE, None),
+    ],
+)
+def test_wait_reasons(rig, settings, schedule, health, reason, wait):
+    rig.add("p", links(*urls("a.test", 3), **schedule), **settings)
+    out = rig.step()
+    if health is not None:
+        rig.finish(out, health)
+    found = activity(rig)
+    assert (found.reason, found.until) == (reason, wait and rig.now + wait)
+    assert found.host == ("a.test" if reason.startswith("host") else None)
+
+
+@pytest.mark.parametrize("role", WORKERS)
+def test_a_missing_worker_is_named(rig, role):
+    rig.add("p", links("http://a.test/"))
+    assert activity(rig, set(Role) - {role}).reason == f"no_{role}"
+
+
+@pytest.mark.parametrize("pages", [5, 50])
+@pytest.mark.parametrize("pile", [{"RESULT": 5}, {"RESULT": 990, "PROCESS": 1200}])
+def test_a_lasting_pile_of_results_is_told_from_slow_callbacks(rig, pages, pile):
+    rig.add("p", links(*urls("a.test", pages)))
+    rig.step(*(FetchReport(task.lease) for task in rig.step()))
+    callbacks = {"PROCESS": 4, "RESULT": 1}
+    reasons = [activity(rig, **depths).reason for depths in (callbacks, callbacks, pile, pile, callbacks)]
+    assert reasons == [*[Reason.PROCESSING] * 3, Reason.RESULT_SINK, Reason.PROCESSING]
+
+
+def test_a_finished_project_waits_for_nothing(rig):
+    rig.add("p", links("http://a.test/"))
+    rig.drain(rig.step(survey=survey()))
+    assert activity(rig) is None
