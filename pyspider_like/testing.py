@@ -15,7 +15,7 @@ from pyspider_like.model.project import ON_FINISHED, ON_START, Project, Script, 
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
 from pyspider_like.model.urls import md5string, normalize
-from pyspider_like.script import pyspider_names
+from pyspider_like.script import pyspider_names, time_limit
 from pyspider_like.script.handler import BaseHandler
 from pyspider_like.script.loader import LoadedScript, check_handler_class, load
 from pyspider_like.script.options import callback_name
@@ -48,45 +48,46 @@ def run_callback(
     status_code: int = 200,
     headers: Mapping[str, str] | None = None,
     save: Any = None,
+    message: tuple[str, Any] | None = None,
     args: Mapping[str, Any] | None = None,
     check: bool = True,
 ) -> CallbackOutcome:
     """Run a callback as a processor would. `handler` is a class, or the path of a script.
 
     A failure raises ScriptError, so that a test cannot pass by missing it. With `check=False` it is
-    returned in `reason` and `error`.
+    returned in `reason` and `error`. For `on_message`, `message` is the sender's name and what it sent.
     """
-    script = _load(handler, args or {})
-    name = callback_name(script.handler, callback, "callback")
     address = normalize(url)
     if isinstance(address, Reason):
         raise ScriptError(f"url={url!r} cannot be crawled ({address}).")
-    is_call = name in (ON_START, ON_FINISHED, *(timer.callback for timer in script.info.timers)) and not html
-    options = Options(
-        name, Kind.CALL if is_call else Kind.PAGE, save=None if save is None else pack(save, "save")
-    )
-    task = Task(script.handler.project_name, md5string(address), address, options)
-    lines = [f"HTTP/1.1 {status_code}", *(f"{key}: {value}" for key, value in (headers or {}).items())]
-    # Text is already decoded, whatever its meta tag or headers say. A BOM outranks both.
-    body = html.encode("utf-8-sig") if isinstance(html, str) and not html.isascii() else html
+    script = _load(handler, args or {})
     try:
-        outcome = run_page(
-            script,
-            Page(
-                task,
-                address,
-                status_code,
-                "\r\n".join([*lines, ""]).encode(),
-                body.encode() if isinstance(body, str) else body,
-            ),
-        )
+        name = callback_name(script.handler, callback, "callback")
+        if (name == "on_message") != (message is not None):
+            raise ScriptError("on_message, and no other callback, takes message=(sender, content).")
+        calls = (ON_START, ON_FINISHED, *(timer.callback for timer in script.info.timers))
+        kind = Kind.MESSAGE if message else Kind.CALL if name in calls and not html else Kind.PAGE
+        saved = message or save
+        options = Options(name, kind, save=None if saved is None else pack(saved, "save"))
+        task = Task(script.handler.project_name, md5string(address), address, options)
+        outcome = run_page(script, _page(task, status_code, headers or {}, html))
     finally:
         script.unload()
+        time_limit.stop_watching()
     if check and outcome.reason is not None:
         raise ScriptError(
             f"{name} failed ({outcome.reason}): {outcome.track.error}\n{outcome.track.log or ''}".rstrip()
         )
     return _readable(outcome)
+
+
+def _page(task: Task, status_code: int, headers: Mapping[str, str], body: str | bytes) -> Page:
+    if isinstance(body, str):  # already decoded, whatever its meta tag or the headers say
+        name = next((name for name in headers if name.lower() == "content-type"), "Content-Type")
+        media_type = headers.get(name, "text/html").partition(";")[0]
+        headers, body = {**headers, name: f"{media_type}; charset=utf-8"}, body.encode()
+    lines = [f"HTTP/1.1 {status_code}", *(f"{key}: {value}" for key, value in headers.items()), ""]
+    return Page(task, task.url, status_code, "\r\n".join(lines).encode(), body)
 
 
 def _load(handler: type[BaseHandler] | str | PathLike[str], args: Mapping[str, Any]) -> LoadedScript:

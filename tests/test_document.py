@@ -1,11 +1,13 @@
 """`response.doc` gives the answers of stock pyquery."""
 
+import ast
 import copy
+import json
 import operator
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lxml import etree, html
 from pyquery import PyQuery
@@ -14,7 +16,7 @@ from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Task
 from pyspider_like.model.urls import normalize
-from pyspider_like.script.document import base
+from pyspider_like.script.document import base, marked
 from pyspider_like.script.response import Response
 
 URL = "http://example.com/dir/sub/page.html?q=1"
@@ -26,6 +28,9 @@ PAGE = """<!doctype html><html><head><title>A  title</title><link href="s.css"><
 <form action="?go"><label for="i">l</label>
 <input id="i" name="i" value="v"><textarea name="t"> a  b</textarea>
 <select name="s"><option>1<option selected>2</select></form></div></body></html>"""
+
+PADDING = f"<!--{'.' * marked._SMALLEST_PAGE}-->"  # so that the source is used to narrow searches
+PAGE = PAGE.replace("<body>", f"<body>{PADDING}")
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -59,12 +64,19 @@ def assert_same(use, ours, theirs):
     assert answer(use, ours) == answer(use, theirs)
 
 
+def assert_same_sealed(use, markup, theirs, url=URL):
+    """On a document of its own, since whatever has been read from one may have opened it."""
+    assert_same(use, respond(markup, url).doc, theirs)
+
+
 SELECTORS = [
     'a', 'A', 'a[href]', 'A[HREF]', 'a[@href]', '*', 'html', 'h1', '.a', '.A', '#main', '.body',
     '.body.wide', 'a[href^="http"]', 'a[href$=".html"]', 'div.body p', '.body > h1', '#main .a', '.a, h1',
     '.a ~ p', '.a + p', '.a:first', '.a:eq(1)', 'li:last', 'li:even a', 'p:contains(one)', '.a:has(a)',
     '.a:not(p)', ':header', ':input', ':selected', 'li:nth-child(2)', '.a:first-child', ':scope > *',
     '.reference.internal', '.\\61', '', ' a ', 'a[', ':nonsense', 'x|a', 'a::text', '<p>new</p>',
+    '[HREF*="example"]', 'a:not([href^=http])', 'li:has([href^=http])', '[src^=http]', '[action$=go]',
+    'a[href=""]', 'a[href!="#"]', '[hre\\66^=http]',
 ]  # fmt: skip
 READS = [
     "[(a.attr.href, a.attr.src, a.attr.title, a.attr.name, a.attr.class_) for a in d('a, img').items()]",
@@ -107,19 +119,79 @@ CHANGES = [
 
 def run(expression):
     names = {"PyQuery": PyQuery, "copy": copy, "etree": etree, "operator": operator}
-    return eval(f"lambda d: ({expression})", names)
+    return eval(f"lambda d: ({expression})", {**names, "json": json, "Spy": Spy})
+
+
+def parts(expression):
+    """Each item of a tuple on its own, since the first may open the document for the rest."""
+    tree = ast.parse(expression, mode="eval").body
+    return map(ast.unparse, tree.elts if isinstance(tree, ast.Tuple) else [tree])
+
+
+class Spy:
+    """Notes the link of the first element that it is shown or compared with."""
+
+    def __init__(self, show):
+        self.links = []
+        show(self)
+
+    def __call__(self, element):
+        self.links.append(element.get("href"))
+        return 0
+
+    __eq__ = __call__
 
 
 @pytest.mark.parametrize("css", SELECTORS)
 def test_selectors(css):
     ours, theirs = respond(PAGE).doc, stock(PAGE)
     for use in (lambda d: d(css), lambda d: d.find(css), lambda d: d("div, p")(css), lambda d: d(css).text()):
+        assert_same_sealed(use, PAGE, theirs)
         assert_same(use, ours, theirs)
 
 
 @pytest.mark.parametrize("expression", READS)
 def test_reads(expression):
     assert comparable(run(expression)(respond(PAGE).doc)) == comparable(run(expression)(stock(PAGE)))
+    for part in parts(expression):
+        assert_same_sealed(run(part), PAGE, stock(PAGE))
+
+
+# Each gives an element of the selection `s`.
+WAYS_OUT = [
+    "s[0]", "s[:1][0]", "next(iter(s))", "next(reversed(s))", "list(s)[0]", "tuple(s)[0]", "[*s][0]",
+    "(lambda *e: e[0])(*s)", "s.copy()[0]", "s.pop()", "(s * 1)[0]", "(1 * s)[0]", "([] + s)[0]",
+    "operator.iadd([], s)[0]", "operator.imul(s, 1)[0]", "(s + s)[0]",
+    "(lambda l: l.extend(s) or l[0])([])", "(lambda l: l.__setitem__(slice(0), s) or l[0])([])",
+    "sorted(s, key=id)[0]", "set(s).pop()", "s.clone()[0]",
+    "PyQuery(s)[0]", "PyQuery('a', s)[0]", "PyQuery([]).extend(s)[0]", "(PyQuery([]) + s)[0]",
+    "PyQuery('<p/>').append(s)[0][0]", "PyQuery('<p/>').html(s)[0][0]", "s.eq(0)[0]", "next(s.items())[0]",
+    "s.end()[0].find('.//a')", "s.root.find('.//a')", "s.parent()[0].find('a')", "s.closest('a')[0]",
+    "s.filter('a')[0]", "s.not_('b')[0]", "s.map(lambda i, e: e)[0]", "s.contents()[0].getparent()",
+    "s(s)[0]", "etree.fromstring(str(s))", "etree.fromstring(s.outer_html())",
+    "(lambda e: e.extend(s) or e[0])(etree.Element('p'))", "etree.XPath('$s')(etree.Element('p'), s=s)[0]",
+]  # fmt: skip
+# Each shows one to `spy`.
+WAYS_TO_SHOW = [
+    "s.each(lambda i, e: spy(e))", "s.filter(lambda i, e: spy(e))", "s.sort(key=spy)", "spy in s",
+    "s.count(spy)", "s == [spy]", "[spy] != s", "json.dumps(s, default=spy)",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "way",
+    [f"{way}.get('href')" for way in WAYS_OUT] + [f"Spy(lambda spy: {way}).links[0]" for way in WAYS_TO_SHOW],
+)
+@pytest.mark.parametrize("chosen", ["d('.b')", "next(d('p').items()).find('a')"])
+def test_an_element_never_leaves_with_its_link_as_written(chosen, way):
+    doc = respond(PAGE).doc
+    assert run(f"{chosen}._tree.sealed")(doc)
+    assert run(f"(lambda s: {way})({chosen})")(doc) == "http://example.com/dir/x#y"
+
+
+def test_the_etree_of_a_sealed_document_has_absolute_links():
+    response = respond(PAGE)
+    assert response.doc(".b").attr.href == response.etree.find(".//a").get("href")
 
 
 @pytest.mark.parametrize("expression", MISTAKES)
@@ -166,11 +238,11 @@ def test_common_idioms_on_the_whole_documentation_site(python_docs):
 
 def test_the_wide_api_on_a_sample_of_the_documentation_site(python_docs):
     for markup, url in docs_pages(python_docs, step=60):
-        ours, theirs = respond(markup, url).doc, stock(markup, url)
+        theirs = stock(markup, url)
         for css in SELECTORS:
-            assert_same(run(f"d({css!r}), d({css!r}).eq(0).text()"), ours, theirs)
+            assert_same_sealed(run(f"d({css!r}), d({css!r}).eq(0).text()"), markup, theirs, url)
         for expression in READS:
-            assert_same(run(expression), ours, theirs)
+            assert_same_sealed(run(expression), markup, theirs, url)
 
 
 def test_threads_get_the_same_answers(python_docs, monkeypatch):
@@ -219,9 +291,63 @@ selectors = compounds | st.builds(
 @seeded
 @given(joined(TREE_PIECES, 40, min_size=15), st.lists(selectors, min_size=5, max_size=10))
 def test_any_selector(body, chosen):
-    ours, theirs = respond(f"<html>{body}").doc, stock(f"<html>{body}")
+    markup = f"<html>{PADDING}{body}"
+    ours, theirs = respond(markup).doc, stock(markup)
     for css in chosen:
-        assert_same(run(f"d({css!r}), d('div')({css!r}), d('div').find({css!r})"), ours, theirs)
+        use = run(f"d({css!r}), d('div')({css!r}), d('div').find({css!r})")
+        assert_same(use, ours, theirs)
+        assert_same_sealed(use, markup, theirs)
+
+
+VALUE_PIECES = [
+    'if', 'if', 'if', 'if', ' ', ' ', 'x', 'IF', '-', '\t', '\n', '\r', '\x0c', '\0', '\xa0', '<', '<b ', '>',
+    '"', "'", '=', '/', ';', '&#32;', '&Tab;', '&NewLine;', '&amp;', '&quot;', 'class=',
+]  # fmt: skip
+HIDDEN_NAMES = ["&#105;f", "i&#x66;", "&#105f", "x&#32if", "i&#1;f", "&#00000000000000000000105;f"]
+attributes = st.builds(
+    "{0}{1}{2}{3}{4}{3}".format,
+    st.sampled_from([" ", " ", "\n", "/", ""]),
+    st.sampled_from(["class", "class", "id", "CLASS", "Id", "title", "data-class"]),
+    st.sampled_from(["=", "=", " = ", "\n=", " " * 40 + "=", "=" + " " * 29, "=="]),
+    st.sampled_from(['"', "'", ""]),
+    st.just("if") | joined(VALUE_PIECES, 5),
+)
+tags = st.builds(
+    "<{}{}>".format,
+    st.sampled_from(["p", "p", "P", "b", "x-y", "x:y", "body", "html", "td", "/p"]),
+    st.lists(attributes, min_size=1, max_size=3).map("".join),
+)
+surroundings = st.sampled_from(
+    ["{}"] * 5
+    + ["<!--{}-->", "<script>{}</script>", "<textarea>{}</textarea>", "</html>{}", "if {}", "'{}", '"{}']
+)
+
+
+@settings(seeded, max_examples=600)
+@given(
+    st.lists(st.builds(str.format, surroundings, tags), min_size=1, max_size=4).map("".join), st.booleans()
+)
+@example("<p class=x&#32;if>", True)
+@example("<p class='<b if'><b title='class=if'>", True)
+@example("<p class=x class=if><p class=if class=x>", True)
+def test_the_source_never_hides_a_class_or_an_id(body, is_whole):
+    markup = f"<html><body>{PADDING}{body}" if is_whole else f"<div>{PADDING}{body}</div>"
+    # Against the opened tree, where the source is not used: stock pyquery loses what follows `</html>`.
+    opened = respond(markup).doc
+    opened._tree.open()
+    assert_same_sealed(run("d('.if'), d('#if'), d('.if *')"), markup, opened)
+
+
+@pytest.mark.parametrize("value", HIDDEN_NAMES)
+def test_a_name_spelled_with_references(value):
+    markup = f'<html>{PADDING}<p class="{value}" id="{value}">'
+    assert_same_sealed(run("d('.if'), d('#if')"), markup, stock(markup))
+
+
+def test_the_source_does_narrow_a_plain_search():
+    markup = f'<html>{PADDING}<p class="a if">if<b>'.encode()
+    source, root = marked.Source(markup), html.fromstring(markup)
+    assert (source.attributes(root, ".", "if"), source.attributes(root, "#", "if")) == (["a if"], [])
 
 
 LINK_PIECES = [

@@ -1,9 +1,12 @@
 """`pyspider_like.run`: a crawl from a program or a notebook."""
 
 import warnings
+import weakref
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import wait
+from contextlib import ExitStack
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,13 +16,16 @@ from pyspider_like.control.status import ProjectStatus
 from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ConfigError, ScriptError
-from pyspider_like.model.project import ON_START, Script, parse_rate
+from pyspider_like.model.project import ON_START, Project, Script, name_for, parse_rate
 from pyspider_like.runtime.supervisor import start_thread
+from pyspider_like.script import time_limit
 from pyspider_like.script.handler import BaseHandler
 from pyspider_like.script.loader import LoadedScript, check_handler_class, source_of
+from pyspider_like.script.source import read_script
 from pyspider_like.storage.results import Result
 
 _LOOK_SECONDS = 0.05
+_PATIENCE_SECONDS = 2.0  # with a callback that is blocked where it cannot be interrupted
 
 
 class Crawl(Iterator[Any]):
@@ -29,6 +35,8 @@ class Crawl(Iterator[Any]):
         self._results = results
         self._ending = ending
         self._begun = False
+        # Also at exit, while the crawl's threads can still answer.
+        weakref.finalize(self, results.close)
 
     @property
     def status(self) -> ProjectStatus | None:
@@ -51,7 +59,7 @@ class Crawl(Iterator[Any]):
 
 
 def run(
-    handler: type[BaseHandler],
+    handler: type[BaseHandler] | str | PathLike[str],
     *,
     args: Mapping[str, Any] | None = None,
     rate: float | None = None,
@@ -60,12 +68,16 @@ def run(
     records: bool = False,
     **settings: Any,
 ) -> Crawl:
-    """Crawl with `handler`, and iterate over what its callbacks return or yield, as that is stored.
+    """Crawl with `handler`, a class or a script's path, and iterate over its results as they are stored.
 
     With `records`, each comes as `{"taskid", "url", "result", "updatetime"}`. The other keywords are the
     command line's options, such as `poolsize`. With `data_path`, the state is kept and a crawl resumes.
     """
-    check_handler_class(handler)
+    if isinstance(handler, str | PathLike):
+        script, own_name = read_script(Path(handler)), name_for(Path(handler))
+    else:
+        check_handler_class(handler)
+        script, own_name = Script(source_of(handler)), handler.__name__
     given = {key: fspath(value) if isinstance(value, PathLike) else value for key, value in settings.items()}
     try:
         crawl = OneCrawl(msgspec.convert(given, Settings), keep_state="data_path" in settings)
@@ -77,15 +89,32 @@ def run(
     def shaped(result: Result) -> Any:
         return msgspec.json.decode(msgspec.json.encode(result) if records else result.result)
 
+    def load(project: Project) -> LoadedScript:
+        if isinstance(handler, type):
+            return LoadedScript(handler, project, args=args)
+        return crawl.control.load(project)
+
+    def work(loaded: LoadedScript) -> None:
+        try:
+            crawl.work()
+        finally:
+            loaded.unload()
+            time_limit.stop_watching()
+
     def results() -> Generator[Any, None, None]:
-        with crawl:
+        with crawl, ExitStack() as stack:
             texts = {key: str(value) for key, value in (args or {}).items()}
-            project = crawl.control.draft(
-                name or handler.__name__, Script(source_of(handler)), pace[0], pace[1], texts
-            )
-            loaded = LoadedScript(handler, project, args=args)
-            crawl.start({project.name: (project, loaded)})
-            worked = start_thread("callbacks", crawl.work)
+            project = crawl.control.draft(name or own_name, script, pace[0], pace[1], texts)
+            loaded = load(project)
+            try:
+                ended = crawl.start({project.name: (project, loaded)})
+            except BaseException:
+                loaded.unload()
+                raise
+            worked = start_thread("callbacks", lambda: work(loaded))
+            stack.callback(wait, [worked], _PATIENCE_SECONDS)
+            stack.callback(wait, [ended])
+            stack.callback(crawl.stop.set)
             feed = ResultFeed(crawl.control.results, [project.name])
             while not wait([worked], _LOOK_SECONDS).done:
                 yield from map(shaped, feed.fresh())

@@ -7,24 +7,33 @@ from functools import lru_cache
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
-_MOST_ARGUMENTS = 3
+_SLICE_SECONDS = 0.25
 
 
 @lru_cache(maxsize=4096)
-def _arity(function: Callable[..., Any]) -> int:
-    parameters = inspect.signature(function).parameters.values()
-    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-        return _MOST_ARGUMENTS + 1
-    return sum(
-        parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-        for parameter in parameters
-    )
+def _arity(function: Callable[..., Any]) -> tuple[int, bool]:
+    """How many positional parameters it names, and whether it has `*args` too."""
+    parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+    is_open = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
+    if is_open and hasattr(function, "__wrapped__"):  # a decorator that hands on what it is given
+        return _arity(function.__wrapped__)
+    return sum(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters), is_open
 
 
-def arity(callback: Callable[..., Any]) -> int:
-    """How many arguments it takes. Cached by function, since a bound method is new each time."""
-    function = getattr(callback, "__func__", None)
-    return _arity(callback) if function is None else _arity(function) - 1
+def arity(callback: Callable[..., Any], usual: int) -> int:
+    """How many arguments to pass. A bare `*args` gets the `usual` number, since it may hide any function."""
+    function = getattr(callback, "__func__", None)  # a bound method is new each time, so it is no cache key
+    named, is_open = _arity(function or callback)
+    named -= function is not None
+    return max(named, usual) if is_open else named
+
+
+def _run_a_slice(loop: asyncio.AbstractEventLoop) -> None:
+    timer = loop.call_later(_SLICE_SECONDS, loop.stop)
+    try:
+        loop.run_forever()
+    finally:
+        timer.cancel()
 
 
 class Caller:
@@ -55,13 +64,17 @@ class Caller:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
         future = asyncio.ensure_future(awaitable, loop=self._loop)
+        future.add_done_callback(lambda done: done.get_loop().stop())
         try:
             # In slices, because a thread blocked in the loop's wait cannot be interrupted.
             while not future.done():
-                self._loop.run_until_complete(asyncio.wait([future], timeout=0.25))
+                _run_a_slice(self._loop)
             return future.result()
         finally:
-            future.cancel()
+            if future.done() and not future.cancelled():
+                future.exception()  # `sys.exit` leaves the loop directly, and asyncio would report it again
+            elif future.cancel():  # let it unwind now, or its cleanup would run within a later task
+                _run_a_slice(self._loop)
 
     def close(self) -> None:
         if self._loop is not None:

@@ -23,10 +23,13 @@ class _Tap:
         if capture is None:
             return int(self.stream.write(text) or 0)
         capture.add(text)
-        return sys.stderr.write(text)
+        return int(self._shown().write(text) or 0)
 
     def flush(self) -> None:
-        (sys.stderr if threading.get_ident() in _by_thread else self.stream).flush()
+        (self._shown() if threading.get_ident() in _by_thread else self.stream).flush()
+
+    def _shown(self) -> Any:
+        return sys.__stderr__ if sys.stderr is self else sys.stderr  # after `sys.stderr = sys.stdout`
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
@@ -39,6 +42,16 @@ class _LogTap(logging.Handler):
                 capture.add(f"{record.levelname}: {self.format(record)}\n")
             except Exception:
                 self.handleError(record)
+        # Having this handler must not silence a program that has set up none.
+        fallback = logging.lastResort
+        if fallback is not None and record.levelno >= fallback.level and self._is_alone(record):
+            fallback.handle(record)
+
+    def _is_alone(self, record: logging.LogRecord) -> bool:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        while logger is not None and all(handler is self for handler in logger.handlers):
+            logger = logger.parent
+        return logger is None
 
 
 _tap = _Tap()

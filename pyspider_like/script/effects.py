@@ -33,11 +33,13 @@ class Effects:
         self.drops: Counter[Reason] = Counter()
         # While `self.crawl` is given these keywords again, it need only add its URL to this list.
         self.last_keywords: dict[str, Any] | None = None
+        self.last_config: dict[str, Any] | None = None
         self.last_urls: list[str] = []
         self.page_url = page_url
         self._recipes = recipes
-        self._plain: dict[Options, list[str]] = {}
-        self._named: dict[Options, dict[str, str]] = {}  # URLs by task id
+        # In the order of the calls, since the first to ask for a URL decides its options.
+        self._runs: list[tuple[Options, list[str]]] = []
+        self._named: dict[str, tuple[Options, str]] = {}  # by task id
         self._messages: list[Links] = []
         self._view: dict[str, Any] | None = None
 
@@ -63,21 +65,23 @@ class Effects:
             self._add(recipe, [str(urls)])
         else:
             self._add(recipe, [url if type(url) is str else _as_text(url) for url in urls if url is not None])
-        if recipe.is_reusable and recipe.is_plain:
-            self.last_keywords, self.last_urls = keywords, self._plain[recipe.options]
+        if recipe.is_reusable:
+            self.last_keywords, self.last_urls = keywords, self._runs[-1][1]
+            self.last_config = self._recipes.crawl_config
+        else:
+            self.last_keywords = None
 
     def _add(self, recipe: Recipe, urls: list[str]) -> None:
-        if recipe.is_plain:
-            self._plain.setdefault(recipe.options, []).extend(urls)
-            return
-        if recipe.params:
-            urls = [add_query(url, recipe.params) for url in urls]
-        if not recipe.needs_ids:
-            self._plain.setdefault(recipe.options, []).extend(urls)
-            return
-        named = self._named.setdefault(recipe.options, {})
-        for url in self._resolve(urls):
-            named.setdefault(self._taskid(recipe, url), url)
+        options = recipe.options
+        if recipe.query:
+            urls = [add_query(url, recipe.query) for url in urls]
+        if recipe.needs_ids:
+            for url in self._admit(options, urls):
+                self._named.setdefault(self._taskid(recipe, url), (options, url))
+        elif self._runs and self._runs[-1][0] is options:
+            self._runs[-1][1].extend(urls)
+        else:
+            self._runs.append((options, urls))
 
     def _taskid(self, recipe: Recipe, url: str) -> str:
         taskid = recipe.taskid
@@ -89,6 +93,14 @@ class Effects:
             return request_id(url, recipe.options.fetch.method, recipe.options.fetch.data)
         text = printable(str(taskid))
         return text if len(text) <= _LONGEST_TASKID else md5string(text)
+
+    def _admit(self, options: Options, urls: list[str]) -> list[str]:
+        urls = self._resolve(urls)
+        depth = self.task.depth + (self.task.options.kind is Kind.PAGE)
+        if options.max_depth is not None and depth > options.max_depth:
+            self.drops[Reason.MAX_DEPTH] += len(urls)
+            return []
+        return urls
 
     def _resolve(self, urls: list[str]) -> list[str]:
         dropped = self.drops.total() if self.page_url is None else 0
@@ -111,18 +123,23 @@ class Effects:
         self._messages.append(message(printable(str(project)), packed, printable(str(url)), identity))
 
     def links(self) -> list[Links]:
-        groups = [Links(options, self._resolve(urls)) for options, urls in self._plain.items()]
-        groups += [
-            Links(options, list(named.values()), list(named)) for options, named in self._named.items()
-        ]
-        depth = self.task.depth + (self.task.options.kind is Kind.PAGE)
-        kept = []
-        for links in groups:
-            if links.options.max_depth is not None and depth > links.options.max_depth:
-                self.drops[Reason.MAX_DEPTH] += len(links.urls)
-            elif links.urls:
-                kept.append(links)
-        return kept + self._messages
+        named: dict[Options, dict[str, str]] = {}
+        for taskid, (options, url) in self._named.items():
+            named.setdefault(options, {})[taskid] = url
+        groups = [Links(options, urls) for options, urls in self._plain_links() if urls]
+        groups += [Links(options, list(urls.values()), list(urls)) for options, urls in named.items()]
+        return groups + self._messages
+
+    def _plain_links(self) -> Iterable[tuple[Options, list[str]]]:
+        runs = [(options, self._admit(options, urls)) for options, urls in self._runs]
+        if len(runs) < 2:
+            return runs
+        groups: dict[Options, list[str]] = {}
+        taken: set[str] = set()
+        for options, urls in runs:
+            groups.setdefault(options, []).extend([url for url in urls if url not in taken])
+            taken.update(urls)
+        return groups.items()
 
 
 def _as_text(url: object) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.task import Pairs
+from pyspider_like.script.values import printable
 
 _TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _LINE_BREAK = re.compile(r"[\r\n\0]")
@@ -43,11 +44,8 @@ def encode_form(given: Any, option: str) -> bytes:
     return urlencode(list(_fields(given, option))).encode()
 
 
-def add_query(url: str, params: Any) -> str:
-    query = encode_form(params, "params").decode()
-    if not query:
-        return url
-    address, mark, fragment = url.partition("#")
+def add_query(url: str, query: str) -> str:
+    address, mark, fragment = url.strip().partition("#")
     joint = "?" if "?" not in address else "" if address.endswith(("?", "&")) else "&"
     return f"{address}{joint}{query}{mark}{fragment}"
 
@@ -83,6 +81,8 @@ def one_line(value: object, option: str) -> str:
     text = _text(value).strip()
     if _LINE_BREAK.search(text):
         raise ScriptError(f"{option} holds a line break or a NUL, which would start another header.")
+    if not text.isascii() and printable(text) != text:
+        raise ScriptError(f"{option} holds half of a surrogate pair, which cannot be sent.")
     return text
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from pyspider_like.model.errors import ScriptError
@@ -29,7 +30,7 @@ class _NoTask:
 
 
 class _CurrentTask:
-    """Built only if it is read. Not a property, since a script may keep a `self.task` of its own."""
+    """Built only if it is read. Not a property, since a script may assign to `self.task`."""
 
     def __get__(self, handler: BaseHandler | None, _owner: type) -> Any:
         return None if handler is None else handler._effects_.view
@@ -54,7 +55,12 @@ class BaseHandler:
     def crawl(self, url: Any, **options: Any) -> None:
         """Crawl a URL, a list of them, or a cURL command."""
         effects = self._effects_
-        if options == effects.last_keywords and type(url) is str and "curl" not in url:
+        if (
+            options == effects.last_keywords
+            and type(url) is str
+            and "curl" not in url
+            and self.crawl_config == effects.last_config
+        ):
             effects.last_urls.append(url)
         else:
             effects.crawl(url, options)
@@ -112,6 +118,15 @@ class BaseHandler:
         """Called with what each callback returns or yields, None included. Stores what is truthy."""
         if result:
             self._effects_.add_result(result)
+
+    def is_debugger(self) -> bool:
+        """Whether a debugger, and not a crawl, runs this callback."""
+        return False
+
+    @property
+    def __env__(self) -> dict[str, Any]:
+        """An `on_result` modelled on pyspider's own stores a result by putting `(task, result)` here."""
+        return {"result_queue": SimpleNamespace(put=lambda pair: self._effects_.add_result(pair[1]))}
 
     def __call__(self, response: Response) -> Any:
         """The callback of tasks that name none."""

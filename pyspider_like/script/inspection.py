@@ -1,6 +1,7 @@
 """Reading from a handler what the scheduler needs, and finding its mistakes before it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from inspect import isroutine
 from typing import Any
 
 import msgspec
@@ -35,10 +36,9 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
     span = delay if isinstance(delay, list | tuple) else (delay, delay)
     limits = options.convert({**crawl_config, "host_delay": span}, _ProjectKeys)
     timers = []
-    for name in dir(type(handler)):
-        marks = getattr(getattr(type(handler), name), "__dict__", {})
+    for name, marks in _marked_methods(handler):
         if "_config" in marks:
-            options.check_keys(marks["_config"], f"@config on {name}")
+            options.check_keys(options.PROJECT_KEYS & marks["_config"].keys(), f"@config on {name}")
             options.make_options(handler, options.merge({"age": 0}, marks["_config"]))
         if "_timer" in marks:
             timers.append(msgspec.structs.replace(marks["_timer"], callback=name))
@@ -52,6 +52,14 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         has_on_start=overrides(handler, ON_START),
         has_on_finished=overrides(handler, ON_FINISHED),
     )
+
+
+def _marked_methods(handler: BaseHandler) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Only functions: a client kept on the class may have a `_config` or a `_timer` of its own."""
+    for name in dir(type(handler)):
+        method = getattr(type(handler), name, None)
+        if isroutine(method):
+            yield name, getattr(method, "__dict__", {})
 
 
 def retry_delays(handler: BaseHandler) -> RetryDelays:
@@ -68,8 +76,10 @@ def retry_delays(handler: BaseHandler) -> RetryDelays:
 
 def warnings_about(handler: BaseHandler) -> list[str]:
     known = options.CRAWL_KEYS | options.PROJECT_KEYS
+    places = {f"@config on {name}": marks.get("_config", ()) for name, marks in _marked_methods(handler)}
     return [
-        f"crawl_config has no option {key!r}, so it is ignored.{options.suggest(key, known)}"
-        for key in handler.crawl_config
+        f"{place} has no option {key!r}, so it is ignored.{options.suggest(key, known)}"
+        for place, keys in {"crawl_config": handler.crawl_config, **places}.items()
+        for key in keys
         if key not in known
     ]

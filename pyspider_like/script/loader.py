@@ -1,11 +1,10 @@
 """From a project's script to a handler that is ready to run."""
 
 import inspect
-import logging
 import os
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -16,6 +15,7 @@ from pyspider_like.script import inspection, pyspider_names
 from pyspider_like.script.calling import Caller
 from pyspider_like.script.handler import BaseHandler
 from pyspider_like.script.importer import FindProject, Importer
+from pyspider_like.script.project_log import project_logger
 from pyspider_like.script.recipes import Recipes
 from pyspider_like.script.tracebacks import summarize
 
@@ -40,11 +40,11 @@ class LoadedScript:
         self.files = importer.files if importer else _files_of(handler_class)
         self.handler = handler = handler_class.__new__(handler_class)
         self.describe(project)
-        handler.logger = logging.getLogger(f"project.{project.name}")
-        handler.logger.setLevel(logging.DEBUG)
+        handler.logger = project_logger(project.name)
         if handler_class.args is BaseHandler.args:  # a pyspider script may use the name for itself
             handler.args = {**project.args, **(args or {})}
         handler.__init__()  # type: ignore[misc]  # after the above, so that it can read them
+        self.describe(project)  # these names are ours, whatever `__init__` did with them
         self.info = inspection.script_info(handler, digest_of(project))
         self.retry_delays = inspection.retry_delays(handler)
         self.warnings = inspection.warnings_about(handler)
@@ -86,13 +86,15 @@ def load(project: Project, find_project: FindProject) -> LoadedScript:
     try:
         return LoadedScript(_handler_class(importer.load()), project, importer)
     except (Exception, SystemExit) as error:
-        importer.unload()
-        raise ScriptError(
-            f"The script of {project.name} does not load: {summarize(error, importer.files)}"
-        ) from None
+        summary = summarize(error, importer.files)
+        importer.discard()
+        raise ScriptError(f"The script of {project.name} does not load: {summary}") from None
 
 
 def _handler_class(module: ModuleType) -> type[BaseHandler]:
+    if chosen := vars(module).get("__handler_cls__"):
+        check_handler_class(chosen)
+        return cast("type[BaseHandler]", chosen)
     classes = {
         value
         for value in vars(module).values()

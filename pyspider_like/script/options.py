@@ -10,7 +10,7 @@ import msgspec
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.task import Fetch, Options, Schedule
 from pyspider_like.script import forms
-from pyspider_like.script.values import pack
+from pyspider_like.script.values import pack, printable
 
 Shape = TypeVar("Shape")
 
@@ -30,6 +30,7 @@ MAKING_KEYS = SCHEDULE_KEYS | {
 }
 CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | _RENDER_KEYS | {"taskid", "robots_txt"}
 PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages"})
+_MOST = {"age": 10**12, "retries": 2**31 - 1}  # scripts write "for ever" as inf or sys.maxsize
 
 
 def check_keys(given: Iterable[str], place: str) -> None:
@@ -102,11 +103,14 @@ def make_fetch(given: Mapping[str, Any]) -> Fetch:
 def make_schedule(given: Mapping[str, Any]) -> Schedule:
     values = {key: given[key] for key in SCHEDULE_KEYS & given.keys()}
     if "itag" in values:
-        values["itag"] = str(values["itag"]) or None
+        values["itag"] = printable(str(values["itag"])) or None
     if isinstance(values.get("exetime"), datetime):
         values["exetime"] = values["exetime"].timestamp()
     if isinstance(values.get("age"), timedelta):
         values["age"] = values["age"].total_seconds()
+    for key, most in _MOST.items():
+        if isinstance(values.get(key), int | float) and values[key] > most:
+            values[key] = most
     schedule = convert(values, Schedule)
     if schedule.auto_recrawl and schedule.age < 0:
         raise ScriptError("auto_recrawl needs age, the seconds between crawls.")

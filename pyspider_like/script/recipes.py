@@ -5,60 +5,98 @@ from dataclasses import dataclass
 from types import MethodType, NoneType
 from typing import Any
 
+from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.task import Options
+from pyspider_like.script.forms import encode_form
 from pyspider_like.script.options import MAKING_KEYS, callback_name, check_keys, make_options, merge
+from pyspider_like.script.values import pack
 
 _IMMUTABLE = frozenset({str, int, float, bool, NoneType, MethodType})
 _KEPT = 256
+_LARGEST_KEPT = 8192
 
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
     options: Options
-    params: Any
+    query: str  # from `params`
     taskid: object
     get_taskid: Callable[[dict[str, Any]], object] | None
     needs_ids: bool  # the URL alone does not give the task's id
-    is_plain: bool  # its URLs can be taken as they come
-    is_reusable: bool  # equal keywords are sure to mean the same later on
+    is_reusable: bool  # equal keywords are sure to mean the same later on, and URLs can be taken as they come
+    changeable: list[Any]  # the dicts and lists among its defaults
+    snapshot: bytes | None  # of those, as they were
 
 
 class Recipes:
     def __init__(self, handler: Any, get_taskid: Callable[[dict[str, Any]], object] | None) -> None:
+        self.crawl_config: dict[str, Any] = {}  # as it was when the latest recipe was asked for
         self._handler = handler
         self._get_taskid = get_taskid
-        self._crawl_config: dict[str, Any] = {}
         self._known: dict[tuple[Any, ...], Recipe] = {}
 
     def get(self, keywords: dict[str, Any]) -> Recipe:
-        if self._handler.crawl_config != self._crawl_config or len(self._known) > _KEPT:
-            self._crawl_config = dict(self._handler.crawl_config)
+        if self._handler.crawl_config != self.crawl_config or len(self._known) > _KEPT:
+            self.crawl_config = dict(self._handler.crawl_config)
             self._known.clear()
-        # `save=1` and `save=True` compare equal, but must not be taken for each other.
-        if not (
-            _IMMUTABLE.issuperset(map(type, keywords.values())) and isinstance(keywords.get("save", ""), str)
-        ):
-            return self._make(keywords, is_reusable=False)
-        key = tuple(keywords.items())
-        if key not in self._known:
-            self._known[key] = self._make(keywords, is_reusable=True)
-        return self._known[key]
-
-    def _make(self, keywords: dict[str, Any], is_reusable: bool) -> Recipe:
-        check_keys(keywords, "self.crawl")
-        defaults = {key: value for key, value in self._crawl_config.items() if key in MAKING_KEYS}
-        name = callback_name(self._handler, keywords.get("callback") or defaults.get("callback"), "callback")
-        given = merge(
-            defaults, getattr(getattr(self._handler, name), "_config", {}), keywords, {"callback": name}
+        # `save=1` and `save=True` compare equal, but must not be taken for each other. Nor two such itags.
+        is_simple = (
+            _IMMUTABLE.issuperset(map(type, keywords.values()))
+            and type(keywords.get("save", "")) is type(keywords.get("itag", "")) is str
+            and "taskid" not in keywords
         )
+        key = tuple(keywords.items()) if is_simple else _key_by_content(keywords)
+        if key is None:
+            return self._make(keywords, is_simple)
+        recipe = self._known.get(key)
+        if recipe is None or (recipe.changeable and not _is_unchanged(recipe)):
+            recipe = self._known[key] = self._make(keywords, is_simple)
+        return recipe
+
+    def _make(self, keywords: dict[str, Any], is_simple: bool) -> Recipe:
+        check_keys(keywords, "self.crawl")
+        defaults = {key: value for key, value in self.crawl_config.items() if key in MAKING_KEYS}
+        name = callback_name(self._handler, keywords.get("callback") or defaults.get("callback"), "callback")
+        config = getattr(getattr(self._handler, name), "_config", {})
+        given = merge(defaults, config, keywords, {"callback": name})
         options = make_options(self._handler, given)
-        fetch, taskid, params = options.fetch, given.get("taskid"), given.get("params")
+        fetch, taskid = options.fetch, given.get("taskid")
+        query = encode_form(given["params"], "params").decode() if given.get("params") else ""
         needs_ids = (
             taskid is not None
             or self._get_taskid is not None
             or fetch.data is not None
             or fetch.method not in (None, "GET")
         )
+        changeable = [
+            value for value in (*defaults.values(), *config.values()) if type(value) not in _IMMUTABLE
+        ]
         return Recipe(
-            options, params, taskid, self._get_taskid, needs_ids, not (needs_ids or params), is_reusable
+            options,
+            query,
+            taskid,
+            self._get_taskid,
+            needs_ids,
+            is_reusable=is_simple and not (changeable or needs_ids or query),
+            changeable=changeable,
+            snapshot=_snapshot(changeable),
         )
+
+
+def _snapshot(value: object) -> bytes | None:
+    """None for what cannot be compared later, such as an open file, and for what is too large to keep."""
+    try:
+        packed = pack(value, "")
+    except ScriptError:
+        return None
+    return packed if len(packed) <= _LARGEST_KEPT else None
+
+
+def _is_unchanged(recipe: Recipe) -> bool:
+    return recipe.snapshot is not None and recipe.snapshot == _snapshot(recipe.changeable)
+
+
+def _key_by_content(keywords: dict[str, Any]) -> tuple[Any, ...] | None:
+    methods = [item for item in keywords.items() if type(item[1]) is MethodType]
+    rest = _snapshot([item for item in keywords.items() if type(item[1]) is not MethodType])
+    return None if rest is None else (rest, *methods)

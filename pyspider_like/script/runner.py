@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from typing import Any
 
 from pyspider_like.model.errors import PageError, ScriptError
@@ -135,6 +134,7 @@ class _Attempt:
         handler = self._script.handler
         limit = self._limit_for(name)
         handler._effects_, handler.response = self.effects, self.response
+        vars(handler).pop("task", None)  # one that the script assigned would hide this task
         # Scripts are written for a plain thread, where `asyncio.run` works.
         our_loop = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
@@ -172,14 +172,13 @@ class _Attempt:
         if self._options.kind is Kind.MESSAGE:
             returned = callback(*self.response.save)
         else:
-            returned = callback(*self._context(callback, taken=0))
+            returned = callback(*self._context(arity(callback, usual=self._options.kind is Kind.PAGE)))
         self._script.caller.drain(returned, self._on_result)
 
     def _on_result(self, result: object) -> Any:
         on_result = self._script.handler.on_result
-        return on_result(result, *self._context(on_result, taken=1))
+        return on_result(result, *self._context(arity(on_result, usual=1) - 1))
 
-    def _context(self, function: Callable[..., Any], taken: int) -> tuple[Any, ...]:
-        """As many of the response and the task as `function` has room for."""
-        room = arity(function) - taken
+    def _context(self, room: int) -> tuple[Any, ...]:
+        """As many of the response and the task as there is room for."""
         return () if room <= 0 else (self.response,) if room == 1 else (self.response, self.effects.view)

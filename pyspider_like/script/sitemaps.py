@@ -9,7 +9,7 @@ from lxml import etree
 
 from pyspider_like.model.errors import PageError, ScriptError
 from pyspider_like.script.handler import BaseHandler
-from pyspider_like.script.options import FETCH_KEYS, callback_name, check_keys
+from pyspider_like.script.options import FETCH_KEYS, callback_name, check_keys, make_options, merge
 from pyspider_like.script.response import Response
 
 LARGEST_SITEMAP = 64 * 2**20  # the protocol allows 50 MB
@@ -29,12 +29,16 @@ def request_sitemap(
     names = {
         key: callback_name(handler, options[key], key) for key in ("callback", "errback") if options.get(key)
     }
+    # A mistake shows now, at the script's line. And `save` cannot hold a datetime or a timedelta as it is.
+    schedule = make_options(handler, merge({"age": 0}, options)).schedule
+    times = {key: getattr(schedule, key) for key in ("age", "exetime") if options.get(key) is not None}
     handler.crawl(
         url,
         callback="_read_sitemap_",
-        save={"options": {**options, **names}, "above": above},
+        save={"options": {**options, **names, **times}, "above": above},
         # Read in full each time it is asked for: its `lastmod`s and the pages' `age` decide what runs again.
         age=0,
+        auto_recrawl=False,
         etag=False,
         last_modified=False,
         max_depth=2**31,
@@ -45,11 +49,12 @@ def request_sitemap(
 
 def read_sitemap(handler: BaseHandler, response: Response) -> None:
     options, above = response.save["options"], (*response.save["above"], response.orig_url)
+    # Each URL goes in a list, where it cannot be taken for a cURL command.
     for is_sitemap, url, lastmod in _entries(response):
         if not is_sitemap:
-            handler.crawl(url, **{"itag": lastmod, **options})
+            handler.crawl([url], **{"itag": lastmod, **options})
         elif url not in above and len(above) < _DEEPEST_NESTING:
-            request_sitemap(handler, url, options, above)
+            request_sitemap(handler, [url], options, above)
 
 
 def _entries(response: Response) -> Iterator[tuple[bool, str, str | None]]:

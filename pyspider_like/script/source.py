@@ -12,7 +12,11 @@ from pyspider_like.model.project import Script, parse_rate
 
 LARGEST_SCRIPT = 16 * 2**20
 _NEVER_BESIDE = sys.stdlib_module_names | {"pyspider", "pyspider_like", "projects"}
-_SETTING = re.compile(r"^[ \t]*#[ \t]*(rate|burst)[ \t]*:[ \t]*(\S+)[ \t]*$", re.MULTILINE | re.IGNORECASE)
+_SETTING = re.compile(
+    # An indented one must start like a number: among code, `# rate: stars` describes a field of the results.
+    r"^(?:|[ \t]+(?=#[^:\n]*:[ \t]*(?:[-+.\d]|inf\b)))#[ \t]*(rate|burst)[ \t]*:[ \t]*(\S+)[ \t\r]*$",
+    re.MULTILINE | re.IGNORECASE,
+)
 
 
 def read_script(path: Path) -> Script:
@@ -40,7 +44,7 @@ def _read(path: Path) -> str:
         return decode_source(path.read_bytes())
     except OSError as error:
         raise ScriptError(f"Cannot read {path}: {error.strerror}.") from None
-    except (SyntaxError, UnicodeDecodeError) as error:
+    except (SyntaxError, UnicodeError, LookupError) as error:
         raise ScriptError(
             f"Python cannot read {path} ({error}). Save it as UTF-8, or name its encoding on the first line, "
             "as in `# coding: gbk`."
@@ -50,7 +54,7 @@ def _read(path: Path) -> str:
 def _imported_names(source: str) -> Iterator[str]:
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # loading it will say where
+    except (SyntaxError, ValueError, RecursionError):  # loading it will say where
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

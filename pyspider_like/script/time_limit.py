@@ -1,6 +1,6 @@
 """Interrupting a callback that runs past its time limit."""
 
-import faulthandler
+import atexit
 import math
 import signal
 import sys
@@ -10,13 +10,21 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from pyspider_like.script.fuse import Fuse
+
 _PATROL_SECONDS = 0.25
-_BEYOND_HOPE_SECONDS = 5.0
-_OUR_PACKAGE = __name__.partition(".")[0] + "."
+# Raising in the midst of their cleanup could leave a lock held.
+_SPARED_PACKAGES = sys.stdlib_module_names | {__name__.partition(".")[0]}
 
 
 class TimeLimitExceeded(BaseException):
     """Not an Exception, so that a script's `except Exception` lets it through."""
+
+    def __init__(self) -> None:
+        # Here, because no other code of ours runs in a thread that is interrupted from outside.
+        watch = _watches.get(threading.get_ident())
+        if watch is not None and watch.running and watch.strikes > 1:
+            _raise_again_when_caught(watch, sys._getframe(1))
 
 
 class _Watch:
@@ -26,19 +34,43 @@ class _Watch:
         self.strikes = 0
         self.running = False
         self.abandoned = False
+        self.ticking = False
+        self.replaced_handlers: dict[int, Any] = {}  # empty unless signals can reach this thread
+        self.replaced_tracers: list[Any] = []
+
+
+class _Patrol(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(name="time limits", daemon=True)
+        self.needed = threading.Event()
+        self.dismissed = threading.Event()
+
+    def run(self) -> None:
+        # The pause, or a stream of short callbacks would wake this thread for each.
+        while not self.dismissed.wait(_PATROL_SECONDS / 5) and self.needed.wait():
+            self.needed.clear()
+            while self._inspect() and not self.dismissed.wait(_PATROL_SECONDS):
+                pass
+
+    def _inspect(self) -> bool:
+        """Whether any callback with a limit still runs."""
+        with _lock:
+            for watch in _watches.values():
+                if watch.deadline <= time.monotonic():
+                    _interrupt(watch)
+            return _soonest_deadline() < math.inf if _fuse is None else _fuse.follow(_soonest_deadline)
 
 
 _watches: dict[int, _Watch] = {}
 _lock = threading.RLock()
-_busy = threading.Event()
-_patrol: threading.Thread | None = None
-_may_exit = False
+_patrol = _Patrol()
+_fuse: Fuse | None = None
 
 
 def exit_when_beyond_hope() -> None:
     """For a process that will be started again: end it if a callback cannot be interrupted, as in C code."""
-    global _may_exit
-    _may_exit = True
+    global _fuse
+    _fuse = Fuse()
 
 
 def lift() -> None:
@@ -53,7 +85,7 @@ def abandon(thread: int) -> None:
         watch = _watches.get(thread)
         if watch is not None and watch.running:
             watch.deadline, watch.abandoned = 0, True
-            _busy.set()
+            _patrol.needed.set()
 
 
 def run_limited(function: Callable[[], None], seconds: float) -> None:
@@ -62,78 +94,103 @@ def run_limited(function: Callable[[], None], seconds: float) -> None:
     watch.strikes, watch.running, watch.abandoned = 0, True, False
     try:
         watch.deadline = time.monotonic() + seconds if seconds else math.inf
-        if not _busy.is_set():
-            _busy.set()
+        if not _patrol.needed.is_set():
+            _patrol.needed.set()
+        if watch.replaced_handlers and not watch.ticking:
+            _set_ticking(watch, True)
+        if _fuse is not None and not _fuse.covers(watch.deadline):
+            with _lock:  # now, since the patrol may never get to run
+                _fuse.follow(_soonest_deadline)
         function()
     except TimeLimitExceeded:
-        if watch.abandoned:
-            raise KeyboardInterrupt from None
-        raise
+        if not watch.abandoned:
+            raise
     finally:
-        with _lock:  # after this, no interruption can be on its way
-            watch.deadline, watch.running = math.inf, False
+        while watch.running:
+            try:
+                with _lock:  # after this, no interruption can be on its way
+                    watch.deadline, watch.running = math.inf, False
+            except TimeLimitExceeded:
+                continue
+        if watch.replaced_tracers:
+            sys.settrace(watch.replaced_tracers.pop())
     if watch.strikes:
-        raise TimeLimitExceeded
+        raise KeyboardInterrupt if watch.abandoned else TimeLimitExceeded
+
+
+@atexit.register  # or a last tick could kill the process once Python has dropped its handler
+def stop_watching() -> None:
+    """Undo what running callbacks in this thread has set up, for a program that is not ours."""
+    global _patrol
+    with _lock:
+        watch = _watches.get(threading.get_ident())
+        if watch is None or watch.running:
+            return
+        if watch.replaced_handlers:
+            _set_ticking(watch, False)
+        for number, handler in watch.replaced_handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        del _watches[watch.thread]
+        if _watches:
+            return
+        patrol, _patrol = _patrol, _Patrol()
+    patrol.dismissed.set()
+    patrol.needed.set()
+    patrol.join()
 
 
 def _start_watching() -> _Watch:
-    global _patrol
     with _lock:
         watch = _watches[threading.get_ident()] = _Watch(threading.get_ident())
-        if _can_signal(watch):
-            signal.signal(signal.SIGURG, _on_signal)  # SIGALRM is left to scripts and test runners
-        if _patrol is None:
-            _patrol = threading.Thread(target=_patrol_forever, name="time limits", daemon=True)
+        if watch.thread == threading.main_thread().ident and hasattr(signal, "pthread_kill"):
+            for number in (signal.SIGURG, signal.SIGVTALRM):  # SIGALRM is left to scripts and test runners
+                watch.replaced_handlers[number] = signal.signal(number, _on_signal)
+        if _patrol.ident is None:
             _patrol.start()
     return watch
 
 
-def _can_signal(watch: _Watch) -> bool:
-    return watch.thread == threading.main_thread().ident and hasattr(signal, "pthread_kill")
+def _soonest_deadline() -> float:
+    return min((watch.deadline for watch in _watches.values()), default=math.inf)
 
 
-def _patrol_forever() -> None:
-    while _busy.wait():
-        _busy.clear()
-        while (soonest := min(watch.deadline for watch in list(_watches.values()))) < math.inf:
-            if _may_exit:
-                # Its timer runs in C, so it fires even if the callback never lets this thread run again.
-                delay = max(soonest + _BEYOND_HOPE_SECONDS - time.monotonic(), 0.01)
-                faulthandler.dump_traceback_later(min(delay, 1e6), exit=True, file=2)
-            time.sleep(_PATROL_SECONDS)
-            with _lock:
-                for watch in _watches.values():
-                    if watch.deadline <= time.monotonic():
-                        _interrupt(watch)
-        if _may_exit:
-            faulthandler.cancel_dump_traceback_later()
-        time.sleep(_PATROL_SECONDS / 5)  # or a stream of short callbacks would wake this thread for each
+def _set_ticking(watch: _Watch, ticking: bool) -> None:
+    """A runaway regular expression never lets the patrol run, but it heeds a signal from the kernel."""
+    watch.ticking = ticking
+    interval = _PATROL_SECONDS if ticking else 0
+    signal.setitimer(signal.ITIMER_VIRTUAL, interval, interval)
 
 
 def _interrupt(watch: _Watch) -> None:
-    watch.strikes += 1
-    if _can_signal(watch):
+    if watch.replaced_handlers:
         signal.pthread_kill(watch.thread, signal.SIGURG)  # also ends a sleep or a blocking read
     else:
         import ctypes
 
+        watch.strikes += 1
         ctypes.pythonapi.PyThreadState_SetAsyncExc(
             ctypes.c_ulong(watch.thread), ctypes.py_object(TimeLimitExceeded)
         )
 
 
-def _on_signal(_number: int, frame: FrameType | None) -> None:
+def _on_signal(_number: int, _frame: FrameType | None) -> None:
     watch = _watches[threading.get_ident()]
-    if watch.deadline > time.monotonic():
-        return
-    if watch.strikes > 1:
-        # A bare `except:` in a loop swallowed the last one, so raise again from within that clause.
-        sys.settrace(lambda *_: None)
-        while frame is not None and frame.f_code is not run_limited.__code__:
-            if not frame.f_globals.get("__name__", "").startswith(_OUR_PACKAGE):
-                frame.f_trace = _raise_on_next_line
-            frame = frame.f_back
-    raise TimeLimitExceeded
+    if not watch.running:
+        _set_ticking(watch, False)
+    elif watch.deadline <= time.monotonic():
+        watch.strikes += 1
+        raise TimeLimitExceeded
+
+
+def _raise_again_when_caught(watch: _Watch, frame: FrameType | None) -> None:
+    """A bare `except:` in a loop swallowed the last one, so raise from within that clause."""
+    if not watch.replaced_tracers:
+        watch.replaced_tracers.append(sys.gettrace())
+    sys.settrace(lambda *_: None)
+    while frame is not None and frame.f_code is not run_limited.__code__:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _SPARED_PACKAGES:
+            frame.f_trace = _raise_on_next_line
+        frame = frame.f_back
 
 
 def _raise_on_next_line(_frame: FrameType, event: str, _argument: object) -> Any:

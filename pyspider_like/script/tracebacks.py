@@ -1,5 +1,6 @@
 """Describing an error by the script's own lines."""
 
+import linecache
 import re
 import traceback
 from collections.abc import Container
@@ -10,16 +11,18 @@ from pyspider_like.script.values import printable
 
 _OUR_FOLDER = str(Path(__file__).parents[1] / "_")[:-1]
 _LONGEST_MESSAGE = 1000
+_STRING_OR_COMMENT = re.compile(r"""(['"])(?:\\.|(?!\1).)*\1?|#.*""")
+_PRINT_STATEMENT = re.compile(r"""^\s*print +['"]""")
 _PYTHON_2_SYNTAX = re.compile(
-    r"""^\s*(print|exec)\s+[^\s(=]|\bprint\s*>>|:\s*print\s+[^\s(=]|^\s*except\s[^(]*,|^\s*except\s*\(.*\)\s*,"""
-    r"""|^\s*raise\s+[\w.]+\s*,|\bur['"]|<>|`.+`|\b\d+L\b|(?<![\w.'"])0\d+\b"""
+    r"""(^|[:;])\s*(print|exec)(\s+[\w'"\[{]|['"])|^\s*except\s+([\w.]+|\(.*\))\s*,\s*\w+\s*:"""
+    r"""|^\s*raise\s+[\w.]+\s*,|\bur['"]|\s<>\s|\w<>\w|[=(+]\s*`[^`]+`|\b\d+L\b|(?<![\w.])0\d+\b"""
 )
 _PYTHON_2_NAMES = re.compile(
     r"No module named '(urllib2|urlparse|httplib|cookielib|Cookie|HTMLParser|htmlentitydefs|c?StringIO|cPickle"
-    r"|ConfigParser|Queue|commands|md5|sets|thread|exceptions|__builtin__|xmlrpclib)'"
-    r"|name '(unicode|basestring|xrange|unichr|long|reload|raw_input|cmp|execfile)' is not defined"
-    r"|has no attribute '(setdefaultencoding|has_key|iteritems|iterkeys|itervalues)'"
-    r"|'str' object has no attribute 'decode'"
+    r"|ConfigParser|Queue|md5|thread|__builtin__|xmlrpclib)'"
+    r"|name '(unicode|basestring|xrange|unichr|reload|raw_input|execfile)' is not defined"
+    r"|has no attribute 'setdefaultencoding'|'dict' object has no attribute '(has_key|iter(items|keys|values))'"
+    r"|for >>: 'builtin_function_or_method'"
     r"|module 'urllib' has no attribute '(url|quote|unquote)|cannot import name '(url|quote|unquote)\w*' from 'urllib'"
 )
 
@@ -33,8 +36,13 @@ def summarize(error: BaseException, files: Container[str]) -> str:
     place = ""
     if isinstance(error, SyntaxError) and error.filename is not None and error.filename in files:
         message = f"{type(error).__name__}: {error.msg}"
-        place = _place(error.filename, error.lineno, error.text)
-        is_python_2 = isinstance(error, TabError) or bool(_PYTHON_2_SYNTAX.search(error.text or ""))
+        line = linecache.getline(error.filename, error.lineno or 0)
+        place = _place(error.filename, error.lineno, line)
+        if isinstance(error, TabError):  # Python 2 allowed it, but so does a slip of the editor
+            is_python_2 = any(map(_PRINT_STATEMENT.match, linecache.getlines(error.filename)))
+        else:
+            code = _STRING_OR_COMMENT.sub(lambda found: '""' if found[1] else "", line)
+            is_python_2 = bool(_PYTHON_2_SYNTAX.search(code))
     elif frames:
         place = _place(frames[-1].filename, frames[-1].lineno, frames[-1].line)
     if is_python_2:
@@ -57,5 +65,8 @@ def _place(filename: str, line_number: int | None, line: str | None) -> str:
 def script_traceback(error: BaseException) -> str:
     """The traceback without our frames. Empty if none of the script's code was running."""
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
+    link: traceback.TracebackException | None = report
+    while link is not None:
+        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OUR_FOLDER)]
+        link = link.__cause__ or link.__context__
     return "".join(report.format()) if report.stack else ""

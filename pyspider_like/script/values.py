@@ -1,5 +1,6 @@
 """Encoding the values that scripts hand over: results, `save` and messages."""
 
+import json
 from collections.abc import Mapping
 from os import PathLike, fspath
 
@@ -19,12 +20,14 @@ def _plain(value: object) -> object:
         return str.__str__(value)
     if isinstance(value, float):  # such as NumPy's
         return float(value)
-    if isinstance(value, int):
+    if isinstance(value, int) and not isinstance(value, bool):  # a bool comes here only as a key
         return int(value)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, PathLike):
         return fspath(value)
+    if isinstance(value, tuple | frozenset):
+        raise TypeError("its keys must be text or numbers")
     kind_name = type(value).__name__
     advice = "; take its .text() or an attribute" if "Element" in kind_name else ""
     raise TypeError(f"it holds a {kind_name}{advice}")
@@ -34,16 +37,38 @@ _json = msgspec.json.Encoder(enc_hook=_plain)
 _msgpack = msgspec.msgpack.Encoder(enc_hook=_plain)
 
 
+def _mended(value: object) -> object:
+    """What `json.dumps` takes and the quick encoders refuse: keys such as None, and half a surrogate pair."""
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, Mapping):
+        return {_mended_key(key): _mended(item) for key, item in value.items()}
+    return [_mended(item) for item in value] if isinstance(value, list | tuple | set | frozenset) else value
+
+
+def _mended_key(key: object) -> object:
+    if key is None or isinstance(key, bool | float):
+        return json.dumps(key)
+    return _mended(key) if isinstance(key, str) else key
+
+
+def _encode(encoder: msgspec.json.Encoder | msgspec.msgpack.Encoder, value: object) -> bytes:
+    try:
+        return encoder.encode(value)
+    except (TypeError, UnicodeEncodeError):
+        return encoder.encode(_mended(value))
+
+
 def encode_result(result: object) -> str:
     try:
-        return _json.encode(result).decode()
+        return _encode(_json, result).decode()
     except _REFUSALS as error:
         raise BadResultError(f"The result cannot be stored as JSON: {error}.") from None
 
 
 def pack(value: object, what: str) -> bytes:
     try:
-        return _msgpack.encode(value)
+        return _encode(_msgpack, value)
     except _REFUSALS as error:
         raise ScriptError(f"{what} cannot be stored: {error}.") from None
 

@@ -54,7 +54,8 @@ class Source:
 
     def _mentions(self, attribute: bytes, name: bytes) -> list[bytes] | None:
         """A guess at the tag for each place where `name` may be a word of that attribute. None is missed."""
-        markup, mentions, end = self._markup, [], 0
+        markup, end = self._markup, 0
+        mentions: list[bytes] = []
         for _ in range(_MOST_OCCURRENCES):
             start = markup.find(name, end)
             if start < 0:
@@ -62,6 +63,8 @@ class Source:
             end = start + len(name)
             if markup[start - 1] in _NAME_BYTES or (end < len(markup) and markup[end] in _NAME_BYTES):
                 continue
+            if markup[start - 1] == ord(";"):  # a reference may stand for a space, even in an unquoted value
+                return None
             # The value began at the last quote of one kind or the other, or else here.
             if (
                 _follows(markup, markup.rfind(b'"', 0, start), attribute)
@@ -81,7 +84,7 @@ def _follows(markup: bytes, position: int, attribute: bytes) -> bool:
 @lru_cache(maxsize=4096)
 def _could_hide_a_name(reference: bytes) -> bool:
     """Whether it spells part of a name, or runs into one."""
-    text = html.unescape(f"&{reference[:20].decode()}")
+    text = html.unescape(f"&{reference[:20].decode()}") or "_"  # one that is dropped joins its neighbours
     return (
         not reference.endswith(b";") or len(reference) > 20 or any(ord(char) in _NAME_BYTES for char in text)
     )

@@ -24,7 +24,8 @@ _Element = etree._Element
 _allocate, _append, _extend = list.__new__, list.append, list.extend
 _PLAIN_NAME = re.compile(r"[\w-]*[^\W_]").fullmatch  # not `class_`, nor a name with a namespace
 # These reach a selection's elements without opening its tree.
-_elements, _element_at = list.__iter__, list.__getitem__
+_elements: Callable[[Any], Iterator[Any]] = list.__iter__
+_element_at = list.__getitem__
 _stock_attr = vars(PyQuery)["attr"].pget
 
 
@@ -198,6 +199,7 @@ def _opening(method: Callable[..., Any]) -> Callable[..., Any]:
 for _name in (
     *("__iter__", "__reversed__", "__getitem__", "__mul__", "__rmul__", "copy", "pop", "sort"),
     *("__setitem__", "__iadd__", "insert"),
+    *("__contains__", "__eq__", "__ne__", "index", "count"),  # these show elements to another's `__eq__`
 ):
     setattr(Document, _name, _opening(getattr(list, _name)))
 
