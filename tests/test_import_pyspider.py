@@ -349,3 +349,21 @@ def test_pyspiders_database_urls_are_refused_without_harm(cli, part):
     for command in (["project", "list"], ["import-pyspider", old.path], ["all"]):
         assert "import-pyspider" in cli.run(*option, *command, status=1, timeout=30).stderr
     assert old.contents() == before
+
+
+def test_a_page_that_kept_another_id_is_crawled_again_under_it(cli, old, site):
+    site.default = "x"
+    old.project(f"""from pyspider.libs.base_handler import *
+class Handler(BaseHandler):
+    def on_start(self):
+        self.crawl("{site.url}/p", callback=self.page, data={{"a": 1}}, age=50)
+
+    def page(self, response):
+        return {{"by": "us"}}
+""")
+    old.page(f"{site.url}/p", fetch={"method": "POST", "data": "a=1"})
+    cli.run("import-pyspider", old.path)
+    cli.start_all()
+    cli.run("project", "start", "spider")
+    cli.run("project", "wait", "spider")
+    assert cli.results("export", "spider") == [{"by": "us"}]

@@ -248,7 +248,7 @@ def delete(name: str, yes: bool) -> None:
 @json_option
 def tasks(name: str, state: str | None, as_json: bool) -> None:
     """List a project's tasks, one a line."""
-    from pyspider_like.cli.records import record_line
+    from pyspider_like.cli.records import record_json, record_line
     from pyspider_like.model.task import TaskState
 
     with controlling() as control:
@@ -256,7 +256,7 @@ def tasks(name: str, state: str | None, as_json: bool) -> None:
             control.project(name).name, TaskState[state.upper()] if state else None
         ):
             if as_json:
-                print_json(record)
+                print_json(record_json(record))
             else:
                 click.echo(record_line(record))
 
@@ -267,12 +267,12 @@ def tasks(name: str, state: str | None, as_json: bool) -> None:
 @json_option
 def task(name: str, url_or_id: str, as_json: bool) -> None:
     """Show one task: where it was found, its attempts, timings, error and log."""
-    from pyspider_like.cli.records import record_block
+    from pyspider_like.cli.records import record_block, record_json
 
     with controlling() as control:
         record = control.task(name, url_or_id)
     if as_json:
-        print_json(record)
+        print_json(record_json(record))
     else:
         click.echo(record_block(record))
 
@@ -295,7 +295,9 @@ def history(name: str, version: int | None) -> None:
     elif version in versions:
         click.echo(versions[version].script.source, nl=False)
     else:
-        raise ProjectError(f"{name} has no version {version}. Its versions are 1 to {max(versions)}.")
+        raise ProjectError(
+            f"{name} has no version {version}. Its versions are {min(versions)} to {max(versions)}."
+        )
 
 
 COMMANDS = (project,)

@@ -3,6 +3,8 @@
 import textwrap
 from datetime import datetime
 
+from msgspec import structs
+
 from pyspider_like.launch.logs import harmless
 from pyspider_like.model.outcome import Track
 from pyspider_like.storage.tasks import TaskRecord
@@ -10,6 +12,11 @@ from pyspider_like.storage.tasks import TaskRecord
 
 def local_time(timestamp: float) -> str:
     return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M:%S}"
+
+
+def record_json(record: TaskRecord) -> dict[str, object]:
+    """With every key of the track, which is stored without those at their defaults."""
+    return {**structs.asdict(record), "track": structs.asdict(record.track) if record.track else None}
 
 
 def record_line(record: TaskRecord) -> str:

@@ -90,7 +90,7 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
         nearer = recrawl.found_nearer(options, depth, old.depth, state)
         if nearer or recrawl.runs_again(options, old_options, state, old.lastcrawltime, now):
             tally.count(old.kind, state, Reason(old.reason) if old.reason else None, -1)
-            crawl.flights.pop(taskid, None)
+            crawl.flights.pop(old.taskid, None)
             books.seen.discard(crawl.name, offer.url, _BY_ID + taskid)
             validators = (
                 old.validators if not nearer and recrawl.keeps_validators(options, old_options) else None

@@ -8,7 +8,7 @@ from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, func, select
 
 from pyspider_like.model.outcome import Links
-from pyspider_like.model.task import Options, TaskState
+from pyspider_like.model.task import Kind, Options, TaskState
 from pyspider_like.storage.database import in_chunks
 from pyspider_like.storage.statements import Bulk
 from pyspider_like.storage.tables import inbox, lanes, tasks
@@ -128,6 +128,15 @@ class Frontier:
         self.connection = connection
 
     def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
+        found = self._rows(project, taskids)
+        for taskid, row in found.items():
+            # A cancelled call stands in for an imported task that kept another id, which is its parent.
+            if row.kind == Kind.CALL and row.state == TaskState.CANCELLED:
+                kept = self.connection.scalar(select(_c.parent).where(_c.id == row.id)) or ""
+                found[taskid] = self._rows(project, [kept]).get(kept, row)
+        return found
+
+    def _rows(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
         return {
             row[1]: Known._make(row)
             for ids in in_chunks(taskids)

@@ -92,7 +92,10 @@ class TaskStore:
         return _record(row) if row else None
 
     def records(self, project: str, state: TaskState | None = None) -> Iterator[TaskRecord]:
-        query = select(tasks).where(_c.project == project)
+        stands_in = (_c.kind == Kind.CALL.value) & (
+            _c.state == TaskState.CANCELLED.value
+        )  # for an imported task
+        query = select(tasks).where(_c.project == project, ~stands_in)
         if state is not None:
             query = query.where(_c.state == state.value)
         with self._database.transaction() as connection:
