@@ -79,7 +79,7 @@ def redis_server(folder: Path, port: int | None = None, *extra_args: str) -> Ite
     folder.mkdir(parents=True, exist_ok=True)
     port = port or free_port()
     arguments = ["--bind", HOST, "--port", str(port), "--dir", str(folder), "--save", "", *extra_args]
-    with _serving("redis-server", arguments, folder, port) as process:
+    with serving("redis-server", arguments, folder, port) as process:
         yield Server(f"redis://{HOST}:{port}/0", port, process)
 
 
@@ -105,12 +105,12 @@ def nginx(
         listen = [f"listen {HOST}:{port};"]
     config = folder / "nginx.conf"
     config.write_text(NGINX_CONFIG.format(root=root.resolve(), server="\n        ".join([*listen, *extra])))
-    with _serving("nginx", ["-p", str(folder), "-c", str(config)], folder, port) as process:
+    with serving("nginx", ["-p", str(folder), "-c", str(config)], folder, port) as process:
         yield Server(f"{'https' if tls else 'http'}://{HOST}:{port}", port, process)
 
 
 @contextmanager
-def _serving(name: str, arguments: list[str], folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def serving(name: str, arguments: list[str], folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     program = find_program(name)
     if program is None:
         raise BenchmarkError(f"{name} is not installed. On Debian or Ubuntu: apt-get install {name}")

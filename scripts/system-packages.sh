@@ -6,6 +6,9 @@ PATH="$PATH:/usr/sbin"
 missing=""
 command -v redis-server >/dev/null || missing="$missing redis-server"
 command -v nginx >/dev/null || missing="$missing nginx-light"
+command -v tinyproxy >/dev/null || missing="$missing tinyproxy-bin"
+command -v microsocks >/dev/null || missing="$missing microsocks"
+command -v chromium >/dev/null || missing="$missing chromium"
 [ -f /usr/share/doc/python3.11/html/index.html ] || missing="$missing python3.11-doc"
 [ -n "$missing" ] || exit 0
 

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 from pyspider_like.model.outcome import FetchReport, Health, Links, Outcome
 from pyspider_like.model.project import Project, ProjectState, Script, ScriptInfo
-from pyspider_like.model.task import Options, Schedule
+from pyspider_like.model.task import Fetch, Options, Schedule
 from pyspider_like.queues.protocol import Depth, Member, Queue, Receipt, Role, Survey
 from pyspider_like.scheduler import term
 from pyspider_like.storage import lock, tasks
@@ -67,7 +67,16 @@ class Rig:
         assert self.term.take_lock() is None
 
     def add(self, name="p", *found, rate=math.inf, burst=math.inf, **info):
-        self.projects.save(Project(name, Script(""), ScriptInfo(**info), ProjectState.RUNNING, rate, burst))
+        self.projects.save(
+            Project(
+                name,
+                Script(""),
+                ScriptInfo(**{"fetch": Fetch(robots_txt=False), **info}),
+                ProjectState.RUNNING,
+                rate,
+                burst,
+            )
+        )
         self.tasks.announce()
         self.submit(*found, project=name)
 

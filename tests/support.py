@@ -41,17 +41,21 @@ class Site:
     """`pages` maps a path to an answer, or to a function from the Request to one. An answer is a body, or
     `(status, headers, body)`; a function may give None to hang up. `default` answers the other paths."""
 
-    def __init__(self, host="127.0.0.1", port=0):
+    def __init__(self, host="127.0.0.1", port=0, tls=None):
         self.pages = {}
         self.default = (404, {}, "Not found")
-        self.requests = []
+        self.robots = (404, {}, "Not found")
+        self.requests = []  # but for robots.txt
+        self.robots_requests = []
         self.most_at_once = 0
         self._at_once = 0
         self._lock = threading.Lock()
         self._server = _Server((host, port), _Handler)
         self._server.site = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
-        self.url = f"http://{host}:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 
     def hits(self, path):
@@ -66,6 +70,9 @@ class Site:
             )
 
     def answer(self, request):
+        if request.path.endswith("/robots.txt") and request.path not in self.pages:
+            self.robots_requests.append(request)
+            return self.robots(request) if callable(self.robots) else self.robots
         with self._lock:
             self.requests.append(request)
             self._at_once += 1
@@ -86,7 +93,7 @@ class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # killed crawlers hang up
+        if not isinstance(sys.exception(), OSError):  # killed crawlers hang up
             super().handle_error(request, client_address)
 
 

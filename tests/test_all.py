@@ -39,7 +39,7 @@ def test_a_project_runs_and_all_stops_cleanly(cli, site, queue_options, run_in, 
     pipeline = cli.lines("status", "--json")[0]
     assert [len(pipeline["components"][role]) for role in ROLES] == [1, 1, 2, 1]
     children = service.children()
-    assert len(children) == (5 if run_in == "subprocess" else 0)
+    assert len(children) == (6 if run_in == "subprocess" else 0)
     assert service.stop(number) == 0
     assert all(map(gone, children))
     assert "Traceback" not in service.output

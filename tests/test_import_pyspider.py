@@ -295,7 +295,6 @@ def test_faults_are_counted_and_do_not_stop_the_rest(cli, old, control):
         "the URL is not UTF-8",
         "without the record of the last attempt",
         "without the option age",
-        "without the option fetch_type",
         "without the option odd",
         "1 result left out",
         "Python 2, or has a syntax error (line 4",

@@ -134,9 +134,9 @@ def test_a_redirect_waits_for_its_new_host_and_a_retry_starts_over(rig):
 
 
 def test_crawl_config_reaches_tasks_that_are_already_queued(rig):
-    rig.add("p", links(*urls("a.test", 2)), host_concurrency=1, fetch=Fetch(timeout=1))
+    rig.add("p", links(*urls("a.test", 2)), host_concurrency=1, fetch=Fetch(timeout=1, robots_txt=False))
     (first,) = rig.step()
-    rig.add("p", host_concurrency=2, fetch=Fetch(timeout=2))
+    rig.add("p", host_concurrency=2, fetch=Fetch(timeout=2, robots_txt=False))
     (second,) = rig.step()
     assert (first.options.fetch.timeout, second.options.fetch.timeout) == (1, 2)
     assert second.revision > first.revision

@@ -61,7 +61,7 @@ def test_options_reach_the_task(part, options):
         ({"headers": [(":path", "/"), (b"A", 1), ("B", None)]}, "fetch", {"headers": {"A": "1"}}),
         ({"cookies": "a=1; b=x=y"}, "fetch", {"cookies": {"a": "1", "b": "x=y"}}),
         ({"cookies": {"a": "1;b=2"}}, "fetch", {"cookies": {"a": "1%3Bb=2"}}),
-        ({"fetch_type": "plain", "load_images": True, "robots_txt": False}, "fetch", {}),
+        ({"fetch_type": "plain", "load_images": 1}, "fetch", {"fetch_type": "plain", "load_images": True}),
         ({}, "process", {"callback": "__call__"}),
     ],
 )  # fmt: skip

@@ -7,12 +7,12 @@ import pytest
 import trustme
 
 from benchmarks.servers import free_port
-from pyspider_like.fetcher import request as request_module
-from pyspider_like.fetcher.transport import Transport
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Options, Task, Validators
 from pyspider_like.runtime import loop
 from pyspider_like.script.options import make_fetch
+from pyspider_like.transport import request as request_module
+from pyspider_like.transport.transport import Transport
 
 
 def task(url, validators=None, **options):

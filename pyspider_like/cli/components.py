@@ -12,7 +12,13 @@ log = logging.getLogger(__name__)
 _SECONDS = click.FloatRange(min=0, max=1e9)
 
 
-def _run(role_name: str, options: dict[str, Any]) -> None:
+def _network(text: str) -> str:
+    from ipaddress import ip_network
+
+    return str(ip_network(text, strict=False))
+
+
+def _run(role_name: str, options: dict[str, Any], *sections: str) -> None:
     from pyspider_like.control.pipeline import pipeline_status
     from pyspider_like.launch.components import run_component
     from pyspider_like.launch.folder import queue_url
@@ -20,7 +26,7 @@ def _run(role_name: str, options: dict[str, Any]) -> None:
     from pyspider_like.runtime import loop
     from pyspider_like.runtime.stop import Stop, on_signals
 
-    settings, stop = get_settings(**options), Stop()
+    settings, stop = get_settings(*sections, **options), Stop()
     loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
     log.info("The %s is starting. Ctrl-C stops it.", role_name.replace("_", " "))
     with on_signals(lambda _: stop.set()):
@@ -48,6 +54,14 @@ def scheduler(**options: Any) -> None:
 @click.option("--user-agent", metavar="TEXT", help="The User-Agent for tasks that name none.")
 @click.option(
     "--timeout", type=_SECONDS, metavar="SECONDS", help="The longest a request may take.  [default: 120]"
+)
+@click.option(
+    "--public-network",
+    "public_networks",
+    type=_network,
+    metavar="CIDR",
+    multiple=True,
+    help="Treat these private addresses as public: any page may lead there, and theirs are not trusted.",
 )
 @click.option("--fetcher-cls", metavar="CLASS", help="A subclass of the fetcher, as module.Class.")
 def fetcher(**options: Any) -> None:
@@ -79,4 +93,26 @@ def result_worker(**options: Any) -> None:
     _run("result_worker", options)
 
 
-COMMANDS = (scheduler, fetcher, processor, result_worker)
+@click.command()
+@click.option(
+    "--tabs", type=click.IntRange(1, 256), metavar="N", help="Pages rendered at once.  [default: 8]"
+)
+@click.option("--browser", metavar="PATH", help="Chrome or Chromium.  [default: the one installed]")
+@click.option(
+    "--recycle-pages",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Start a new browser after this many pages.  [default: 200]",
+)
+@click.option(
+    "--recycle-megabytes",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Or when it uses this much memory.  [default: 1500]",
+)
+def renderer(**options: Any) -> None:
+    """Run a renderer, for pages that need a browser. `phantomjs` is another name for it."""
+    _run("renderer", options, "fetcher")
+
+
+COMMANDS = (scheduler, fetcher, renderer, processor, result_worker)

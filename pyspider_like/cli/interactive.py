@@ -4,7 +4,6 @@ from typing import Any
 
 import msgspec
 
-from pyspider_like.fetcher.transport import Transport
 from pyspider_like.launch.components import fetch_defaults
 from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.model.errors import ScriptError
@@ -20,6 +19,7 @@ from pyspider_like.script.loader import LoadedScript
 from pyspider_like.script.response import Response
 from pyspider_like.script.task_view import task_view
 from pyspider_like.script.values import unpack
+from pyspider_like.transport.transport import Transport
 
 _HELP = """\
   response, task, self   the page, its task and the handler

@@ -89,8 +89,9 @@ def bench(total: int, show: int, processor_num: int | None) -> None:
         *COMPONENTS, taskdb=None, projectdb=None, resultdb=None, result_cls=None, proxy=None
     )
     command = [sys.executable, "-m", "pyspider_like.demo.serve", str(total), str(show)]
+    home = Path(demo.__file__).parents[2]  # where the package is found, installed or not
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+        command, cwd=home, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as site:
         assert site.stdout is not None
         args = {"url": site.stdout.readline().strip()}

@@ -10,7 +10,7 @@ import click
 if TYPE_CHECKING:
     from pyspider_like.launch.settings import Settings
 
-COMPONENTS = ("scheduler", "fetcher", "processor", "result_worker")
+COMPONENTS = ("scheduler", "fetcher", "renderer", "processor", "result_worker")
 
 
 class Rate(click.ParamType):  # type: ignore[type-arg]

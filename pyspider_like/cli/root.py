@@ -11,6 +11,7 @@ from pyspider_like.cli.config import read_config
 class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """`-` and `_` are the same in a command's name, since pyspider's have both."""
+        cmd_name = "renderer" if cmd_name in ("phantomjs", "puppeteer") else cmd_name
         spellings = (cmd_name, cmd_name.replace("-", "_"), cmd_name.replace("_", "-"))
         return next((self.commands[name] for name in spellings if name in self.commands), None)
 

@@ -9,6 +9,7 @@ _COUNT = click.IntRange(0, 256)
 
 @click.command("all")
 @click.option("--fetcher-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Fetchers.")
+@click.option("--renderer-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Renderers.")
 @click.option("--processor-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Processors.")
 @click.option(
     "--result-worker-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Result workers."
@@ -32,7 +33,13 @@ _COUNT = click.IntRange(0, 256)
     help="Its port.",
 )
 def all_components(
-    fetcher_num: int, processor_num: int, result_worker_num: int, run_in: str, demo: bool, demo_port: int
+    fetcher_num: int,
+    renderer_num: int,
+    processor_num: int,
+    result_worker_num: int,
+    run_in: str,
+    demo: bool,
+    demo_port: int,
 ) -> None:
     """Run every component on this host, until Ctrl-C."""
     from pyspider_like.cli.serving import serve_all
@@ -40,6 +47,7 @@ def all_components(
 
     workers = {
         Role.FETCHER: fetcher_num,
+        Role.RENDERER: renderer_num,
         Role.PROCESSOR: processor_num,
         Role.RESULT_WORKER: result_worker_num,
     }

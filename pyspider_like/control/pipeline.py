@@ -15,6 +15,7 @@ _READERS = {
     Queue.RESULT: Role.RESULT_WORKER,
     Queue.PROCESS: Role.PROCESSOR,
     Queue.FETCH: Role.FETCHER,
+    Queue.RENDER: Role.RENDERER,
 }
 
 
@@ -48,7 +49,11 @@ async def pipeline_status(url: str) -> PipelineStatus:
     components = {
         role: sorted(m.name for m in survey.members if m.role is role) for role in _READERS.values()
     }
-    absent = [role for role, names in components.items() if not names]
+    absent = [
+        role
+        for role, names in components.items()
+        if not names and (role is not Role.RENDERER or survey.depths[Queue.RENDER].items)
+    ]
     # Work piles up before the slowest stage. Of equal piles, the one furthest along causes the others.
     fullest = max(_READERS, key=lambda queue: survey.depths[queue].items)
     bottleneck = absent[0] if absent else _READERS[fullest] if survey.depths[fullest].items else None

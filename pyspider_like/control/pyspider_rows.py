@@ -36,7 +36,6 @@ Made = TypeVar("Made")
 _LONGEST_TASKID = 255
 _STATES = {1: TaskState.QUEUED, 2: TaskState.SUCCEEDED, 3: TaskState.FAILED, 4: TaskState.CANCELLED}
 _OWN_CALLBACKS = (ON_START, ON_FINISHED, "_on_cronjob", "_on_get_info", "_on_message")
-_RENDERERS = ("js", "phantomjs", "splash", "puppeteer")
 # Orders that pyspider has already carried out, and its count of attempts.
 _SPENT = ("force_update", "cancel", "retried")
 # pyspider kept only libcurl's message. The first match wins.
@@ -156,8 +155,6 @@ def _options(
     fetch = dict(fetch)
     if "last_modifed" in fetch:  # as older versions spelt it
         fetch.setdefault("last_modified", fetch.pop("last_modifed"))
-    if fetch.pop("fetch_type", None) in _RENDERERS:
-        lose("the option fetch_type, so they would be fetched without a browser")
     save = None
     if "save" in fetch:
         try:

@@ -5,12 +5,14 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from pyspider_like.model.errors import INSTALL_A_BROWSER
 from pyspider_like.model.project import Activity, Project, ProjectState, Tally
 from pyspider_like.model.reasons import Reason
 
 _ABSENT = {
     Reason.NO_SCHEDULER: "scheduler",
     Reason.NO_FETCHER: "fetcher",
+    Reason.NO_RENDERER: "renderer",
     Reason.NO_PROCESSOR: "processor",
     Reason.NO_RESULT_WORKER: "result_worker",
 }
@@ -92,6 +94,8 @@ def _sentence(project: Project, tally: Tally, activity: Activity, now: float) ->
             return f"Stopped: `project start {name}` resumes it."
         case Reason.FINISHED if tally.start_failed:
             return f"Finished, but on_start failed: `project task {name} on_start` shows why."
+        case Reason.FINISHED if Reason.NO_BROWSER in tally.failures:
+            return f"Finished without a browser: {INSTALL_A_BROWSER}, then `project retry-failed {name}`."
         case Reason.FINISHED if not tally.pages:
             return "Finished: the script has asked for no page."
         case Reason.FINISHED:
@@ -106,6 +110,14 @@ def _sentence(project: Project, tally: Tally, activity: Activity, now: float) ->
             return f"Waiting for {host}, which has its {project.info.host_concurrency} connections (host_concurrency)."
         case Reason.HOST_DELAY:
             return f"Pausing between requests to {host} (host_delay); the next goes {soon}."
+        case Reason.CRAWL_DELAY:
+            return f"Pausing between requests to {host}, as its robots.txt asks; the next goes {soon}."
+        case Reason.ROBOTS_WAIT if activity.until:
+            return (
+                f"Waiting for {host}, whose robots.txt answers with an error; it is asked for again {soon}."
+            )
+        case Reason.ROBOTS_WAIT:
+            return f"Waiting for the robots.txt of {host}."
         case Reason.HOST_BACKOFF:
             return f"Backing off from {host}, which is failing or asked us to slow down; it is tried again {soon}."
         case Reason.NOT_DUE:

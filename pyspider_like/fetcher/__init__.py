@@ -1,1 +1,1 @@
-"""The fetcher, and the HTTP transport behind it."""
+"""The fetcher: makes the requests."""

@@ -1,19 +1,21 @@
 """The fetcher component."""
 
 import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from pyspider_like.fetcher.transport import OnDone, Transport
-from pyspider_like.model.health import health_of, retry_after
-from pyspider_like.model.outcome import FetchReport, Health
+from pyspider_like.fetcher.robots import read_robots, robots_request
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Queue, Role
+from pyspider_like.runtime.handover import hand_on, report_on
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.worker import Parcel, Worker
+from pyspider_like.transport.guard import Guard
+from pyspider_like.transport.request import filled
+from pyspider_like.transport.transport import Transport
 
 
 class Fetcher(Worker[Task]):
@@ -22,44 +24,52 @@ class Fetcher(Worker[Task]):
     decoder = codec.TASKS
     messages_per_read = 4
 
-    def __init__(self, poolsize: int, defaults: Fetch) -> None:
+    def __init__(self, poolsize: int, defaults: Fetch, guard: Guard) -> None:
         self.capacity = poolsize
         self._defaults = defaults
+        self._guard = guard
+        self._default_agent = filled(Fetch(), defaults).user_agent or ""
 
     @contextmanager
     def equipped(self) -> Iterator[None]:
         self._fetch_ended = asyncio.Event()
-        with Transport(self.capacity, self._defaults) as self._transport:
+        with Transport(self.capacity, self._defaults, self._guard) as self._transport:
             yield
 
     async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
         for parcel in parcels:
-            if not parcel.items:
-                outbox.ack(parcel.receipt)
-            hand_on = self._handing_on(parcel, outbox)
-            for task in parcel.items:
-                self._transport.start(task, hand_on)
+            self._start(parcel, outbox)
         while self._transport.backlog:
             self._fetch_ended.clear()
             await self._fetch_ended.wait()
         await outbox.room()
 
-    def _handing_on(self, parcel: Parcel[Task], outbox: Outbox) -> OnDone:
-        unfinished = len(parcel.items)
+    def _start(self, parcel: Parcel[Task], outbox: Outbox) -> None:
+        unfinished = len(parcel.items) + 1
 
-        def hand_on(task: Task, answer: Page | Hop) -> None:
+        def one_less() -> None:
             nonlocal unfinished
-            if isinstance(answer, Hop):
-                outbox.put(Queue.STATUS, FetchReport(task.lease, hop=answer))
-            else:
-                health = health_of(answer)
-                pause = retry_after(answer, time.time()) if health is Health.THROTTLING else 0
-                outbox.put(Queue.STATUS, FetchReport(task.lease, health, pause))
-                outbox.put(Queue.PROCESS, answer, len(answer.body))
             unfinished -= 1
             if not unfinished:
                 outbox.ack(parcel.receipt)
             outbox.expect(self._transport.unfinished)
             self._fetch_ended.set()
 
-        return hand_on
+        def on_done(task: Task, answer: Page | Hop) -> None:
+            hand_on(outbox, task, answer)
+            one_less()
+
+        def on_robots(task: Task, page: Page) -> None:
+            answer = read_robots(task, page, self._default_agent)
+            if isinstance(answer, Page):
+                hand_on(outbox, task, answer)
+            else:
+                outbox.put(Queue.STATUS, report_on(task, page, answer), len(answer.body))
+            one_less()
+
+        for task in parcel.items:
+            if task.asks_robots:
+                self._transport.follow(robots_request(task), partial(on_robots, task))
+            else:
+                self._transport.start(task, on_done)
+        one_less()

@@ -55,10 +55,22 @@ def fetch_defaults(settings: Settings) -> Fetch:
 @contextmanager
 def _fetcher(settings: Settings) -> Iterator[Component]:
     from pyspider_like.fetcher.fetcher import Fetcher
+    from pyspider_like.transport.guard import Guard
 
     yield load_class("--fetcher-cls", settings.fetcher_cls, Fetcher)(
-        settings.poolsize, fetch_defaults(settings)
+        settings.poolsize, fetch_defaults(settings), Guard(settings.public_networks)
     )
+
+
+@contextmanager
+def _renderer(settings: Settings) -> Iterator[Component]:
+    from pyspider_like.renderer.renderer import BrowserSettings, Renderer
+    from pyspider_like.transport.guard import Guard
+
+    browser = BrowserSettings(
+        settings.browser, settings.tabs, settings.recycle_pages, settings.recycle_megabytes
+    )
+    yield Renderer(browser, fetch_defaults(settings), Guard(settings.public_networks))
 
 
 @contextmanager
@@ -103,6 +115,7 @@ def _result_worker(settings: Settings) -> Iterator[Component]:
 _BUILDERS: dict[Role, Callable[[Settings], AbstractContextManager[Component]]] = {
     Role.SCHEDULER: _scheduler,
     Role.FETCHER: _fetcher,
+    Role.RENDERER: _renderer,
     Role.PROCESSOR: build_processor,
     Role.RESULT_WORKER: _result_worker,
 }

@@ -96,6 +96,7 @@ class OneCrawl:
                 place_writer = as_thread if settings.result_cls else as_coroutine
                 others = [
                     ("fetcher", as_coroutine(Role.FETCHER, settings)),
+                    ("renderer", as_coroutine(Role.RENDERER, settings)),
                     ("result worker", place_writer(Role.RESULT_WORKER, settings)),
                 ]
                 others += [

@@ -35,7 +35,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     proxy: str | None = None
     user_agent: str | None = None
     timeout: float | None = None
+    public_networks: tuple[str, ...] = ()
     fetcher_cls: str | None = None
+
+    tabs: int = 8
+    browser: str | None = None
+    recycle_pages: int = 200
+    recycle_megabytes: int = 1500
 
     process_time_limit: float = 30
     processor_cls: str | None = None

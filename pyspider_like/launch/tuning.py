@@ -3,7 +3,9 @@
 import atexit
 import gc
 import sys
+from contextlib import suppress
 
+_MOST_FILES = 65_536
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
@@ -13,6 +15,15 @@ def tune_process() -> None:
     atexit.register(gc.freeze)  # or exiting walks every object once more
     if sys.platform == "linux":
         _tune_allocator()
+    if sys.platform != "win32":
+        import resource
+
+        # Each connection is a file, and a broad crawl has more than the usual 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES) if hard > 0 else _MOST_FILES), hard)
+            )
 
 
 def _tune_allocator() -> None:

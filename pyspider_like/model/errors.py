@@ -1,5 +1,9 @@
 """Errors that a user can mend. Each message names the cause and the next step."""
 
+INSTALL_A_BROWSER = (
+    "install the js extra (pip install '.[js]'), and Chrome or Chromium (apt install chromium)"
+)
+
 
 class CrawlError(Exception):
     """The root of our errors. The command line prints these without a traceback."""

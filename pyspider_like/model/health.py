@@ -12,6 +12,7 @@ _BY_REASON = {
     Reason.DNS_ERROR: Health.UNREACHABLE,
     Reason.CONNECT_ERROR: Health.UNREACHABLE,
     Reason.TIMEOUT: Health.STRAINED,
+    Reason.IDLE_TIMEOUT: Health.STRAINED,
     Reason.NETWORK_ERROR: Health.STRAINED,
 }
 

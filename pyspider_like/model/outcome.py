@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+from pyspider_like.model.cookies import Jar
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Kind, Options, Schedule, Validators
 
@@ -59,6 +60,7 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     drops: dict[Reason, int] = {}
     validators: Validators | None = None
     options: Options | None = None  # the task's, for a result worker of the user's own
+    cookie_changes: Jar = ()
 
 
 class Health(IntEnum):
@@ -70,6 +72,12 @@ class Health(IntEnum):
     UNREACHABLE = 3
 
 
+class RobotsAnswer(Struct, frozen=True, array_like=True, gc=False):
+    status_code: int
+    body: bytes
+    default_agent: str  # the fetcher's, for tasks that name no user agent
+
+
 class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     """Sent straight to the scheduler, so that a slow callback does not hold the host's slot."""
 
@@ -77,6 +85,7 @@ class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     health: Health = Health.FINE
     retry_after: float = 0
     hop: Hop | None = None  # a redirect leaves the host: queue the task again under the new one
+    robots: RobotsAnswer | None = None  # fetched in the task's place: queue the task again
 
 
 class Nudge(Struct, frozen=True, array_like=True, tag=3):

@@ -2,10 +2,30 @@
 
 from msgspec import Struct
 
+from pyspider_like.model.cookies import Jar
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Task
 
 NO_RESPONSE = 599
+
+
+class JsonResponse(Struct, frozen=True, array_like=True, gc=False):
+    url: str
+    status_code: int
+    text: str
+
+
+class Rendering(Struct, frozen=True, array_like=True, gc=False):
+    """What a browser has to tell, besides the page."""
+
+    script_result: str = "null"  # JSON
+    screenshot: bytes | None = None  # PNG
+    json_responses: tuple[JsonResponse, ...] = ()
+
+    @property
+    def size(self) -> int:
+        fetched = sum(len(response.text) for response in self.json_responses)
+        return len(self.script_result) + len(self.screenshot or b"") + fetched
 
 
 class Page(Struct, frozen=True, array_like=True, gc=False):
@@ -18,8 +38,19 @@ class Page(Struct, frozen=True, array_like=True, gc=False):
     cookies: tuple[tuple[str, str], ...] = ()
     reason: Reason | None = None  # set, with `error`, when the status is NO_RESPONSE
     error: str | None = None
+    cookie_changes: Jar = ()  # for its session
+    guards_links: bool = False  # it came from, or by way of, a public address
+    rendering: Rendering | None = None
 
 
 def failed_page(task: Task, reason: Reason, error: str, elapsed: float = 0) -> Page:
     url = task.hop.url if task.hop else task.url
-    return Page(task, url, NO_RESPONSE, elapsed=elapsed, reason=reason, error=error)
+    return Page(
+        task,
+        url,
+        NO_RESPONSE,
+        elapsed=elapsed,
+        reason=reason,
+        error=error,
+        guards_links=bool(task.hop and task.hop.guarded),
+    )

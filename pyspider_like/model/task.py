@@ -1,12 +1,15 @@
 """A task, and the options that a script gives it."""
 
 from enum import IntEnum
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct, structs
 
+from pyspider_like.model.cookies import Jar
+
 Seconds = Annotated[float, Meta(ge=0, le=1e10)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
+Pixels = Annotated[int, Meta(ge=1, le=16384)]
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -56,11 +59,31 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
     allow_redirects: bool | None = None
     max_redirects: Count | None = None
     validate_cert: bool | None = None
-    proxy: str | None = None
+    proxy: str | tuple[str, ...] | None = None  # empty: none, whatever the defaults say
     etag: bool | str | None = None
     last_modified: bool | str | None = None
     use_gzip: bool | None = None
     max_body_size: Count | None = None
+    idle_timeout: Seconds | None = None
+    ca_certs: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+    allow_private: bool | None = None
+    robots_txt: bool | None = None
+    session: Annotated[str, Meta(max_length=128)] | None = None
+    fetch_type: str | None = None
+    js_script: str | None = None
+    js_run_at: Literal["document-start", "document-end"] | None = None
+    js_viewport_width: Pixels | None = None
+    js_viewport_height: Pixels | None = None
+    load_images: bool | None = None
+    wait_for: str | None = None
+    screenshot: bool | None = None
+
+    @property
+    def renders(self) -> bool:
+        """Any other `fetch_type` means plain HTTP, as in pyspider."""
+        return self.fetch_type in ("js", "phantomjs", "splash", "puppeteer")
 
     def over(self, defaults: "Fetch") -> Self:
         """These options, with the gaps filled from `defaults`."""
@@ -86,6 +109,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     save: bytes | None = None  # MessagePack, which only the processor opens
     process_time_limit: Seconds | None = None
     max_depth: Count | None = None
+    guarded: bool = False  # a public page led here, so private addresses are out of bounds
     schedule: Schedule = Schedule()
     fetch: Fetch = Fetch()
 
@@ -97,7 +121,8 @@ class Hop(Struct, frozen=True, omit_defaults=True):
     count: int = 0
     as_get: bool = False  # a redirect dropped the method and the body
     left_origin: bool = False  # so the script's credentials stay behind
-    jar: tuple[str, ...] = ()  # cookies set on the way, as lines of a Netscape cookie file
+    jar: Jar = ()  # changes to the cookies on the way
+    guarded: bool = False  # it has passed through a public address
 
 
 class Validators(Struct, frozen=True, omit_defaults=True):
@@ -125,3 +150,10 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     hop: Hop | None = None
     validators: Validators | None = None
     spared: bool = False  # it probes a failing host, whose failure costs it no retry
+    jar: Jar = ()  # its session's cookies for this host
+    asks_robots: bool = False  # fetch its origin's robots.txt instead, and hand the task back
+    redirects_return: bool = False  # the host has rules or a delay, which the scheduler applies to each hop
+
+    @property
+    def needs_browser(self) -> bool:
+        return self.options.fetch.renders and not self.asks_robots

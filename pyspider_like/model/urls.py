@@ -31,6 +31,11 @@ def host_of(url: str) -> str:
     return url.split("/", 3)[2].rpartition("@")[2][-MAX_HOST_LENGTH:]
 
 
+def origin_of(url: str) -> str:
+    """Scheme, host and port of a normalised http or https URL."""
+    return f"{url[: url.index(':')]}://{host_of(url)}"
+
+
 def md5string(text: str | bytes) -> str:
     return md5(text.encode() if isinstance(text, str) else text, usedforsecurity=False).hexdigest()
 

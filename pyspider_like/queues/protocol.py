@@ -14,6 +14,7 @@ REJECTED_KEPT = 100
 class Queue(StrEnum):
     NEWTASK = "newtask_queue"
     FETCH = "scheduler2fetcher"
+    RENDER = "scheduler2renderer"
     PROCESS = "fetcher2processor"
     RESULT = "processor2result"
     STATUS = "status_queue"
@@ -22,6 +23,7 @@ class Queue(StrEnum):
 class Role(StrEnum):
     SCHEDULER = "scheduler"
     FETCHER = "fetcher"
+    RENDERER = "renderer"
     PROCESSOR = "processor"
     RESULT_WORKER = "result_worker"
     CLIENT = "client"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from pyspider_like.model.outcome import FetchReport, Links, Nudge, Outcome
+from pyspider_like.model.outcome import FetchReport, Links, Nudge, Outcome, RobotsAnswer
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, TaskState
-from pyspider_like.model.urls import host_of
+from pyspider_like.model.urls import host_of, origin_of
 from pyspider_like.queues.protocol import Receipt
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.crawl import Crawl, Flight
@@ -53,8 +53,10 @@ class Arrivals:
             receipts.append(receipt)
             for item in items:
                 if isinstance(item, FetchReport):
-                    self._fetched(item, now)
+                    self._fetched(frontier, item, now)
                 elif isinstance(item, Outcome):
+                    if item.cookie_changes:
+                        self._keep_cookies(frontier, item, now)
                     size = sum([len(links.urls) for links in item.links])
                     if size > LINKS_PER_COMMIT and self._is_believed(item):
                         self._huge.append(_Huge(item, _chunks(item.links), receipt))
@@ -83,15 +85,29 @@ class Arrivals:
             self._requeued.append((flight.row_id, host, encode(hop) if hop else None))
             flight.crawl.lanes.offer(host, flight.rank)
 
-    def _fetched(self, report: FetchReport, now: float) -> None:
+    def _fetched(self, frontier: Frontier, report: FetchReport, now: float) -> None:
         flight = self._books.flights.by_lease.get(report.lease)
         if flight is None or not flight.fetching:
             return
+        if report.robots is not None:
+            self._keep_robots(frontier, flight, report.robots, now)
         self._books.flights.fetched(flight, report, now)
-        if report.hop is not None:
-            flight.task = structs.replace(flight.task, hop=report.hop)
-            flight.crawl.bucket.spend(-1)  # the rate counts pages, not hops
+        if report.hop is not None or report.robots is not None:
+            flight.task = structs.replace(flight.task, hop=report.hop or flight.task.hop)
+            flight.crawl.bucket.spend(-1)  # the rate counts pages, not the requests that lead to one
             self.requeue(flight, now)
+
+    def _keep_robots(self, frontier: Frontier, flight: Flight, answer: RobotsAnswer, now: float) -> None:
+        robots, task = self._books.robots, flight.task
+        url = (task.hop or task).url
+        robots.record(frontier.connection, origin_of(url), answer, now)
+        if rules := robots.rules(frontier.connection, origin_of(url), now):
+            flight.crawl_delay = rules.judge(url, task.options.fetch)[1]  # it counts from this request too
+
+    def _keep_cookies(self, frontier: Frontier, outcome: Outcome, now: float) -> None:
+        flight = self._books.flights.by_lease.get(outcome.lease)
+        if flight is not None and flight.is_believed and (session := flight.task.options.fetch.session):
+            flight.crawl.sessions.apply(frontier.connection, session, outcome.cookie_changes, now)
 
     def _is_believed(self, outcome: Outcome) -> bool:
         flight = self._books.flights.by_lease.get(outcome.lease)

@@ -7,6 +7,7 @@ from pyspider_like.scheduler.crawl import Crawl
 from pyspider_like.scheduler.flights import Flights
 from pyspider_like.scheduler.hosts import Hosts
 from pyspider_like.scheduler.lanes import Lanes
+from pyspider_like.scheduler.robots import Robots
 from pyspider_like.scheduler.seen import Seen
 from pyspider_like.storage import progress
 from pyspider_like.storage.frontier import Frontier
@@ -20,6 +21,7 @@ class Books:
         self.hosts = Hosts(host_patience)
         self.flights = Flights(self.hosts)
         self.seen = Seen()
+        self.robots = Robots()
         self.next_due = math.inf
         self.revision = 0
         self.lease = 0
@@ -45,6 +47,7 @@ class Books:
                 continue
             if crawl is not None:
                 crawl.flights.clear()
+                self.robots = Robots()  # the command has deleted the stored ones
             self.seen.forget(name)
             crawl = self.crawls[name] = Crawl(project, latest, Lanes(frontier.lanes(name)), now)
             for host, rank in frontier.revoke_leases(name):

@@ -9,6 +9,7 @@ from pyspider_like.model.project import Activity, Project
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.scheduler.bucket import TokenBucket
 from pyspider_like.scheduler.lanes import Lanes
+from pyspider_like.scheduler.sessions import Sessions
 from pyspider_like.storage.progress import Progress
 
 _NO_FETCH_OPTIONS = Fetch()
@@ -25,6 +26,7 @@ class Crawl:
         self.lanes = lanes
         self.bucket = TokenBucket(project.rate, project.burst, now)
         self.flights: dict[str, Flight] = {}  # by task id: the leases whose outcomes will be believed
+        self.sessions = Sessions(project.name)
         self.fetching = 0
         self.processing = 0
         self.last_served = 0  # the lease of its latest fetch
@@ -74,6 +76,7 @@ class Flight:
     sent: float
     fetching: bool
     probing: bool
+    crawl_delay: float = 0
 
     @property
     def is_believed(self) -> bool:

@@ -4,12 +4,14 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
+from pyspider_like.model.cookies import Jar
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Kind, Task, Validators
 from pyspider_like.scheduler.books import Books
+from pyspider_like.scheduler.clearance import CLEAR, Clearance, clear
 from pyspider_like.scheduler.crawl import Crawl, Flight
 from pyspider_like.scheduler.host_policy import Allowance
 from pyspider_like.scheduler.lanes import LOCAL
@@ -30,6 +32,7 @@ class Sortie:
     window: Window
     now: float
     to_fetch: list[Task] = field(default_factory=list)
+    to_render: list[Task] = field(default_factory=list)
     to_process: list[Page] = field(default_factory=list)
     wake_at: float = math.inf  # when more could go, if no news comes first
     _leases: list[tuple[int, int]] = field(default_factory=list)
@@ -81,8 +84,6 @@ class Sortie:
             room -= taken
             if taken:
                 crawl.last_served = self.books.lease
-            if allowance.reason is not Reason.HOST_DOWN:
-                crawl.bucket.spend(taken)
 
     def _take(self, crawl: Crawl, host: str, most: int, worst_rank: float, allowance: Allowance) -> int:
         """Lease up to `most` of a lane's tasks, but none that another lane's best outranks."""
@@ -94,19 +95,23 @@ class Sortie:
         else:
             chosen = [row for row in rows[:most] if row.rank <= worst_rank]
             left = rows[len(chosen) :]
+        for taken, row in enumerate(chosen):
+            task = self._task(crawl, row, allowance)
+            clearance = self._clear(host, task, allowance)
+            if clearance.hold is not None:
+                self.books.hosts.park(host, crawl.lanes, clearance.hold)
+                return taken
+            self._send(crawl, host, row, task, allowance, clearance)
         crawl.lanes.put_back(host, left[0].rank if left else None)
-        for row in chosen:
-            self._send(crawl, host, row, allowance)
         return len(chosen)
 
-    def _send(self, crawl: Crawl, host: str, row: Queued, allowance: Allowance) -> None:
-        options = crawl.with_defaults(decode_options(row.options))
+    def _task(self, crawl: Crawl, row: Queued, allowance: Allowance) -> Task:
         validators = msgpack.decode(row.validators, type=Validators) if row.validators else None
-        task = Task(
+        return Task(
             project=crawl.name,
             taskid=row.taskid,
             url=row.url,
-            options=options,
+            options=crawl.with_defaults(decode_options(row.options)),
             lease=self.books.draw_lease(),
             run=row.run,
             revision=self.books.revision,
@@ -120,19 +125,56 @@ class Sortie:
             else None,
             spared=allowance.probing and not row.failures,
         )
+
+    def _clear(self, host: str, task: Task, allowance: Allowance) -> Clearance:
+        if allowance.reason is Reason.HOST_DOWN:
+            return Clearance(refusal=(Reason.HOST_DOWN, f"{host} has been unreachable for too long"))
+        if host == LOCAL:
+            return CLEAR
+        url = (task.hop or task).url
+        return clear(self.books, self.frontier.connection, host, url, task.options.fetch, self.now)
+
+    def _send(
+        self, crawl: Crawl, host: str, row: Queued, task: Task, allowance: Allowance, clearance: Clearance
+    ) -> None:
         fetching = False
-        if options.kind is not Kind.PAGE:
+        if task.options.kind is not Kind.PAGE:
             self.to_process.append(Page(task, task.url))
-        elif allowance.reason is Reason.HOST_DOWN:
-            self.to_process.append(
-                failed_page(task, Reason.HOST_DOWN, f"{host} has been unreachable for too long")
-            )
+        elif clearance.refusal is not None:
+            self.to_process.append(failed_page(task, *clearance.refusal))
         else:
-            self.to_fetch.append(task)
             fetching = True
+            if host != LOCAL:
+                task = self._equipped(crawl, task, clearance)
+                crawl.bucket.spend(1)
+            (self.to_render if task.needs_browser else self.to_fetch).append(task)
         self._leases.append((row.id, task.lease))
         self.books.flights.launch(
-            Flight(crawl, task, row.id, host, row.rank, self.now, fetching, allowance.probing)
+            Flight(
+                crawl,
+                task,
+                row.id,
+                host,
+                row.rank,
+                self.now,
+                fetching,
+                allowance.probing,
+                clearance.crawl_delay,
+            )
+        )
+
+    def _equipped(self, crawl: Crawl, task: Task, clearance: Clearance) -> Task:
+        """The task with what its fetcher needs to know of the site."""
+        fetch = task.options.fetch
+        redirects_return = clearance.has_rules or crawl.project.info.host_delay[1] > 0
+        if not (fetch.session or redirects_return or clearance.asks_robots):
+            return task
+        jar: Jar = ()
+        if fetch.session and not clearance.asks_robots:
+            url = (task.hop or task).url
+            jar = crawl.sessions.jar_for(self.frontier.connection, fetch.session, url, fetch.renders)
+        return structs.replace(
+            task, jar=jar, asks_robots=clearance.asks_robots, redirects_return=redirects_return
         )
 
     def _write_leases(self) -> None:

@@ -15,6 +15,7 @@ class Flights:
         self._hosts = hosts
         self.by_lease: dict[int, Flight] = {}
         self.fetching = 0
+        self.asking_robots: set[str] = set()  # by host
         self._newest_landed = -math.inf
 
     def launch(self, flight: Flight) -> None:
@@ -24,6 +25,8 @@ class Flights:
             flight.crawl.fetching += 1
             if flight.host != LOCAL:
                 self._hosts.occupy(flight.host, 1)
+            if flight.task.asks_robots:
+                self.asking_robots.add(flight.host)
         else:
             flight.crawl.processing += 1
 
@@ -34,7 +37,10 @@ class Flights:
             flight.crawl.fetching -= 1
             flight.crawl.processing += 1
             if flight.host != LOCAL:
-                self._hosts.release(flight.host, report, flight.probing, flight.crawl.project.info, now)
+                info = flight.crawl.project.info
+                self._hosts.release(flight.host, report, flight.probing, info, flight.crawl_delay, now)
+            if flight.task.asks_robots:
+                self.asking_robots.discard(flight.host)
 
     def land(self, flight: Flight, now: float) -> bool:
         """End a lease. False if it had been revoked, and what it brings must be ignored."""

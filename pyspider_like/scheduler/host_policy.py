@@ -26,6 +26,7 @@ class Host:
         "_failing_since",
         "_failures",
         "_pauses",
+        "_rests_for",
         "_unreachable",
         "fetching",
         "rested_at",
@@ -34,11 +35,12 @@ class Host:
 
     def __init__(self) -> None:
         self.fetching = 0
-        self.rested_at = 0.0  # the end of `host_delay`
+        self.rested_at = 0.0  # the end of `host_delay` or Crawl-delay
         self.resumes_at = 0.0  # the end of a back-off
         self._failures = 0
         self._failing_since = 0.0
         self._pauses = 0
+        self._rests_for = Reason.HOST_DELAY
         self._unreachable = False
 
     def allowance(self, info: ScriptInfo, patience: float, now: float) -> Allowance:
@@ -51,7 +53,7 @@ class Host:
             )
             return Allowance(0, Reason.HOST_BACKOFF, min(self.resumes_at, hope_ends))
         if now < self.rested_at:
-            return Allowance(0, Reason.HOST_DELAY, self.rested_at)
+            return Allowance(0, self._rests_for, self.rested_at)
         if self._pauses and (self._unreachable or not out_of_patience):
             return Allowance(0 if self.fetching else 1, Reason.HOST_BACKOFF, probing=True)
         if info.host_delay[1] > 0:
@@ -78,6 +80,10 @@ class Host:
             pause = retry_after or min(2.0 ** min(self._pauses, 16), LONGEST_PAUSE)
             self._pauses += 1
         self.resumes_at = max(self.resumes_at, now + pause)
+
+    def rest(self, host_delay: float, crawl_delay: float, now: float) -> None:
+        self.rested_at = now + max(host_delay, crawl_delay)
+        self._rests_for = Reason.CRAWL_DELAY if crawl_delay > host_delay else Reason.HOST_DELAY
 
     def can_forget(self, now: float, memory: float) -> bool:
         """Whether a new Host would do as well. Failures are remembered for `memory` seconds."""

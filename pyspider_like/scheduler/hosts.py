@@ -15,13 +15,13 @@ _FRESH = Host()
 
 class Hosts:
     def __init__(self, patience: float) -> None:
-        self._patience = patience
+        self.patience = patience
         self._hosts: dict[str, Host] = {}
         self._waiting: dict[str, list[Lanes]] = {}
         self._alarms: list[tuple[float, str]] = []
 
     def allowance(self, name: str, info: ScriptInfo, now: float) -> Allowance:
-        return self._hosts.get(name, _FRESH).allowance(info, self._patience, now)
+        return self._hosts.get(name, _FRESH).allowance(info, self.patience, now)
 
     def park(self, name: str, lanes: Lanes, allowance: Allowance) -> None:
         lanes.park(name, allowance)
@@ -29,21 +29,30 @@ class Hosts:
         if allowance.until is not None:
             heapq.heappush(self._alarms, (allowance.until, name))
 
+    def is_busy(self, name: str) -> bool:
+        return self._hosts.get(name, _FRESH).fetching > 0
+
     def occupy(self, name: str, slots: int) -> None:
         if name not in self._hosts:
             self._hosts[name] = Host()
         self._hosts[name].fetching += slots
 
     def release(
-        self, name: str, report: FetchReport | None, probing: bool, info: ScriptInfo, now: float
+        self,
+        name: str,
+        report: FetchReport | None,
+        probing: bool,
+        info: ScriptInfo,
+        crawl_delay: float,
+        now: float,
     ) -> None:
         """Free a slot. Without a report, nothing is learned of the host's health."""
         host = self._hosts[name]
         host.fetching -= 1
         if report is not None:
             host.record(report.health, report.retry_after, probing, now)
-        if info.host_delay[1] > 0:
-            host.rested_at = now + random.uniform(*info.host_delay)
+        if info.host_delay[1] > 0 or crawl_delay:
+            host.rest(random.uniform(*info.host_delay), crawl_delay, now)
         elif host.can_forget(now, _FAILURE_MEMORY):
             del self._hosts[name]
         self._call_back(name)

@@ -88,7 +88,8 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             continue
         old_options, state = decode_options(old.options), TaskState(old.state)
         nearer = recrawl.found_nearer(options, depth, old.depth, state)
-        if nearer or recrawl.runs_again(options, old_options, state, old.lastcrawltime, now):
+        freed = recrawl.found_by_trusted(options, old_options, state, old.reason)
+        if nearer or freed or recrawl.runs_again(options, old_options, state, old.lastcrawltime, now):
             tally.count(old.kind, state, Reason(old.reason) if old.reason else None, -1)
             crawl.flights.pop(old.taskid, None)
             books.seen.discard(crawl.name, offer.url, _BY_ID + taskid)
@@ -100,7 +101,9 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             )
         elif options.kind is Kind.PAGE:
             crawled = now if state.is_pending else old.lastcrawltime or 0
-            books.seen.remember(crawl.name, offer.key, (old_options.schedule.itag, crawled, old.depth))
+            books.seen.remember(
+                crawl.name, offer.key, (old_options.schedule.itag, crawled, old.depth), options.guarded
+            )
             tally.drop(Reason.DUPLICATE, 1)
     frontier.insert(new)
     frontier.restart(again)
@@ -125,7 +128,7 @@ def _enter(
         crawl.lanes.offer(host, rank)
     crawl.tally.count(kind, state, None, 1)
     if kind is Kind.PAGE and not schedule.cancel:
-        books.seen.remember(crawl.name, offer.key, (schedule.itag, now, depth))
+        books.seen.remember(crawl.name, offer.key, (schedule.itag, now, depth), options.guarded)
     parent = offer.found.parent
     return Admitted(
         crawl.name,

@@ -1,5 +1,6 @@
 """Whether a link to a known task makes it run again."""
 
+from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Schedule, TaskState
 
 
@@ -18,6 +19,11 @@ def found_nearer(link: Options, depth: int, old_depth: int, state: TaskState) ->
     """Pages finish in no fixed order, so the first path to a page need not be the shortest. Under
     `max_depth` a shorter one brings more of its links into range."""
     return link.max_depth is not None and depth < old_depth and state is not TaskState.CANCELLED
+
+
+def found_by_trusted(link: Options, old: Options, state: TaskState, reason: str | None) -> bool:
+    """A public page must not be able to keep an intranet's page from being crawled by linking to it first."""
+    return old.guarded and not link.guarded and (state.is_pending or reason == Reason.PRIVATE_ADDRESS)
 
 
 def keeps_validators(link: Options, old: Options) -> bool:

@@ -103,7 +103,7 @@ def _survey_interval(survey: Survey) -> float:
 
 async def _discard_old_leases(broker: Broker) -> None:
     """The last scheduler's leases are all revoked, so fetching its queued tasks would be wasted."""
-    while old := await broker.get((Queue.FETCH, Queue.PROCESS), _MESSAGES_PER_STEP, 0):
+    while old := await broker.get((Queue.FETCH, Queue.RENDER, Queue.PROCESS), _MESSAGES_PER_STEP, 0):
         await broker.send((), [delivery.receipt for delivery in old])
 
 
@@ -112,6 +112,7 @@ def _messages(sortie: Sortie) -> list[Put]:
     puts = []
     for queue, items, most in (
         (Queue.FETCH, sortie.to_fetch, _TASKS_PER_MESSAGE),
+        (Queue.RENDER, sortie.to_render, 1),  # each takes long, so they are shared out singly
         (Queue.PROCESS, sortie.to_process, _CALLS_PER_MESSAGE),
     ):
         for start in range(0, len(items), most):

@@ -1,12 +1,15 @@
 """Links known to be duplicates, so that most never reach the database."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from pyspider_like.model.task import Options
 from pyspider_like.scheduler.recrawl import is_stale
 
 # The stored task's itag, a time no later than its next or latest crawl, and its depth.
 Memo = tuple[str | None, float, int]
+# A project, and whether the links are guarded: a trusted link must get past a stranger's to the same task.
+_Shelf = tuple[str, bool]
 _GENERATION_BYTES = 24 * 2**20
 _ENTRY_BYTES = 150
 
@@ -20,8 +23,8 @@ class Seen:
 
     def __init__(self, generation_bytes: int = _GENERATION_BYTES) -> None:
         self._generation_bytes = self._room = generation_bytes
-        self._new: dict[str, dict[str, Memo]] = {}
-        self._old: dict[str, dict[str, Memo]] = {}
+        self._new: dict[_Shelf, dict[str, Memo]] = {}
+        self._old: dict[_Shelf, dict[str, Memo]] = {}
 
     def sift(
         self, project: str, keys: Sequence[str], options: Options, depth: int, now: float
@@ -30,7 +33,8 @@ class Seen:
         schedule = options.schedule
         if schedule.force_update:
             return keys
-        new, old = self._new.setdefault(project, {}), self._old.get(project)
+        shelf = project, options.guarded
+        new, old = self._new.setdefault(shelf, {}), self._old.get(shelf)
         misses = [key for key in keys if key not in new]
         if old:
             for key in old.keys() & misses:
@@ -49,17 +53,16 @@ class Seen:
         }
         return [key for key in keys if new.get(key) in stale] if stale else ()
 
-    def remember(self, project: str, key: str, memo: Memo) -> None:
+    def remember(self, project: str, key: str, memo: Memo, guarded: bool = False) -> None:
         if self._room <= 0:
             self._old, self._new, self._room = self._new, {}, self._generation_bytes
-        self._new.setdefault(project, {})[key] = memo
+        self._new.setdefault((project, guarded), {})[key] = memo
         self._room -= _ENTRY_BYTES + len(key)
 
     def discard(self, project: str, *keys: str) -> None:
-        for generation in (self._new, self._old):
-            for key in keys:
-                generation.get(project, {}).pop(key, None)
+        for generation, guarded, key in product((self._new, self._old), (False, True), keys):
+            generation.get((project, guarded), {}).pop(key, None)
 
     def forget(self, project: str) -> None:
-        self._new.pop(project, None)
-        self._old.pop(project, None)
+        for generation, guarded in product((self._new, self._old), (False, True)):
+            generation.pop((project, guarded), None)

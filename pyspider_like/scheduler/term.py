@@ -158,6 +158,7 @@ class Term:
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_SECONDS
             self._books.hosts.sweep(now)
+            self._books.robots.sweep(now)
 
     def _explain(self, survey: Survey, now: float) -> None:
         # In two surveys running, since one may just have caught a batch on its way through.

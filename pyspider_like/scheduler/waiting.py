@@ -30,6 +30,10 @@ def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -
     for role, absence in _ABSENCES.items():
         if not window.roles[role]:
             return Activity(absence, speed=speed)
+    if not window.roles[Role.RENDERER] and any(
+        f.fetching and f.task.needs_browser for f in crawl.flights.values()
+    ):
+        return Activity(Reason.NO_RENDERER, speed=speed)
     lanes = crawl.lanes
     downstream = Reason.RESULT_SINK if sink_lags else Reason.PROCESSING
     if lanes.ranks and window.processing_room(crawl) <= 0:
@@ -40,7 +44,9 @@ def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -
         )
     if lanes.parked:
         parked = itertools.islice(lanes.parked.items(), _LANES_LOOKED_AT)
-        host, allowance = max(parked, key=lambda lane: lane[1].reason is Reason.HOST_BACKOFF)
+        host, allowance = max(
+            parked, key=lambda lane: lane[1].reason in (Reason.HOST_BACKOFF, Reason.ROBOTS_WAIT)
+        )
         return Activity(allowance.reason, host, allowance.until, speed)
     if crawl.fetching:
         return Activity(Reason.FETCHING, speed=speed)

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 import msgspec
 
@@ -16,8 +19,6 @@ Shape = TypeVar("Shape")
 
 SCHEDULE_KEYS = frozenset(Schedule.__struct_fields__)
 FETCH_KEYS = frozenset({*Fetch.__struct_fields__, "files"})
-_RENDER_KEYS = frozenset({"js_script", "js_run_at", "js_viewport_width", "js_viewport_height", "load_images"})
-_RENDERERS = ("js", "phantomjs", "splash", "puppeteer")
 # Those of `crawl_config` that are fixed when a task is made. Its fetch keys apply when the task runs.
 MAKING_KEYS = SCHEDULE_KEYS | {
     "callback",
@@ -26,10 +27,13 @@ MAKING_KEYS = SCHEDULE_KEYS | {
     "params",
     "process_time_limit",
     "max_depth",
-    "fetch_type",
 }
-CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | _RENDER_KEYS | {"taskid", "robots_txt"}
+CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | {"taskid"}
 PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages"})
+_PROXY = re.compile(
+    r"(?P<scheme>\w+://|)(?:(?P<credentials>.*)@)?(?P<address>(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::\d{1,5})?)/?"
+)
+_PROXY_SCHEMES = ("", "http://", "https://", "socks4://", "socks4a://", "socks5://", "socks5h://")
 _MOST = {"age": 10**12, "retries": 2**31 - 1}  # scripts write "for ever" as inf or sys.maxsize
 
 
@@ -90,14 +94,48 @@ def make_fetch(given: Mapping[str, Any]) -> Fetch:
     elif data := values.pop("data", None):
         values["data"] = forms.encode_form(data, "data")
     values.update(headers=headers, cookies=forms.cookie_pairs(values.get("cookies") or ()))
+    if "fetch_type" in values:
+        values["fetch_type"] = str(values["fetch_type"])
     if "method" in values:
         values["method"] = str(values["method"]).upper()
-    if values.get("proxy") is False:
-        values["proxy"] = ""
-    for key in ("user_agent", "proxy", "etag", "last_modified"):
+    if "proxy" in values:
+        values["proxy"] = _proxies(values["proxy"])
+    for key in ("ca_certs", "client_cert", "client_key"):
+        if isinstance(values.get(key), str | PathLike) and values[key]:
+            values[key] = str(
+                Path(values[key]).expanduser().absolute()
+            )  # fetchers have other working folders
+    for key in ("user_agent", "session", "etag", "last_modified"):
         if isinstance(values.get(key), str | bytes):
             values[key] = forms.one_line(values[key], key)
     return convert(values, Fetch)
+
+
+def _proxies(given: object) -> str | tuple[str, ...]:
+    if given is False or given == "":
+        return ""
+    if isinstance(given, str | bytes):
+        return _proxy(given)
+    if not isinstance(given, list | tuple | set | frozenset) or not given:
+        # An empty pool must not mean going direct.
+        raise ScriptError(
+            f"proxy must be a URL or a list of at least one, not {type(given).__name__}; False means none."
+        )
+    return tuple(dict.fromkeys(map(_proxy, given)))
+
+
+def _proxy(given: object) -> str:
+    """Percent-encodes the credentials, since passwords are often pasted in with an `@` or a `#`."""
+    found = _PROXY.fullmatch(forms.one_line(given, "proxy"))
+    if found is None or found["scheme"].lower() not in _PROXY_SCHEMES:
+        shown = str(given).rpartition("@")[2]
+        raise ScriptError(
+            f"The proxy {shown!r:.80} is not valid. Write it as USER:PASSWORD@HOST:PORT, after http://, https://, "
+            "socks5:// or socks5h://."
+        )
+    user, colon, password = (found["credentials"] or "").partition(":")
+    credentials = f"{quote(unquote(user), '')}{colon}{quote(unquote(password), '')}@" if user or colon else ""
+    return f"{found['scheme']}{credentials}{found['address']}"
 
 
 def make_schedule(given: Mapping[str, Any]) -> Schedule:
@@ -118,10 +156,6 @@ def make_schedule(given: Mapping[str, Any]) -> Schedule:
 
 
 def make_options(handler: object, given: Mapping[str, Any]) -> Options:
-    if given.get("fetch_type") in _RENDERERS:
-        raise ScriptError(
-            f"fetch_type={given['fetch_type']!r} needs a browser, which this version cannot drive."
-        )
     values = {
         "callback": callback_name(handler, given.get("callback"), "callback"),
         "errback": given.get("errback") and callback_name(handler, given["errback"], "errback"),

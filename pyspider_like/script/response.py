@@ -78,6 +78,13 @@ def _header_text(line: bytes) -> str:
         return line.decode("latin-1")
 
 
+def _json_or_none(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
 class _lazy(Generic[T]):
     """`functools.cached_property`, less the lock that all instances share before Python 3.12."""
 
@@ -96,7 +103,6 @@ class _lazy(Generic[T]):
 class Response:
     """Nothing is decoded or parsed until it is asked for. A script may assign to any attribute but `ok`."""
 
-    js_script_result: Any = None
     _chosen_encoding: str | None = None
 
     def __init__(self, page: Page, save: object = None) -> None:
@@ -135,6 +141,24 @@ class Response:
     def cookies(self) -> dict[str, str]:
         return dict(self._page.cookies)
 
+    @_lazy
+    def js_script_result(self) -> Any:
+        return json.loads(self._page.rendering.script_result) if self._page.rendering else None
+
+    @_lazy
+    def screenshot(self) -> bytes | None:
+        """A PNG, if the task asked for one."""
+        return self._page.rendering.screenshot if self._page.rendering else None
+
+    @_lazy
+    def json_responses(self) -> list[dict[str, Any]]:
+        """The JSON that a rendered page fetched, each as `{"url", "status_code", "json"}`."""
+        fetched = self._page.rendering.json_responses if self._page.rendering else ()
+        return [
+            {"url": each.url, "status_code": each.status_code, "json": _json_or_none(each.text)}
+            for each in fetched
+        ]
+
     @property
     def content(self) -> bytes | str:
         """The body's bytes, unless a script has put text in their place."""
@@ -162,10 +186,7 @@ class Response:
     @_lazy
     def json(self) -> Any:
         """The body as JSON, or None if it is not."""
-        try:
-            return json.loads(self.text)
-        except (ValueError, RecursionError):
-            return None
+        return _json_or_none(self.text)
 
     @_lazy
     def etree(self) -> HtmlElement:

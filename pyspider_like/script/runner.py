@@ -4,6 +4,8 @@ import asyncio
 import time
 from typing import Any
 
+from msgspec.structs import replace
+
 from pyspider_like.model.errors import PageError, ScriptError
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.health import health_of
@@ -47,6 +49,7 @@ def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_
             track,
             keeps_results=True,
             validators=task.validators,
+            cookie_changes=page.cookie_changes,
         )
     started = time.perf_counter()
     attempt = _Attempt(script, page, time_limit)
@@ -66,6 +69,8 @@ def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_
                 error = f"{error}; then its errback failed: {also[1]}"
     effects = attempt.effects
     links = effects.links()
+    if page.guards_links or task.options.guarded:
+        links = [replace(group, options=replace(group.options, guarded=True)) for group in links]
     track = Track(
         page.status_code if task.options.kind is Kind.PAGE else None,
         page.elapsed,
@@ -89,6 +94,7 @@ def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_
         drops={why: count for why, count in effects.drops.items() if count},
         validators=_validators(page, script.info.digest) if reason is None else None,
         options=task.options if effects.results else None,
+        cookie_changes=page.cookie_changes,
     )
 
 
@@ -116,6 +122,8 @@ def _fetch_failure(page: Page) -> Failure | None:
 def _validators(page: Page, digest: str) -> Validators | None:
     fetch = page.task.options.fetch
     if fetch.method not in (None, "GET") or fetch.data is not None or page.status_code >= 300:
+        return None
+    if fetch.renders:  # what its scripts fetch may change while the page itself does not
         return None
     etag, last_modified = find_header(page.head, "etag"), find_header(page.head, "last-modified")
     return Validators(digest, etag, last_modified) if etag or last_modified else None

@@ -105,6 +105,24 @@ lanes = Table(
     Column("rank", Double, nullable=False),  # no queued task of the host ranks lower
 )
 
+robots = Table(
+    "robots",
+    METADATA[Part.TASKDB],
+    Column("origin", String(MAX_HOST_LENGTH + len("https://")), primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    Column("default_agent", Text, nullable=False),
+    Column("fetchtime", Double, nullable=False),
+)
+
+cookies = Table(
+    "cookies",
+    METADATA[Part.TASKDB],
+    Column("project", String(64), primary_key=True),
+    Column("session", String(128), primary_key=True),
+    Column("domain", String(MAX_HOST_LENGTH), primary_key=True),
+    Column("jar", LargeBinary, nullable=False),
+)
+
 # Tasks from outside, committed before their caller is answered.
 inbox = Table(
     "inbox",

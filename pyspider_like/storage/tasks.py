@@ -16,7 +16,7 @@ from pyspider_like.storage import lock, progress
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import decode_options
 from pyspider_like.storage.progress import Progress
-from pyspider_like.storage.tables import inbox, lanes, tasks
+from pyspider_like.storage.tables import cookies, inbox, lanes, robots, tasks
 
 _c = tasks.c
 _QUEUED_AFRESH = {
@@ -122,7 +122,7 @@ class TaskStore:
     def clear(self, project: str) -> int:
         """Forget a project's tasks. Returns a number that none of their leases exceeds."""
         with self.rewriting(project) as (connection, lease):
-            for table in (tasks, inbox):
+            for table in (tasks, inbox, cookies):
                 connection.execute(table.delete().where(table.c.project == project))
             progress.write(connection, project, Progress(lease, Tally()))
         return lease
@@ -133,6 +133,7 @@ class TaskStore:
         with self._database.transaction() as connection:
             edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
             yield connection, edition
+            connection.execute(robots.delete())  # whoever crawls again may just have mended one
             queued = (_c.project == project, _c.state == TaskState.QUEUED.value)
             heads = (
                 select(_c.project, _c.host, func.min(_c.rank)).where(*queued).group_by(_c.project, _c.host)

@@ -72,6 +72,20 @@ def _taskdb() -> None:
         sa.Column("rank", sa.Double, nullable=False),
     )
     op.create_table(
+        "robots",
+        sa.Column("origin", sa.String(268), primary_key=True),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+        sa.Column("default_agent", sa.Text, nullable=False),
+        sa.Column("fetchtime", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "cookies",
+        sa.Column("project", sa.String(64), primary_key=True),
+        sa.Column("session", sa.String(128), primary_key=True),
+        sa.Column("domain", sa.String(260), primary_key=True),
+        sa.Column("jar", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
         "inbox",
         sa.Column("id", ID, primary_key=True),
         sa.Column("project", sa.String(64), nullable=False),

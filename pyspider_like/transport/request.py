@@ -1,30 +1,31 @@
 """Setting a libcurl handle up for a request."""
 
+import math
+import os
 from functools import cache
 from typing import NamedTuple
 
 import pycurl
 
 from pyspider_like import __version__
-from pyspider_like.fetcher.cookies import script_cookies
-from pyspider_like.model.task import Fetch, Hop, Validators
+from pyspider_like.model.task import Fetch, Hop, Pairs, Validators
 
-DEFAULTS = Fetch(
+_DEFAULTS = Fetch(
     user_agent=f"pyspider-like/{__version__}",
     connect_timeout=20,
     timeout=120,
     allow_redirects=True,
     max_redirects=10,
     validate_cert=True,
-    proxy="",  # also keeps libcurl from taking one from the environment
     etag=True,
     last_modified=True,
     use_gzip=True,
     max_body_size=32 * 2**20,
 )
+_IDLE_SECONDS = 60
 _LONGEST_MILLISECONDS = 2**31 - 1
 # libcurl knows the body's length and which encodings it can undo; a header copied from a browser does not.
-_OURS = frozenset({"content-length", "accept-encoding", "cookie"})
+_OURS = frozenset({"content-length", "accept-encoding", "cookie", "proxy-authorization"})
 _ORIGIN_ONLY = frozenset({"authorization", "host"})
 _OF_THE_BODY = frozenset({"content-type", "content-encoding", "content-language", "content-location"})
 
@@ -35,6 +36,15 @@ class Request(NamedTuple):
     fetch: Fetch
     validators: Validators | None = None
     hop: Hop | None = None
+    proxy: str = ""
+    cookies: Pairs = ()
+    guarded: bool = False
+
+
+def filled(fetch: Fetch, defaults: Fetch) -> Fetch:
+    """With every gap filled. Whoever sets a `timeout` may expect a long silence, and gets no idle limit."""
+    given = fetch.over(defaults)
+    return given.over(Fetch(idle_timeout=_IDLE_SECONDS) if given.timeout is None else Fetch()).over(_DEFAULTS)
 
 
 def method_of(fetch: Fetch, hop: Hop | None) -> str:
@@ -51,17 +61,17 @@ def configure(curl: pycurl.Curl, request: Request) -> None:
     curl.setopt(pycurl.CONNECTTIMEOUT_MS, _milliseconds(fetch.connect_timeout))
     curl.setopt(pycurl.TIMEOUT_MS, _milliseconds(fetch.timeout))
     curl.setopt(pycurl.BUFFERSIZE, 128 * 1024)
-    curl.setopt(pycurl.PROXY, (fetch.proxy or "").encode())
-    curl.setopt(pycurl.NOPROXY, b"")
-    curl.setopt(pycurl.CAINFO, _certificates())
-    curl.setopt(pycurl.SSL_VERIFYPEER, bool(fetch.validate_cert))
-    curl.setopt(pycurl.SSL_VERIFYHOST, 2 if fetch.validate_cert else 0)
+    if fetch.idle_timeout:
+        curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
+        curl.setopt(pycurl.LOW_SPEED_TIME, min(math.ceil(fetch.idle_timeout), 2**15))
+    _configure_proxy(curl, request)
+    _configure_tls(curl, fetch)
     curl.setopt(pycurl.USERAGENT, (fetch.user_agent or "").encode())
     curl.setopt(pycurl.ACCEPT_ENCODING, b"" if fetch.use_gzip else b"identity")
     curl.setopt(pycurl.HTTPHEADER, _header_lines(request))
     curl.setopt(pycurl.COOKIEFILE, b"")  # turns the cookie engine on
-    if cookies := script_cookies(fetch, hop):
-        curl.setopt(pycurl.COOKIE, "; ".join(f"{name}={value}" for name, value in cookies.items()).encode())
+    if request.cookies:
+        curl.setopt(pycurl.COOKIE, "; ".join(f"{name}={value}" for name, value in request.cookies).encode())
     method = method_of(fetch, hop)
     body = None if hop is not None and hop.as_get else fetch.data
     if method == "HEAD":
@@ -72,8 +82,31 @@ def configure(curl: pycurl.Curl, request: Request) -> None:
         curl.setopt(pycurl.CUSTOMREQUEST, method)
 
 
+def _configure_proxy(curl: pycurl.Curl, request: Request) -> None:
+    # Set even when empty, or libcurl would take them from the environment.
+    curl.setopt(pycurl.PROXY, request.proxy.encode())
+    curl.setopt(pycurl.NOPROXY, b"")
+    for name, value in request.fetch.headers:
+        if name.lower() == "proxy-authorization":  # for the proxy alone, and never through a tunnel
+            curl.setopt(pycurl.PROXYHEADER, [f"{name}: {value}".encode()])
+
+
+def _configure_tls(curl: pycurl.Curl, fetch: Fetch) -> None:
+    for authorities, peer, host in (
+        (pycurl.CAINFO, pycurl.SSL_VERIFYPEER, pycurl.SSL_VERIFYHOST),
+        (pycurl.PROXY_CAINFO, pycurl.PROXY_SSL_VERIFYPEER, pycurl.PROXY_SSL_VERIFYHOST),
+    ):
+        curl.setopt(authorities, os.fsencode(fetch.ca_certs or _certificates()))
+        curl.setopt(peer, bool(fetch.validate_cert))
+        curl.setopt(host, 2 if fetch.validate_cert else 0)
+    for option, path in ((pycurl.SSLCERT, fetch.client_cert), (pycurl.SSLKEY, fetch.client_key)):
+        if path:
+            curl.setopt(option, os.fsencode(path))
+    curl.setopt(pycurl.KEYPASSWD, b"")  # or OpenSSL would ask for an encrypted key's at the terminal
+
+
 def _header_lines(request: Request) -> list[bytes]:
-    fetch, validators, hop = request
+    fetch, validators, hop, *_ = request
     left_out = _OURS
     if hop is not None:
         left_out = left_out.union(_ORIGIN_ONLY if hop.left_origin else (), _OF_THE_BODY if hop.as_get else ())

@@ -4,16 +4,19 @@ from urllib.parse import quote_from_bytes
 
 import can_ada
 
-from pyspider_like.fetcher.request import method_of
+from pyspider_like.model.cookies import Jar
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
+from pyspider_like.transport.request import method_of
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _PRINTABLE_ASCII = bytes(range(0x20, 0x7F))
 
 
-def next_hop(fetch: Fetch, last: Hop, status_code: int, location: str, jar: tuple[str, ...]) -> Hop | Reason:
+def next_hop(
+    fetch: Fetch, last: Hop, status_code: int, location: str, jar: Jar, guarded: bool
+) -> Hop | Reason:
     """`location` holds one character for each byte of the header."""
     if last.count >= (fetch.max_redirects or 0):
         return Reason.TOO_MANY_REDIRECTS
@@ -26,4 +29,4 @@ def next_hop(fetch: Fetch, last: Hop, status_code: int, location: str, jar: tupl
         status_code == 303 and method != "HEAD"
     )
     left_origin = last.left_origin or can_ada.parse(url).origin != base.origin
-    return Hop(url, last.count + 1, last.as_get or becomes_get, left_origin, jar)
+    return Hop(url, last.count + 1, last.as_get or becomes_get, left_origin, jar, guarded)

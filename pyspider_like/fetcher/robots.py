@@ -1,0 +1,39 @@
+"""Fetching robots.txt, in place of the first task that needs it."""
+
+from msgspec import structs
+
+from pyspider_like.model.outcome import RobotsAnswer
+from pyspider_like.model.page import Page, failed_page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Hop, Task
+from pyspider_like.model.urls import origin_of
+
+_LARGEST = 640 * 1024  # RFC 9309 asks for at least 500 KiB, and the last chunk that passes this is lost
+_NOT_THERE = (Reason.TOO_MANY_REDIRECTS, Reason.BAD_REDIRECT)
+
+
+def robots_request(task: Task) -> Task:
+    """With the task's own proxy, certificates and guard, since only they may reach that host."""
+    url = f"{origin_of((task.hop or task).url)}/robots.txt"
+    fetch = structs.replace(
+        task.options.fetch,
+        method="GET",
+        data=None,
+        allow_redirects=True,
+        max_redirects=5,
+        etag=False,
+        last_modified=False,
+        max_body_size=_LARGEST,
+    )
+    last = task.hop or Hop(url)
+    hop = Hop(url, as_get=True, left_origin=last.left_origin, guarded=last.guarded)
+    return structs.replace(task, url=url, options=structs.replace(task.options, fetch=fetch), hop=hop)
+
+
+def read_robots(task: Task, page: Page, default_agent: str) -> RobotsAnswer | Page:
+    """A host that gives no answer at all would give the task none either, so the attempt fails with it."""
+    if page.reason in _NOT_THERE:
+        return RobotsAnswer(404, b"", default_agent)
+    if page.reason is not None:
+        return failed_page(task, page.reason, f"{page.error} (asking for robots.txt)", page.elapsed)
+    return RobotsAnswer(page.status_code, page.body if 200 <= page.status_code < 300 else b"", default_agent)

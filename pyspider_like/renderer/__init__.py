@@ -1,0 +1,1 @@
+"""The renderer: pages as a headless Chromium shows them."""

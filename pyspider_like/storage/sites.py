@@ -1,0 +1,55 @@
+"""What the scheduler keeps about sites, in taskdb: their robots.txt, and sessions' cookies."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import msgpack
+from sqlalchemy import Connection, bindparam, select
+
+from pyspider_like.model.cookies import Jar
+from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.tables import cookies, robots
+
+
+class StoredRobots(NamedTuple):
+    body: bytes
+    default_agent: str
+    fetchtime: float
+
+
+_of_origin = robots.c.origin == bindparam("origin")
+_READ_ROBOTS = select(*robots.c[StoredRobots._fields]).where(_of_origin)
+_DELETE_ROBOTS = robots.delete().where(_of_origin)
+_INSERT_ROBOTS = Bulk.insert(robots, "origin", *StoredRobots._fields)
+
+_of_session = (cookies.c.project == bindparam("project"), cookies.c.session == bindparam("session"))
+_READ_JARS = select(cookies.c.domain, cookies.c.jar).where(*_of_session)
+_READ_SOME_JARS = _READ_JARS.where(cookies.c.domain.in_(bindparam("domains", expanding=True)))
+_DELETE_JAR = cookies.delete().where(*_of_session, cookies.c.domain == bindparam("domain"))
+
+
+def read_robots(connection: Connection, origin: str) -> StoredRobots | None:
+    row = connection.execute(_READ_ROBOTS, {"origin": origin}).first()
+    return StoredRobots(*row) if row else None
+
+
+def write_robots(connection: Connection, origin: str, stored: StoredRobots) -> None:
+    connection.execute(_DELETE_ROBOTS, {"origin": origin})
+    _INSERT_ROBOTS.run(connection, [(origin, *stored)])
+
+
+def read_jars(connection: Connection, project: str, session: str, domains: Sequence[str]) -> dict[str, Jar]:
+    rows = connection.execute(_READ_SOME_JARS, {"project": project, "session": session, "domains": domains})
+    return {domain: msgpack.decode(jar, type=Jar) for domain, jar in rows}
+
+
+def read_session(connection: Connection, project: str, session: str, most_domains: int) -> dict[str, Jar]:
+    rows = connection.execute(_READ_JARS.limit(most_domains), {"project": project, "session": session})
+    return {domain: msgpack.decode(jar, type=Jar) for domain, jar in rows}
+
+
+def write_jar(connection: Connection, project: str, session: str, domain: str, jar: Jar) -> None:
+    key = {"project": project, "session": session, "domain": domain}
+    connection.execute(_DELETE_JAR, key)
+    if jar:
+        connection.execute(cookies.insert(), {**key, "jar": msgpack.encode(jar)})

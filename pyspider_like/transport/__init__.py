@@ -1,0 +1,1 @@
+"""The one HTTP transport: libcurl on Tornado's loop."""

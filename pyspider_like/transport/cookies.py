@@ -1,0 +1,20 @@
+"""The cookies that a script gives. libcurl's engine deals with those that sites set."""
+
+from pyspider_like.model.cookies import Jar, names_and_values
+from pyspider_like.model.task import Fetch, Hop
+
+
+def script_cookies(fetch: Fetch, hop: Hop | None, jar: Jar) -> dict[str, str]:
+    """For as long as they apply: at the task's own origin, and until the site sets one of the same name."""
+    if (hop is not None and hop.left_origin) or not (fetch.headers or fetch.cookies):
+        return {}
+    cookies = {}
+    for header, line in fetch.headers:
+        if header.lower() == "cookie":
+            for pair in filter(str.strip, line.split(";")):
+                name, _, value = pair.strip().partition("=")
+                cookies[name] = value
+    cookies.update(fetch.cookies)
+    for name in names_and_values(jar):
+        cookies.pop(name, None)
+    return cookies

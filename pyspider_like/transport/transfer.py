@@ -1,0 +1,192 @@
+"""One libcurl handle, and the request that it is making."""
+
+import socket
+import time
+from typing import Any
+
+import pycurl
+
+from pyspider_like.model import cookies
+from pyspider_like.model.cookies import Jar
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.page import NO_RESPONSE, Page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch, Hop, Task
+from pyspider_like.model.urls import mask_password
+from pyspider_like.transport.cookies import script_cookies
+from pyspider_like.transport.failures import PROXY_AUTHENTICATION_REQUIRED, failure_reason
+from pyspider_like.transport.guard import Guard
+from pyspider_like.transport.redirects import REDIRECTS, next_hop
+from pyspider_like.transport.request import Request, configure, filled
+
+
+class Transfer:
+    task: Task
+
+    def __init__(self, defaults: Fetch, guard: Guard) -> None:
+        self.curl = pycurl.Curl()
+        self.hop: Hop | None = None
+        self.fetch = filled(Fetch(), defaults)
+        self.proxy = ""
+        self.failed_proxies: list[str] = []
+        self._defaults = defaults
+        self._guard = guard
+        self._given = Fetch()
+        self._request: Request | None = None
+        self._started = 0.0
+        self._head: list[bytes] = []
+        self._body: list[bytes] = []
+        self._room = 0
+        self._jar: Jar = ()
+        self._refused: str | None = None
+
+    @property
+    def url(self) -> str:
+        return (self.hop or self.task).url
+
+    def take(self, task: Task) -> None:
+        self.task, self.hop, self._started = task, task.hop, time.monotonic()
+        self.proxy = ""
+        self.failed_proxies.clear()
+        if task.options.fetch != self._given:
+            self._given, self.fetch = task.options.fetch, filled(task.options.fetch, self._defaults)
+
+    def prepare(self) -> Page | None:
+        """Make the handle ready to send. Returns a failure if the request must not or cannot be made."""
+        task, hop, fetch = self.task, self.hop, self.fetch
+        guarded = not fetch.allow_private and (task.options.guarded or (hop is not None and hop.guarded))
+        if guarded and self.proxy and self._guard.names_private(self.url):
+            return self._private("its host")
+        jar = cookies.changed(task.jar, hop.jar if hop else (), time.time()) if task.jar or hop else ()
+        self._jar = jar
+        given = tuple(script_cookies(fetch, hop, jar).items())
+        request = Request(fetch, task.validators, hop, self.proxy, given, guarded and not self.proxy)
+        try:
+            if request != self._request:
+                self._set_up(request)
+            self.curl.setopt(pycurl.URL, self.url)
+            for line in jar:
+                self.curl.setopt(pycurl.COOKIELIST, line.encode("latin-1"))
+        except (pycurl.error, ValueError) as error:
+            self._request = None
+            return self.failed(Reason.INVALID_URL, f"the request cannot be made: {error}")
+        self._room, self._refused = fetch.max_body_size or 2**63, None
+        return None
+
+    def _set_up(self, request: Request) -> None:
+        self._request = request
+        curl = self.curl
+        curl.reset()
+        configure(curl, request)
+        curl.setopt(pycurl.COOKIELIST, "ALL")
+        curl.setopt(pycurl.WRITEFUNCTION, self._write)
+        curl.setopt(pycurl.HEADERFUNCTION, self._head.append)
+        if request.guarded:
+            curl.setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+            curl.setopt(pycurl.PREREQFUNCTION, self._check_peer)
+
+    def _open_socket(self, _purpose: int, address: Any) -> socket.socket | int:
+        """Sees the address after the name is looked up, so a name that changes its answer gains nothing."""
+        family, kind, protocol, (ip, *_) = address
+        if self._guard.is_private(ip):
+            self._refused = ip
+            return pycurl.SOCKET_BAD
+        return socket.socket(family, kind, protocol)
+
+    def _check_peer(self, ip: str, *_: object) -> int:
+        """A trusted task may have opened the connection that this one is about to use."""
+        self._refused = ip if self._guard.is_private(ip) else None
+        return pycurl.PREREQFUNC_OK if self._refused is None else pycurl.PREREQFUNC_ABORT
+
+    def _write(self, chunk: bytes) -> int | None:
+        """Sees the body after decoding, so a small compressed stream cannot outgrow the limit."""
+        self._room -= len(chunk)
+        if self._room < 0:
+            return 0  # libcurl gives up
+        self._body.append(chunk)
+        return None
+
+    def conclude(self, number: int, message: str) -> Page | Hop:
+        """What the request came to, given libcurl's error number. Leaves the handle clean for the next."""
+        try:
+            jar: Jar = ()
+            if lines := self.curl.getinfo_raw(pycurl.INFO_COOKIELIST):
+                self.curl.setopt(pycurl.COOKIELIST, "ALL")
+                jar = tuple(line.decode("latin-1") for line in lines)
+            is_long_robots = self._room < 0 and self.task.asks_robots  # its beginning still counts
+            return self._failure(number, message) if number and not is_long_robots else self._answer(jar)
+        except Exception as error:
+            # Whatever a server sends, its task must end.
+            return self.failed(Reason.NETWORK_ERROR, f"the answer cannot be read: {error!r}")
+        finally:
+            self._head.clear()
+            self._body.clear()
+
+    def _answer(self, jar: Jar) -> Page | Hop:
+        task, hop, fetch = self.task, self.hop, self.fetch
+        status_code = self.curl.getinfo(pycurl.RESPONSE_CODE)
+        if self.proxy and status_code == PROXY_AUTHENTICATION_REQUIRED:
+            return self.failed(Reason.PROXY_ERROR, "the proxy refused its user name and password (HTTP 407)")
+        head = b"".join(self._head)
+        if (last := head.rfind(b"\nHTTP/")) > 0:  # after a proxy's answer, or 103 Early Hints
+            head = head[last + 1 :]
+        if self.proxy:
+            is_public = not self._guard.names_private(self.url)
+        else:
+            is_public = not self._guard.is_private(self.curl.getinfo(pycurl.PRIMARY_IP))
+        guarded = is_public or (hop is not None and hop.guarded)
+        changes = cookies.changes(self._jar, jar)
+        if hop is not None:
+            changes = cookies.changed(
+                hop.jar, changes, now=0
+            )  # at time 0 a deletion has not expired, and is kept
+        if status_code in REDIRECTS and fetch.allow_redirects and (location := find_header(head, "location")):
+            onward = next_hop(fetch, hop or Hop(task.url), status_code, location, changes, guarded)
+            if onward is Reason.TOO_MANY_REDIRECTS:
+                return self.failed(Reason.TOO_MANY_REDIRECTS, f"more than {fetch.max_redirects} redirects")
+            if isinstance(onward, Reason):
+                return self.failed(onward, f"a redirect to {location[:200]!r}, which cannot be fetched")
+            return onward
+        seen = (
+            script_cookies(fetch, hop, jar) | cookies.names_and_values(jar)
+            if jar or fetch.headers or fetch.cookies
+            else {}
+        )
+        return Page(
+            task,
+            self.url,
+            status_code,
+            head,
+            b"".join(self._body),
+            time.monotonic() - self._started,
+            tuple(seen.items()),
+            cookie_changes=changes if fetch.session else (),
+            guards_links=guarded,
+        )
+
+    def _failure(self, number: int, message: str) -> Page:
+        if self._refused is not None:
+            return self._private(self._refused)
+        if self._room < 0:
+            limit = self.fetch.max_body_size
+            return self.failed(Reason.BODY_TOO_LARGE, f"the body is over max_body_size ({limit:,} bytes)")
+        reason = failure_reason(self.curl, number, message, bool(self.proxy))
+        return self.failed(reason, mask_password(message) or f"libcurl error {number}")
+
+    def _private(self, address: str) -> Page:
+        error = f"a public page led here, and {address} is private; allow_private=True permits that"
+        return self.failed(Reason.PRIVATE_ADDRESS, error)
+
+    def failed(self, reason: Reason, error: str) -> Page:
+        elapsed = time.monotonic() - self._started
+        # An errback sees this page, whose address a stranger may have chosen.
+        guards_links = self.hop is not None and self.hop.guarded
+        return Page(
+            self.task,
+            self.url,
+            NO_RESPONSE,
+            elapsed=elapsed,
+            reason=reason,
+            error=error,
+            guards_links=guards_links,
+        )
