@@ -10,13 +10,15 @@ from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
 from benchmarks.errors import BenchmarkError
 from benchmarks.idle import time_idle
 from benchmarks.peers import install_peers, peer_version
+from benchmarks.politeness import time_broad, time_polite, time_throttled
 from benchmarks.recrawl import time_recrawl
 from benchmarks.report import Report, markdown
 from benchmarks.runner import Runner
 from benchmarks.sites import SITES
+from pyspider_like.launch.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
-PARTS = ("peers", "recrawl", "idle")
+PARTS = ("peers", "recrawl", "idle", "broad", "polite", "throttled")
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
@@ -41,6 +43,7 @@ def main(
 ) -> None:
     """Time pyspider-like beside Scrapy, Crawlee and Scrapling, and check that their results agree."""
     parts = parts or (("peers",) if sites or crawlers else PARTS)
+    raise_file_limit()
     WORK.mkdir(exist_ok=True)
     try:
         if "peers" in parts:
@@ -49,6 +52,12 @@ def main(
             click.echo(time_recrawl(WORK, scale, seed, repeat, timeout))
         if "idle" in parts:
             click.echo(time_idle(WORK))
+        if "broad" in parts:
+            click.echo(time_broad(WORK, scale, repeat, timeout))
+        if "polite" in parts:
+            click.echo(time_polite(WORK, repeat, timeout))
+        if "throttled" in parts:
+            click.echo(time_throttled(WORK, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 

@@ -27,6 +27,8 @@ class Job:
     field: str
     folder: Path
     peers_python: Path | None
+    connections: int = CONNECTIONS
+    per_host: int = 0  # above 0: a crawl of many loopback hosts, with this many connections to each
 
     @property
     def output(self) -> Path:
@@ -48,7 +50,15 @@ class Peer:
     def prepare(self, job: Job) -> Iterator[Launch]:
         script = SCRIPTS / f"peer_{self.name}.py"
         yield Launch(
-            [str(job.peers_python), str(script), job.url, job.field, str(CONNECTIONS), str(job.output)]
+            [
+                str(job.peers_python),
+                str(script),
+                job.url,
+                job.field,
+                str(job.connections),
+                str(job.output),
+                str(job.per_host),
+            ]
         )
 
 
@@ -63,7 +73,7 @@ class Ours:
     @contextmanager
     def prepare(self, job: Job) -> Iterator[Launch]:
         config = job.folder / "config.json"
-        config.write_text(json.dumps({"fetcher": {"poolsize": CONNECTIONS}}))
+        config.write_text(json.dumps({"fetcher": {"poolsize": job.connections}}))
         ours = [*program(job.folder), "-c", str(config)]
         crawl = ["one", str(SCRIPTS / self.script), "-a", f"url={job.url}", "-a", f"field={job.field}"]
         crawl += ["--rate", "inf", "-o", str(job.output)]

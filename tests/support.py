@@ -159,7 +159,7 @@ class Cli:
     def _command(self, arguments):
         return [sys.executable, str(ROOT / "run.py"), *map(str, arguments)]
 
-    def run(self, *arguments, status=0, input="", env=None, timeout=90):
+    def run(self, *arguments, status=0, input="", env=None, timeout=90, shows_stacks=False):
         done = subprocess.run(
             self._command(arguments),
             cwd=self.folder,
@@ -170,7 +170,7 @@ class Cli:
             timeout=timeout,
         )
         assert done.returncode == status, done.stderr
-        assert "pyspider_like/" not in done.stderr, done.stderr  # a traceback of ours
+        assert shows_stacks or "pyspider_like/" not in done.stderr, done.stderr  # a traceback of ours
         return done
 
     def lines(self, *arguments, **options):

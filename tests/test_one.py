@@ -237,7 +237,7 @@ def test_a_callback_that_hangs_in_c_fails_alone(cli, site):
             if response.url.endswith("/1"):
                 sum(range(10**15))
             self.follow(retries=0, process_time_limit=0.5, """))  # fmt: skip
-    done = cli.run("one", script, "-a", f"url={site.url}/0", "--processor-num", 1)
+    done = cli.run("one", script, "-a", f"url={site.url}/0", "--processor-num", 1, shows_stacks=True)
     assert pages_of(json.loads(line)["result"] for line in done.stdout.splitlines()) == [0, 2]
     assert '/spider.py", line 10' in done.stderr
 

@@ -8,13 +8,14 @@ from urllib.parse import urljoin
 
 
 class Job:
-    """Reads `URL FIELD_SELECTOR CONNECTIONS OUTPUT` from the command line."""
+    """Reads `URL FIELD_SELECTOR CONNECTIONS OUTPUT [CONNECTIONS_A_HOST]` from the command line."""
 
     def __init__(self) -> None:
-        self.url, field, connections, self._path = sys.argv[1:]
+        self.url, field, connections, self._path, *per_host = sys.argv[1:]
+        self.per_host = int(per_host[0]) if per_host else 0
         self.connections = int(connections)
         self._selectors = {"title": "title", "h1": "h1", "field": field}
-        self._prefix = self.url.rpartition("/")[0] + "/"
+        self._prefix = "http://127.0." if self.per_host else self.url.rpartition("/")[0] + "/"
         self._seen = {self.url}
 
     def __enter__(self) -> Self:

@@ -20,6 +20,7 @@ class SiteSpider(Spider):
         self.job = job
         self.start_urls = [job.url]
         self.concurrent_requests = job.connections
+        self.concurrent_requests_per_domain = job.per_host
         super().__init__()
 
     def configure_sessions(self, manager: SessionManager) -> None:

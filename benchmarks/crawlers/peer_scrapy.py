@@ -28,7 +28,7 @@ def main(job: Job) -> None:
         {
             "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
             "CONCURRENT_REQUESTS": job.connections,
-            "CONCURRENT_REQUESTS_PER_DOMAIN": job.connections,
+            "CONCURRENT_REQUESTS_PER_DOMAIN": job.per_host or job.connections,
             "COOKIES_ENABLED": False,  # also what would download the public suffix list
             "DOWNLOAD_DELAY": 0,
             "LOG_LEVEL": "ERROR",
@@ -36,7 +36,8 @@ def main(job: Job) -> None:
             "REFERER_ENABLED": False,
             "REMOTE_CONTROL_ENABLED": False,
             "ROBOTSTXT_OBEY": False,
-            "SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue",  # the faster on one host
+            # The first is the one for broad crawls, and the second the faster on one host.
+            "SCHEDULER_PRIORITY_QUEUE": f"scrapy.pqueues.{'DownloaderAware' if job.per_host else 'Scrapy'}PriorityQueue",
             "TELNETCONSOLE_ENABLED": False,
             "TWISTED_REACTOR_ENABLED": False,  # fetches with aiohttp, which is faster than the default
         }

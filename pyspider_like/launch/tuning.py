@@ -15,6 +15,10 @@ def tune_process() -> None:
     atexit.register(gc.freeze)  # or exiting walks every object once more
     if sys.platform == "linux":
         _tune_allocator()
+    raise_file_limit()
+
+
+def raise_file_limit() -> None:
     if sys.platform != "win32":
         import resource
 
