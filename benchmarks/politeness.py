@@ -50,7 +50,8 @@ def time_broad(work: Path, scale: float, repeat: int, timeout: float) -> str:
         f"| {label} | {speed:,.0f} | {speed / max(peers):.2f}× |"
         for label, speed in zip(speeds, medians, strict=True)
     ]
-    head = f"### Broad crawl: {total:,} pages on {HOSTS} hosts\n\n| Crawler | Pages/s | To the fastest peer |\n|---|--:|--:|"
+    head = f"### Broad crawl: {total:,} pages on {HOSTS} hosts\n\n"
+    head += "| Crawler | Pages/s | To the fastest peer |\n|---|--:|--:|"
     return "\n".join([head, *rows, "", f"No host saw more than {most} requests at once.", ""])
 
 

@@ -9,6 +9,8 @@ command -v nginx >/dev/null || missing="$missing nginx-light"
 command -v tinyproxy >/dev/null || missing="$missing tinyproxy-bin"
 command -v microsocks >/dev/null || missing="$missing microsocks"
 command -v chromium >/dev/null || missing="$missing chromium"
+command -v mariadb-install-db >/dev/null || missing="$missing mariadb-server"
+ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || missing="$missing postgresql"
 [ -f /usr/share/doc/python3.11/html/index.html ] || missing="$missing python3.11-doc"
 [ -n "$missing" ] || exit 0
 

@@ -24,6 +24,7 @@ class SiteSpider(Spider):
 
 
 def main(job: Job) -> None:
+    queue = "DownloaderAware" if job.per_host else "Scrapy"  # the latter is the faster on one host
     process = AsyncCrawlerProcess(
         {
             "ASYNCIO_EVENT_LOOP": "uvloop.Loop",
@@ -36,8 +37,7 @@ def main(job: Job) -> None:
             "REFERER_ENABLED": False,
             "REMOTE_CONTROL_ENABLED": False,
             "ROBOTSTXT_OBEY": False,
-            # The first is the one for broad crawls, and the second the faster on one host.
-            "SCHEDULER_PRIORITY_QUEUE": f"scrapy.pqueues.{'DownloaderAware' if job.per_host else 'Scrapy'}PriorityQueue",
+            "SCHEDULER_PRIORITY_QUEUE": f"scrapy.pqueues.{queue}PriorityQueue",
             "TELNETCONSOLE_ENABLED": False,
             "TWISTED_REACTOR_ENABLED": False,  # fetches with aiohttp, which is faster than the default
         }

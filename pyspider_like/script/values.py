@@ -78,5 +78,5 @@ def unpack(packed: bytes | None) -> object:
 
 
 def printable(text: str) -> str:
-    """Text from a script may hold lone surrogates, which no encoder takes."""
-    return text.encode(errors="backslashreplace").decode()
+    """Text from a script may hold lone surrogates, which no encoder takes, or NULs, which PostgreSQL refuses."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")

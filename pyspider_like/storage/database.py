@@ -36,8 +36,12 @@ class Database:
             part.version_table, MetaData(), Column("version_num", String(32), primary_key=True)
         )
         options: dict[str, Any] = {"timeout": _BUSY_SECONDS} if self.file else {"connect_timeout": 10}
+        # Writers take turns at one row, and must then see what the last one wrote. MySQL's default would not.
+        isolation: dict[str, Any] = {} if self.file else {"isolation_level": "READ COMMITTED"}
         try:
-            self.engine = create_engine(url, connect_args=options)
+            self.engine = create_engine(
+                url, connect_args=options, pool_recycle=-1 if self.file else 600, **isolation
+            )
         except (ImportError, NoSuchModuleError) as error:
             driver = "'psycopg[binary]'" if url.get_driver_name() == "psycopg" else url.get_driver_name()
             raise StorageError(

@@ -9,19 +9,16 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
-    LargeBinary,
     MetaData,
     SmallInteger,
-    String,
     Table,
-    Text,
     text,
 )
 
 from pyspider_like.model.urls import MAX_HOST_LENGTH
+from pyspider_like.storage.column_types import BYTES, ID, TEXT, key
 
 HEAD = "0001"
-ID = BigInteger().with_variant(Integer, "sqlite")
 
 
 class Part(StrEnum):
@@ -40,21 +37,21 @@ METADATA = {part: MetaData() for part in Part}
 
 
 def _project_key() -> Column[str]:
-    return Column("project", String(64), primary_key=True)
+    return Column("project", key(64), primary_key=True)
 
 
 projects = Table(
     "projects",
     METADATA[Part.PROJECTDB],
-    Column("name", String(64), primary_key=True),
-    Column("state", String(16), nullable=False),
-    Column("script", Text, nullable=False),
-    Column("info", Text, nullable=False),
-    Column("args", Text, nullable=False),
+    Column("name", key(64), primary_key=True),
+    Column("state", key(16), nullable=False),
+    Column("script", TEXT, nullable=False),
+    Column("info", TEXT, nullable=False),
+    Column("args", TEXT, nullable=False),
     Column("rate", Double),  # NULL: no limit
     Column("burst", Double),
-    Column("group_name", Text),
-    Column("comments", Text),
+    Column("group_name", TEXT),
+    Column("comments", TEXT),
     Column("updatetime", Double, nullable=False),
 )
 
@@ -63,7 +60,7 @@ script_versions = Table(
     METADATA[Part.PROJECTDB],
     _project_key(),
     Column("version", Integer, primary_key=True, autoincrement=False),
-    Column("script", Text, nullable=False),
+    Column("script", TEXT, nullable=False),
     Column("savetime", Double, nullable=False),
 )
 
@@ -71,24 +68,24 @@ tasks = Table(
     "tasks",
     METADATA[Part.TASKDB],
     Column("id", ID, primary_key=True),
-    Column("project", String(64), nullable=False),
-    Column("taskid", String(255), nullable=False),
-    Column("url", Text, nullable=False),
-    Column("host", String(MAX_HOST_LENGTH), nullable=False),
+    Column("project", key(64), nullable=False),
+    Column("taskid", key(255), nullable=False),
+    Column("url", TEXT, nullable=False),
+    Column("host", key(MAX_HOST_LENGTH), nullable=False),
     Column("kind", SmallInteger, nullable=False),
     Column("state", SmallInteger, nullable=False),
     Column("rank", Double, nullable=False),  # the priority, negated, so that one ascending index serves
-    Column("options", LargeBinary, nullable=False),
+    Column("options", BYTES, nullable=False),
     Column("depth", Integer, nullable=False),
-    Column("parent", Text),
+    Column("parent", TEXT),
     Column("run", BigInteger, nullable=False),
     Column("failures", Integer, nullable=False, server_default="0"),
     Column("lease", BigInteger),
     Column("due", Double),
-    Column("hop", LargeBinary),
-    Column("validators", LargeBinary),
-    Column("reason", String(32)),
-    Column("track", LargeBinary),
+    Column("hop", BYTES),
+    Column("validators", BYTES),
+    Column("reason", key(32)),
+    Column("track", BYTES),
     Column("lastcrawltime", Double),
     Column("updatetime", Double, nullable=False),
     Index("tasks_identity", "project", "taskid", unique=True),
@@ -101,26 +98,26 @@ lanes = Table(
     "lanes",
     METADATA[Part.TASKDB],
     _project_key(),
-    Column("host", String(MAX_HOST_LENGTH), primary_key=True),
+    Column("host", key(MAX_HOST_LENGTH), primary_key=True),
     Column("rank", Double, nullable=False),  # no queued task of the host ranks lower
 )
 
 robots = Table(
     "robots",
     METADATA[Part.TASKDB],
-    Column("origin", String(MAX_HOST_LENGTH + len("https://")), primary_key=True),
-    Column("body", LargeBinary, nullable=False),
-    Column("default_agent", Text, nullable=False),
+    Column("origin", key(MAX_HOST_LENGTH + len("https://")), primary_key=True),
+    Column("body", BYTES, nullable=False),
+    Column("default_agent", TEXT, nullable=False),
     Column("fetchtime", Double, nullable=False),
 )
 
 cookies = Table(
     "cookies",
     METADATA[Part.TASKDB],
-    Column("project", String(64), primary_key=True),
-    Column("session", String(128), primary_key=True),
-    Column("domain", String(MAX_HOST_LENGTH), primary_key=True),
-    Column("jar", LargeBinary, nullable=False),
+    Column("project", key(64), primary_key=True),
+    Column("session", key(128), primary_key=True),
+    Column("domain", key(MAX_HOST_LENGTH), primary_key=True),
+    Column("jar", BYTES, nullable=False),
 )
 
 # Tasks from outside, committed before their caller is answered.
@@ -128,8 +125,8 @@ inbox = Table(
     "inbox",
     METADATA[Part.TASKDB],
     Column("id", ID, primary_key=True),
-    Column("project", String(64), nullable=False),
-    Column("links", LargeBinary, nullable=False),
+    Column("project", key(64), nullable=False),
+    Column("links", BYTES, nullable=False),
 )
 
 progress = Table(
@@ -137,8 +134,8 @@ progress = Table(
     METADATA[Part.TASKDB],
     _project_key(),
     Column("edition", BigInteger, nullable=False),  # changes when a command rewrites the project's tasks
-    Column("tally", Text, nullable=False),
-    Column("activity", Text),
+    Column("tally", TEXT, nullable=False),
+    Column("activity", TEXT),
 )
 
 # One row. Every writer to taskdb updates it first, which puts them in a line.
@@ -146,8 +143,8 @@ scheduler_lock = Table(
     "scheduler_lock",
     METADATA[Part.TASKDB],
     Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("installation", String(32), nullable=False),
-    Column("holder", String(255)),
+    Column("installation", key(32), nullable=False),
+    Column("holder", key(255)),
     Column("expires", Double, nullable=False),
     Column("lease", BigInteger, nullable=False),  # no lease so far is higher
     Column("commands", BigInteger, nullable=False),
@@ -157,11 +154,11 @@ results = Table(
     "results",
     METADATA[Part.RESULTDB],
     Column("id", ID, primary_key=True),
-    Column("project", String(64), nullable=False),
-    Column("taskid", String(255), nullable=False),
+    Column("project", key(64), nullable=False),
+    Column("taskid", key(255), nullable=False),
     Column("position", Integer, nullable=False),
-    Column("url", Text, nullable=False),
-    Column("result", Text),  # JSON. NULL records a run with no results, which an older run must not undo
+    Column("url", TEXT, nullable=False),
+    Column("result", TEXT),  # JSON. NULL records a run with no results, which an older run must not undo
     Column("lease", BigInteger, nullable=False),
     Column("succeeded", Boolean, nullable=False),
     Column("updatetime", Double, nullable=False),

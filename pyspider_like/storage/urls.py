@@ -27,7 +27,7 @@ def parse_url(part: Part, text: str) -> URL:
     if words[0] not in _DRIVERS:
         raise ConfigError(
             f"--{part} names {words[0]}, which is not supported. "
-            "Use SQLite (leave the option out) or PostgreSQL (postgresql://USER:PASSWORD@HOST/NAME)."
+            "Use SQLite (leave the option out), or a postgresql:// or mysql:// URL."
         )
     try:
         url = make_url(f"{'+'.join(words) if words[1:] else _DRIVERS[words[0]]}://{rest}")
