@@ -1,25 +1,37 @@
-"""The renderer component."""
+"""The renderer component. It fetches a page as the fetcher does, and only then turns to a browser."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import asyncio
+import importlib
+import logging
+from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from pyspider_like.model.errors import INSTALL_A_BROWSER
-from pyspider_like.model.page import failed_page
+from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Fetch, Task
+from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.queues import codec
-from pyspider_like.queues.protocol import Queue, Role
-from pyspider_like.runtime.handover import hand_on
+from pyspider_like.queues.protocol import Broker, Member, Queue, Role
+from pyspider_like.renderer.documents import is_web_page
+from pyspider_like.renderer.errors import RenderError, first_line
+from pyspider_like.renderer.line import Line
+from pyspider_like.renderer.settings import BrowserSettings
+from pyspider_like.runtime.handover import hand_on, report_on
 from pyspider_like.runtime.outbox import Outbox
+from pyspider_like.runtime.stop import Stop
 from pyspider_like.runtime.worker import Parcel, Worker
 from pyspider_like.transport.guard import Guard
+from pyspider_like.transport.request import filled
 
+if TYPE_CHECKING:
+    from pyspider_like.renderer.browsers import Browsers
 
-@dataclass(frozen=True)
-class BrowserSettings:
-    path: str | None
-    tabs: int
-    recycle_pages: int
-    recycle_megabytes: int
+__all__ = ["BrowserSettings", "Renderer"]
+
+log = logging.getLogger(__name__)
 
 
 class Renderer(Worker[Task]):
@@ -29,13 +41,87 @@ class Renderer(Worker[Task]):
 
     def __init__(self, browser: BrowserSettings, defaults: Fetch, guard: Guard) -> None:
         self.capacity = browser.tabs
+        self._settings = browser
+        self._defaults = defaults
+        self._guard = guard
+
+    async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
+        self._browsers: Browsers | None = None
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._free: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
+        lines = [Line(self._defaults, self._guard) for _ in range(self.capacity)]
+        for line in lines:
+            self._free.put_nowait(line)
+        try:
+            await super().run(broker, member, stop)
+        finally:
+            for job in self._jobs:
+                job.cancel()
+            await asyncio.gather(*self._jobs, return_exceptions=True)
+            for line in lines:
+                line.close()
+            if self._browsers is not None:
+                await self._browsers.close()
 
     async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
         for parcel in parcels:
+            job = asyncio.create_task(self._work(parcel, await self._free.get(), outbox))
+            self._jobs.add(job)
+            job.add_done_callback(self._jobs.discard)
+        # A task that no tab is free for is left to another renderer.
+        self._free.put_nowait(await self._free.get())
+        await outbox.room()
+
+    async def _work(self, parcel: Parcel[Task], line: Line, outbox: Outbox) -> None:
+        try:
             for task in parcel.items:
-                hand_on(
-                    outbox,
-                    task,
-                    failed_page(task, Reason.NO_BROWSER, f"to render pages, {INSTALL_A_BROWSER}"),
-                )
+                await self._attempt(task, line, outbox)
+                line.hang_up()
             outbox.ack(parcel.receipt)
+        finally:
+            self._free.put_nowait(line)
+
+    async def _attempt(self, task: Task, line: Line, outbox: Outbox) -> None:
+        fetched = await line.ask(_telling_cookies(task))
+        if isinstance(fetched, Hop):
+            hand_on(outbox, task, fetched)
+            return
+        page = await self._render(fetched, task, line) if is_web_page(fetched) else fetched
+        changes = page.cookie_changes if task.options.fetch.session else ()
+        page = structs.replace(page, task=task, cookie_changes=changes)
+        # The host is judged by its own answer: a script that never ends is no reason to back off.
+        outbox.put(Queue.STATUS, report_on(task, fetched))
+        outbox.put(Queue.PROCESS, page, len(page.body) + (page.rendering.size if page.rendering else 0))
+
+    async def _render(self, fetched: Page, task: Task, line: Line) -> Page:
+        try:
+            browsers = await self._load_browsers()
+            return await browsers.render(fetched, filled(task.options.fetch, self._defaults), line)
+        except RenderError as error:
+            failure = error
+        except Exception as error:  # whatever a page does to the browser, its task must end
+            log.debug("Rendering failed.", exc_info=True)
+            failure = RenderError(f"the browser failed: {first_line(error)}")
+        return structs.replace(
+            failed_page(task, failure.reason, str(failure), fetched.elapsed),
+            url=fetched.url,
+            cookie_changes=fetched.cookie_changes,
+            guards_links=fetched.guards_links,
+        )
+
+    async def _load_browsers(self) -> Browsers:
+        if self._browsers is None:
+            try:
+                # Playwright takes long to import, and the scheduler may share this loop.
+                module = await asyncio.to_thread(importlib.import_module, "pyspider_like.renderer.browsers")
+            except ImportError as error:
+                message = f"Playwright is missing: to render pages, {INSTALL_A_BROWSER}"
+                raise RenderError(message, Reason.NO_BROWSER) from error
+            self._browsers = self._browsers or module.Browsers(self._settings)
+        return self._browsers
+
+
+def _telling_cookies(task: Task) -> Task:
+    """The transport reports the cookies that were set only for a session, and the browser always needs them."""
+    fetch = structs.replace(task.options.fetch, session="browser")
+    return structs.replace(task, options=structs.replace(task.options, fetch=fetch))

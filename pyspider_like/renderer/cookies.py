@@ -1,0 +1,80 @@
+"""Cookies, between a jar's lines and a browser's context."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import can_ada
+from playwright.async_api import BrowserContext, Cookie, Error
+
+from pyspider_like.model import cookies
+from pyspider_like.model.cookies import Jar
+from pyspider_like.model.page import Page
+from pyspider_like.model.task import Fetch, Pairs
+from pyspider_like.model.urls import origin_of
+from pyspider_like.transport.cookies import script_cookies
+
+_HTTP_ONLY = "#HttpOnly_"
+_LATEST_EXPIRY = 253_402_300_799  # Playwright refuses what is after the year 9999
+
+
+async def give_cookies(context: BrowserContext, fetched: Page, fetch: Fetch) -> Jar:
+    """Returns them as the browser holds them, so that its own amendments do not count as the page's."""
+    task = fetched.task
+    jar = cookies.changed(task.jar, fetched.cookie_changes, time.time())
+    given: list[Any] = [_from_line(line) for line in jar]
+    if not task.url.startswith("data:"):
+        home = origin_of(task.url)
+        from_script = script_cookies(fetch, None, _for_host(jar, home))
+        given += [{"name": name, "value": value, "url": home} for name, value in from_script.items()]
+    if not given:
+        return ()
+    try:
+        await context.add_cookies(given)
+    except Error:  # one that libcurl took and Chromium will not must not cost the rest
+        for cookie in given:
+            with suppress(Error):
+                await context.add_cookies([cookie])
+    return await read_cookies(context)
+
+
+async def read_cookies(context: BrowserContext) -> Jar:
+    held = await context.cookies()
+    return tuple(_to_line(each) for each in held if each["name"] and "\t" not in each["name"] + each["path"])
+
+
+def cookies_at(jar: Jar, url: str) -> Pairs:
+    return tuple(cookies.names_and_values(_for_host(jar, url)).items())
+
+
+def _for_host(jar: Jar, url: str) -> Jar:
+    host = "." + can_ada.parse(url).hostname.strip("[]")
+    return tuple(line for line in jar if host.endswith("." + cookies.domain_of(line)))
+
+
+def _from_line(line: str) -> dict[str, object]:
+    text = line.encode("latin-1").decode(errors="replace")
+    _, subdomains, path, secure, expiry, name, value = text.split("\t", 6)
+    domain = cookies.domain_of(text)
+    return {
+        "name": name,
+        "value": value,
+        "domain": f"[{domain}]" if ":" in domain else f".{domain}" if subdomains == "TRUE" else domain,
+        "path": path,
+        "secure": secure == "TRUE",
+        "httpOnly": line.startswith(_HTTP_ONLY),
+        "expires": min(int(expiry), _LATEST_EXPIRY) or -1,
+    }
+
+
+def _to_line(cookie: Cookie) -> str:
+    fields = (
+        (_HTTP_ONLY if cookie["httpOnly"] else "") + cookie["domain"].strip("[]"),
+        str(cookie["domain"].startswith(".")).upper(),
+        cookie["path"],
+        str(cookie["secure"]).upper(),
+        str(max(int(cookie["expires"]), 0)),
+        cookie["name"],
+        cookie["value"],
+    )
+    return "\t".join(fields).encode(errors="replace").decode("latin-1")

@@ -1,0 +1,57 @@
+"""A request of the page's, as a task for the transport."""
+
+from base64 import b64decode
+from typing import Any
+
+import can_ada
+from msgspec import structs
+
+from pyspider_like.model.task import Fetch, Options, Task
+from pyspider_like.model.urls import origin_of
+from pyspider_like.transport.cookies import script_cookies
+
+_FOR_ANY_HOST = frozenset({"user-agent", "accept-language", "proxy-authorization"})
+_FOR_THE_DOCUMENT = frozenset({"cookie", "content-type", "range", "if-none-match", "if-modified-since"})
+
+
+def page_request(task: Task, fetch: Fetch, request: dict[str, Any], url: str, guarded: bool) -> Task:
+    """`request` is the protocol's. The browser keeps the cookies, and follows the redirects."""
+    at_home = not task.url.startswith("data:") and origin_of(url) == origin_of(task.url)
+    headers = {name.lower(): (name, value) for name, value in request["headers"].items()}
+    for name, value in fetch.headers:
+        key = name.lower()
+        if key in _FOR_ANY_HOST or (at_home and key not in _FOR_THE_DOCUMENT and key not in headers):
+            headers[key] = name, value
+    if at_home:
+        url = with_login(url, task.url)
+    else:
+        fetch = structs.replace(fetch, client_cert=None, client_key=None)
+        if "cookie" in headers:  # to a browser, another port or scheme is the same place
+            given = {f"{name}={value}" for name, value in script_cookies(fetch, None, ()).items()}
+            others = [pair for pair in headers["cookie"][1].split("; ") if pair not in given]
+            headers["cookie"] = "Cookie", "; ".join(others)
+    parts = request.get("postDataEntries")
+    fetch = structs.replace(
+        fetch,
+        method=request["method"],
+        data=b"".join(b64decode(part.get("bytes", "")) for part in parts) if parts else None,
+        headers=tuple(headers.values()),
+        cookies=(),
+        allow_redirects=False,
+        etag=False,
+        last_modified=False,
+        session=None,
+    )
+    return Task(task.project, task.taskid, url, Options(guarded=guarded, fetch=fetch))
+
+
+def with_login(url: str, source: str) -> str:
+    """With the user name and password of `source`, if it has any."""
+    login, at, _ = source.split("/", 3)[2].rpartition("@")
+    return without_login(url).replace("://", f"://{login}@", 1) if at else url
+
+
+def without_login(url: str) -> str:
+    """A browser refuses a page's relative requests if its address holds a password."""
+    parsed = can_ada.parse(url)
+    return f"{origin_of(url)}{parsed.pathname}{parsed.search}{parsed.hash}"

@@ -1,0 +1,52 @@
+"""Telling when a page has finished building itself."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from playwright.async_api import Request
+
+from pyspider_like.renderer import javascript
+from pyspider_like.renderer.relay import Relay
+from pyspider_like.renderer.tab import NavigatedError, Tab
+
+_GLANCE_SECONDS = 0.05
+_LOOKS_FOR_TIMERS = 22  # a little over a second, and longer on a machine that is too busy to run them
+
+
+class Settling:
+    def __init__(self, tab: Tab, relay: Relay) -> None:
+        self._tab = tab
+        self._relay = relay
+        # The page's own view. On a busy machine it is well behind the relay's, or ahead of it.
+        self._awaited: set[Request] = set()
+        tab.page.on("request", lambda request: self._awaited.add(request))
+        tab.page.on("response", lambda response: self._awaited.discard(response.request))
+        tab.page.on("requestfailed", lambda request: self._awaited.discard(request))
+
+    async def wait(self, patience: float) -> None:
+        """Until two looks in a row find nothing going on, and no request came between them.
+
+        Some pages poll or hold a request open for good, so after `patience` a parsed document is enough.
+        """
+        give_up = time.monotonic() + patience
+        looks_left = _LOOKS_FOR_TIMERS
+        calm_at = None
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._relay.idle.wait(), give_up - time.monotonic())
+            try:
+                parsed, expecting = await self._tab.evaluate(javascript.PROGRESS)
+            except NavigatedError:
+                parsed, expecting = False, True
+            if parsed and time.monotonic() > give_up:
+                return
+            if not (parsed and self._relay.idle.is_set()):
+                calm_at = None
+            elif (expecting or self._awaited) and looks_left:
+                calm_at, looks_left = None, looks_left - 1
+            elif calm_at == self._relay.requests:
+                return
+            else:
+                calm_at = self._relay.requests
+            await asyncio.sleep(_GLANCE_SECONDS)

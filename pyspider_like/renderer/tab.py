@@ -1,0 +1,83 @@
+"""A tab in a context of its own, so that it shares no cookies, storage or cache with any other."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any, Self
+
+from playwright.async_api import Browser, CDPSession, Error, Page
+
+from pyspider_like.model.task import Fetch
+from pyspider_like.renderer.errors import RenderError
+
+_WIDTH, _HEIGHT = 1024, 768 * 3  # as in pyspider: tall, so that what loads on sight does
+_NAVIGATED = ("navigated", "context was destroyed", "Cannot find", "Promise was collected", "active page")
+
+
+class NavigatedError(RenderError):
+    """The document was replaced while it was being asked."""
+
+
+class Tab:
+    """Playwright dismisses dialogs by itself, as long as nobody listens for them."""
+
+    def __init__(self, page: Page, session: CDPSession, frame_id: str) -> None:
+        self.page = page
+        self.context = page.context
+        self.session = session
+        self.frame_id = frame_id
+        self._failure: RenderError | None = None
+        self._failed = asyncio.Event()
+        page.on("crash", lambda _: self.fail(RenderError("the page crashed, or took too much memory")))
+        page.on("close", lambda _: self.fail(RenderError("the browser died, or the page closed itself")))
+        page.on("popup", _close)
+
+    @classmethod
+    async def open(cls, browser: Browser, fetch: Fetch) -> Self:
+        headers = {name.lower(): value for name, value in fetch.headers}
+        context = await browser.new_context(
+            viewport={
+                "width": fetch.js_viewport_width or _WIDTH,
+                "height": fetch.js_viewport_height or _HEIGHT,
+            },
+            user_agent=headers.get("user-agent", fetch.user_agent),
+            accept_downloads=False,
+            service_workers="block",
+        )
+        context.set_default_timeout(0)  # the task's own bounds everything
+        page = await context.new_page()
+        session = await context.new_cdp_session(page)
+        tree = await session.send("Page.getFrameTree")
+        return cls(page, session, tree["frameTree"]["frame"]["id"])
+
+    def fail(self, failure: RenderError) -> None:
+        self._failure = self._failure or failure
+        self._failed.set()
+
+    async def raise_on_failure(self) -> None:
+        await self._failed.wait()
+        assert self._failure is not None
+        raise self._failure
+
+    async def evaluate(self, expression: str) -> Any:
+        """Straight through the protocol, which is exempt from the page's Content-Security-Policy."""
+        try:
+            reply = await self.session.send(
+                "Runtime.evaluate", {"expression": expression, "awaitPromise": True, "returnByValue": True}
+            )
+        except Error as error:
+            if any(words in error.message for words in _NAVIGATED):
+                raise NavigatedError("the page keeps navigating") from error
+            raise
+        if (details := reply.get("exceptionDetails")) is not None:
+            thrown = details.get("exception", {})
+            description = str(thrown.get("description") or thrown.get("value") or details["text"])
+            raise RenderError(description.partition("\n")[0])
+        return reply["result"].get("value")
+
+    async def close(self) -> None:
+        await self.context.close()
+
+
+async def _close(popup: Page) -> None:
+    with suppress(Error):
+        await popup.close()
