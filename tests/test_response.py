@@ -297,3 +297,41 @@ def test_a_tree_is_freed_without_the_cycle_collector():
         assert not any(element() is not None for element in elements)
     finally:
         gc.enable()
+
+
+ITEM = (
+    "<item><title><![CDATA[A & <B>]]></title><link>http://x/?a=1&amp;b=2</link><dc:creator>Zoë</dc:creator>"
+    "<enclosure url='u'/><body><![CDATA[<p>one &amp; two</p>]]></body><!-- <![CDATA[ --><来源>R&D</来源></item>"
+)
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        '<?xml version="1.0"?>\r\n<?xml-stylesheet href="s"?><!-- <a> --><rss><channel>{}</channel></rss>',
+        '\n<rss version="2.0">{}</rss>',
+        '<feed xmlns="http://www.w3.org/2005/Atom">{}</feed>',
+        '<?xml version="1.0"?><!DOCTYPE list><list>{}</list>',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_xml_keeps_its_links_and_cdata(feed, encoding):
+    doc = respond(feed.format(ITEM * 2).encode(encoding)).doc
+    names = ["title", "link", r"dc\:creator", "body", "来源"]
+    assert [[item(f"item > {name}").text() for name in names] for item in doc("item").items()] == [
+        ["A & <B>", "http://x/?a=1&b=2", "Zoë", "<p>one &amp; two</p>", "R&D"]
+    ] * 2
+
+
+def test_xhtml_is_still_html():
+    doc = respond('<?xml version="1.0"?><!DOCTYPE html><html><head></head><body><p>a<br>b<p>c').doc
+    assert [each.text() for each in doc("body > p").items()] == ["a\nb", "c"]
+
+
+def test_what_follows_the_body_stays_in_order():
+    assert respond("<html><body><p>a</body><p>b</html><p>c").doc("p").text() == "a b c"
+
+
+def test_a_second_content_type_may_name_the_encoding():
+    head = b"Content-Type: text/html; charset=windows-1251\r\n"
+    assert respond("Мир".encode("cp1251"), head=head).text == "Мир"

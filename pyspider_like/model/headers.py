@@ -13,3 +13,8 @@ def find_header(head: bytes, name: str) -> str | None:
     """One header's first value, without the cost of parsing them all. Each byte becomes one character."""
     found = _pattern(name).search(head)
     return found[1].strip().decode("latin-1") if found else None
+
+
+def find_headers(head: bytes, name: str) -> str:
+    """All of a header's values, joined with commas."""
+    return b",".join(_pattern(name).findall(head)).strip().decode("latin-1")

@@ -9,7 +9,7 @@ from lxml.html import HtmlElement
 from w3lib.encoding import html_to_unicode, to_unicode
 
 from pyspider_like.model.errors import HTTPError, PageError
-from pyspider_like.model.headers import find_header
+from pyspider_like.model.headers import find_headers
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.script.document.absolute import Tree
@@ -251,7 +251,7 @@ class Response:
             return (
                 headers if isinstance(headers, Headers) else {name.lower(): headers[name] for name in headers}
             ).get("content-type")
-        return find_header(self._page.head, "content-type")
+        return find_headers(self._page.head, "content-type")
 
     @_lazy
     def _markup(self) -> bytes:

@@ -1,8 +1,11 @@
 """From markup to the tree that `lxml.html` builds, without losing any of the page."""
 
+import re
 import threading
+from contextlib import suppress
 
 from lxml import etree, html
+from lxml.html.defs import tags as html_tags
 
 from pyspider_like.model.errors import PageError
 
@@ -13,6 +16,13 @@ _FORM_CLASSES = {
     "select": html.SelectElement,
     "textarea": html.TextareaElement,
 }
+_FIRST_TAG = re.compile(rb"(?:\s|<\?[^>]*>|<![^->][^>]*>|<!--(?:(?!-->).)*-->)*<([^\s/>!?]+)", re.DOTALL)
+_LONGEST_PROLOG = 4096
+_FEED_ROOTS = (b"rss", b"feed", b"rdf:rdf")
+_XML_PIECE = re.compile(
+    rb"<!\[CDATA\[(.*?)(?:]]>|\Z)|<!--.*?(?:-->|\Z)|(</?)(?=[A-Za-z_\x80-\xff])", re.DOTALL
+)
+_DISGUISE = "x-"
 
 
 def _element_classes() -> etree.ElementClassLookup:
@@ -42,6 +52,35 @@ _thread = _PerThread()
 
 def parse(markup: bytes) -> html.HtmlElement:
     """The root of UTF-8 markup, whatever encoding it declares. A page of nothing gives a bare `<html>`."""
+    return _parse_xml(markup) if _is_xml(markup) else _parse_html(markup)
+
+
+def _is_xml(markup: bytes) -> bool:
+    """Told from the markup, since feeds are often served as HTML, and XHTML is to be read as HTML."""
+    first = _FIRST_TAG.match(markup, 0, _LONGEST_PROLOG)
+    if first is None:
+        return False
+    tag = first[1].lower()
+    return tag in _FEED_ROOTS or (b"<?xml" in first[0] and tag.decode("latin-1") not in html_tags)
+
+
+def _parse_xml(markup: bytes) -> html.HtmlElement:
+    """The HTML parser forgives a feed's stray `&`, and folds names as selectors expect. But it empties
+    `<link>`, moves `<body>` and knows no CDATA, so it is shown only tags that mean nothing to it."""
+    root = _parse_html(_XML_PIECE.sub(_disguised, markup))
+    for element in root.iter(etree.Element):
+        with suppress(ValueError):  # a name that lxml will read, but not write
+            element.tag = str(element.tag).removeprefix(_DISGUISE)
+    return root
+
+
+def _disguised(piece: re.Match[bytes]) -> bytes:
+    if piece[1] is not None:
+        return piece[1].replace(b"&", b"&amp;").replace(b"<", b"&lt;")
+    return piece[2] + _DISGUISE.encode() if piece[2] else piece[0]
+
+
+def _parse_html(markup: bytes) -> html.HtmlElement:
     parser = _thread.parser
     try:
         root = html.fromstring(markup, parser=parser)
@@ -67,5 +106,5 @@ def _adopt_strays(root: html.HtmlElement) -> None:
     body = root.find("body")
     if body is None:
         body = etree.SubElement(root, "body")
-    body.extend(list(root.itersiblings("html")))
+    body.extend([*body.itersiblings(), *root.itersiblings("html")])
     etree.strip_tags(body, "html", "head", "body")
