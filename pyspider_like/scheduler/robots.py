@@ -1,5 +1,7 @@
 """robots.txt, by RFC 9309: kept for each origin, and shared by all projects and fetchers."""
 
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -20,6 +22,9 @@ LONGEST_CRAWL_DELAY = 3600.0
 _REPRIEVE_SECONDS = 600.0
 _CACHE_BYTES = 4 * 2**20  # of text; parsed, it takes several times that
 _ENTRY_BYTES = 64
+_AGENTS_KEPT = 256
+_GROUPS_KEPT = 4
+_AGENT_LINE = re.compile(r"\s*user[-\s]*agent\s*:?([^#]*)", re.IGNORECASE)
 
 
 class Rules:
@@ -27,24 +32,65 @@ class Rules:
         self.expires = stored.fetchtime + FRESH_SECONDS
         self.size = len(stored.body) + _ENTRY_BYTES
         self._default_agent = stored.default_agent
-        self._parsed: Protego | None = None
-        if stored.body.strip():
-            import protego
-
-            self._parsed = protego.Protego.parse(stored.body.decode("utf-8-sig", errors="replace"))
+        # Windows' Notepad saves "Unicode" as UTF-16.
+        encoding = "utf-16" if stored.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
+        self._text = stored.body.decode(encoding, errors="replace").strip()
+        self._names = set(filter(None, map(_name_in, self._text.splitlines())))
+        self._name_by_agent: dict[str, str] = {}
+        self._groups: dict[str, Protego] = {}
 
     @property
     def are_empty(self) -> bool:
-        return self._parsed is None
+        return not self._names
 
     def judge(self, url: str, fetch: Fetch) -> tuple[bool, float]:
         """Whether the URL may be fetched, and the Crawl-delay."""
-        if self._parsed is None:
+        if self.are_empty:
             return True, 0
         header = next((value for name, value in fetch.headers if name.lower() == "user-agent"), None)
         agent = header or fetch.user_agent or self._default_agent
-        delay = self._parsed.crawl_delay(agent) or 0
-        return self._parsed.can_fetch(url, agent), min(delay, LONGEST_CRAWL_DELAY) if delay > 0 else 0
+        group = self._group(self._name_for(agent))
+        delay = group.crawl_delay("*") or 0
+        return group.can_fetch(url, "*"), min(delay, LONGEST_CRAWL_DELAY) if delay > 0 else 0
+
+    def _name_for(self, agent: str) -> str:
+        """The longest name in the file that begins a word of the user agent."""
+        if agent not in self._name_by_agent:
+            if len(self._name_by_agent) >= _AGENTS_KEPT:
+                self._name_by_agent.clear()
+            lowered = agent.lower()
+            ours = [
+                name
+                for name in self._names
+                if name != "*" and name in lowered and re.search(rf"(?<![\w-]){re.escape(name)}", lowered)
+            ]
+            self._name_by_agent[agent] = max(sorted(ours), key=len, default="*")
+        return self._name_by_agent[agent]
+
+    def _group(self, name: str) -> "Protego":
+        """That name's rules, as those for `*`. Protego copies each rule for every name above it, which
+        takes minutes and gigabytes when there are thousands of both, so all the others become one."""
+        if name not in self._groups:
+            import protego
+
+            if len(self._groups) >= _GROUPS_KEPT:
+                self._groups.clear()
+            lines = (
+                line
+                if (named := _name_in(line)) is None
+                else f"User-agent: {'*' if named == name else 'other'}"
+                for line in self._text.splitlines()
+            )
+            self._groups[name] = protego.Protego.parse("\n".join(lines))
+        return self._groups[name]
+
+
+def _name_in(line: str) -> str | None:
+    """Whom a User-agent line names, or None for any other line."""
+    if (found := _AGENT_LINE.match(line)) is None:
+        return None
+    name = found[1].strip().lower()
+    return name.replace("*", "") or name[:1]
 
 
 @dataclass(slots=True)
