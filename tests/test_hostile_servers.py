@@ -167,3 +167,41 @@ def test_which_addresses_are_private():
     assert [
         address for address in f"{private} {public}".split() if guard.is_private(address)
     ] == private.split()
+
+
+@pytest.mark.parametrize("padding", [b"\n", b"\n<!-- served in 0.1 s -->" * 9000], ids=["short", "long"])
+def test_bytes_after_a_gzip_stream_are_ignored(padding):
+    body = b"".join(b"%d " % number for number in range(100_000))
+    with raw_server(encoded(b"gzip", gzip.compress(body) + padding)) as url:
+        assert fetch(url).body == body
+
+
+def test_an_unknown_content_encoding_is_named():
+    with raw_server(encoded(b"zstd", b"hello")) as url:
+        page = fetch(url)
+    assert page.reason is Reason.BAD_ENCODING
+    assert "'zstd'" in page.error
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"Content-Length: 50\r\n\r\n", b"Content-Encoding: gzip\r\n\r\nmoved over there", b"\r\n" + b"x" * 200],
+    ids=["short", "not gzip", "over the limit"],
+)
+def test_a_redirect_is_followed_whatever_its_body(site, rest):
+    site.default = "arrived"
+    with raw_server(lambda _: [f"HTTP/1.1 302 Found\r\nLocation: {site.url}/\r\n".encode() + rest]) as url:
+        assert fetch(url, max_body_size=100).body == b"arrived"
+
+
+def test_a_cookie_in_utf8_can_be_read_and_handed_back(site):
+    sent = "name=中é".encode().decode("latin-1")
+    site.default = 200, {"Set-Cookie": sent}, ""
+    received = fetch(site.url).cookies
+    assert received == (("name", "中é"),)
+    fetch(site.url, cookies=received)
+    assert site.requests[-1].headers["Cookie"] == sent
+
+
+def test_a_data_url_may_have_a_space_before_its_charset():
+    assert fetch("data:text/html; charset=utf-8,a b").body == b"a b"

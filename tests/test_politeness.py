@@ -210,3 +210,17 @@ def test_a_public_page_cannot_hide_an_intranets(cli, public, site):
     )
     cli.run("one", source, "-o", "out.json", env=PUBLIC)
     assert [record["result"] for record in json.loads((cli.folder / "out.json").read_text())] == ["ok", "ok"]
+
+
+def test_credentials_in_a_url_reach_all_of_its_origin_and_no_other(cli, site, other_site):
+    site.pages = {
+        "/": (302, {"Location": f"{site.url}/next"}, ""),
+        "/next": (302, {"Location": f"{other_site.url}/"}, ""),
+    }
+    other_site.default = "arrived"
+    crawl(cli, [site.url.replace("//", "//me:p%40ss@")])
+    sent = [
+        [request.headers["Authorization"] for request in each.robots_requests + each.requests]
+        for each in (site, other_site)
+    ]
+    assert sent == [["Basic bWU6cEBzcw=="] * 3, [None] * 2]

@@ -177,3 +177,21 @@ def test_a_client_certificate(authority, tmp_path):
         )
     assert known.body == b"welcome"
     assert unknown.status_code == 599
+
+
+def test_a_sites_own_407_is_not_blamed_on_the_proxy(tinyproxy, authority):
+    pool = tinyproxy()[0], tinyproxy()[0]
+    with tls_site(authority) as site:
+        site.default = 407, {}, ""
+        page = fetch(site.url, proxy=pool, ca_certs=str(authority.path))
+    assert (page.status_code, page.reason, len(site.requests)) == (407, None, 1)
+
+
+@pytest.mark.parametrize("scheme", ["", "socks5://"])
+@pytest.mark.parametrize("password", [PASSWORD, PASSWORD * 50], ids=["short", "long"])
+def test_a_proxy_with_an_impossible_port_is_named_without_its_password(site, scheme, password):
+    page = fetch(site.url, proxy=f"{scheme}me:{password}@{HOST}:99999")
+    assert (page.reason, page.error) == (
+        Reason.PROXY_ERROR,
+        f"the proxy's address, {HOST}:99999, is not valid",
+    )

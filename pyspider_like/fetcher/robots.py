@@ -1,20 +1,20 @@
 """Fetching robots.txt, in place of the first task that needs it."""
 
+import can_ada
 from msgspec import structs
 
 from pyspider_like.model.outcome import RobotsAnswer
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Task
-from pyspider_like.model.urls import origin_of
 
 _LARGEST = 640 * 1024  # RFC 9309 asks for at least 500 KiB, and the last chunk that passes this is lost
 _NOT_THERE = (Reason.TOO_MANY_REDIRECTS, Reason.BAD_REDIRECT)
 
 
 def robots_request(task: Task) -> Task:
-    """With the task's own proxy, certificates and guard, since only they may reach that host."""
-    url = f"{origin_of((task.hop or task).url)}/robots.txt"
+    """With the task's own credentials, proxy and guard, since only they may reach that host."""
+    url = (can_ada.parse((task.hop or task).url) + "/robots.txt").href
     fetch = structs.replace(
         task.options.fetch,
         method="GET",

@@ -30,7 +30,15 @@ def _deletion(line: str) -> str:
 
 
 def names_and_values(jar: Iterable[str]) -> dict[str, str]:
-    return {name: value for *_, name, value in (line.split("\t", 6) for line in jar)}
+    return {_text(name): _text(value) for *_, name, value in (line.split("\t", 6) for line in jar)}
+
+
+def _text(field: str) -> str:
+    """A script's cookies are sent as UTF-8, so those that it reads can be handed back."""
+    try:
+        return field if field.isascii() else field.encode("latin-1").decode()
+    except UnicodeError:
+        return field
 
 
 def changes(before: Jar, after: Jar) -> Jar:

@@ -28,5 +28,9 @@ def next_hop(
     becomes_get = (status_code in (301, 302) and method == "POST") or (
         status_code == 303 and method != "HEAD"
     )
-    left_origin = last.left_origin or can_ada.parse(url).origin != base.origin
+    target = can_ada.parse(url)
+    left_origin = last.left_origin or target.origin != base.origin
+    if base.username and not target.username and not left_origin:
+        # A relative Location keeps the URL's credentials, and a browser sends them for an absolute one too.
+        url = url.replace("://", f"://{base.username}:{base.password}@", 1)
     return Hop(url, last.count + 1, last.as_get or becomes_get, left_origin, jar, guarded)

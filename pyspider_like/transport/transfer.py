@@ -14,10 +14,12 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.model.urls import mask_password
 from pyspider_like.transport.cookies import script_cookies
-from pyspider_like.transport.failures import PROXY_AUTHENTICATION_REQUIRED, failure_reason
+from pyspider_like.transport.failures import failure_reason, proxy_wants_credentials
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.redirects import REDIRECTS, next_hop
 from pyspider_like.transport.request import Request, configure, filled
+
+_BODY_ERRORS = (pycurl.E_PARTIAL_FILE, pycurl.E_BAD_CONTENT_ENCODING, pycurl.E_WRITE_ERROR)
 
 
 class Transfer:
@@ -113,8 +115,9 @@ class Transfer:
             if lines := self.curl.getinfo_raw(pycurl.INFO_COOKIELIST):
                 self.curl.setopt(pycurl.COOKIELIST, "ALL")
                 jar = tuple(line.decode("latin-1") for line in lines)
-            is_long_robots = self._room < 0 and self.task.asks_robots  # its beginning still counts
-            return self._failure(number, message) if number and not is_long_robots else self._answer(jar)
+            if number and not self._has_enough(number):
+                return self._failure(number, message)
+            return self._answer(jar)
         except Exception as error:
             # Whatever a server sends, its task must end.
             return self.failed(Reason.NETWORK_ERROR, f"the answer cannot be read: {error!r}")
@@ -122,14 +125,28 @@ class Transfer:
             self._head.clear()
             self._body.clear()
 
+    def _has_enough(self, number: int) -> bool:
+        """Whether what arrived before libcurl gave up is all that is needed."""
+        if number not in _BODY_ERRORS:
+            return False
+        head = self._last_head()
+        if self.curl.getinfo(pycurl.RESPONSE_CODE) in REDIRECTS and self.fetch.allow_redirects:
+            return bool(find_header(head, "location"))  # a browser never reads a redirect's body
+        if self._room < 0:
+            return self.task.asks_robots  # its beginning still counts
+        # We refused no write, so this is libcurl finding bytes after the end of a whole gzip stream.
+        return number == pycurl.E_WRITE_ERROR and find_header(head, "content-encoding") == "gzip"
+
+    def _last_head(self) -> bytes:
+        head = b"".join(self._head)
+        return head[head.rfind(b"\nHTTP/") + 1 :]  # after a proxy's answer, or 103 Early Hints
+
     def _answer(self, jar: Jar) -> Page | Hop:
         task, hop, fetch = self.task, self.hop, self.fetch
         status_code = self.curl.getinfo(pycurl.RESPONSE_CODE)
-        if self.proxy and status_code == PROXY_AUTHENTICATION_REQUIRED:
+        if self.proxy and proxy_wants_credentials(self.curl, self.proxy):
             return self.failed(Reason.PROXY_ERROR, "the proxy refused its user name and password (HTTP 407)")
-        head = b"".join(self._head)
-        if (last := head.rfind(b"\nHTTP/")) > 0:  # after a proxy's answer, or 103 Early Hints
-            head = head[last + 1 :]
+        head = self._last_head()
         if self.proxy:
             is_public = not self._guard.names_private(self.url)
         else:
@@ -137,9 +154,8 @@ class Transfer:
         guarded = is_public or (hop is not None and hop.guarded)
         changes = cookies.changes(self._jar, jar)
         if hop is not None:
-            changes = cookies.changed(
-                hop.jar, changes, now=0
-            )  # at time 0 a deletion has not expired, and is kept
+            # At time 0 a deletion has not expired, and is kept.
+            changes = cookies.changed(hop.jar, changes, now=0)
         if status_code in REDIRECTS and fetch.allow_redirects and (location := find_header(head, "location")):
             onward = next_hop(fetch, hop or Hop(task.url), status_code, location, changes, guarded)
             if onward is Reason.TOO_MANY_REDIRECTS:
@@ -170,7 +186,14 @@ class Transfer:
         if self._room < 0:
             limit = self.fetch.max_body_size
             return self.failed(Reason.BODY_TOO_LARGE, f"the body is over max_body_size ({limit:,} bytes)")
+        if number in (pycurl.E_BAD_CONTENT_ENCODING, pycurl.E_WRITE_ERROR):
+            encoding = find_header(self._last_head(), "content-encoding")
+            error = f"the body cannot be read as its Content-Encoding, {encoding!r:.60}"
+            return self.failed(Reason.BAD_ENCODING, f"{error} ({message})" if message else error)
         reason = failure_reason(self.curl, number, message, bool(self.proxy))
+        if "@" in self.proxy and "proxy syntax" in message.lower():
+            # libcurl quotes it with its password, and may cut it off before the `@` that masking looks for.
+            message = f"the proxy's address, {self.proxy.rpartition('@')[2]}, is not valid"
         return self.failed(reason, mask_password(message) or f"libcurl error {number}")
 
     def _private(self, address: str) -> Page:
