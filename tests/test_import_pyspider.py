@@ -323,12 +323,19 @@ def test_a_wrong_folder_is_named_and_nothing_is_created(cli, old):
     assert not (cli.folder / "data").exists()
 
 
+def test_an_imported_script_finds_modules_in_the_working_folder(cli, old):
+    old.project(f"import my_database\n{SCRIPT}")
+    (cli.folder / "my_database.py").write_text("")
+    cli.run("import-pyspider", old.path)
+    cli.run("project", "start", "spider")
+
+
 def test_pyspiders_folder_can_be_our_data_folder_too(cli, old):
     old.project()
     old.page(f"{SHOP}/a")
     before = old.contents()
     here = ("--data-path", old.path)
-    cli.run(*here, "project", "list")
+    assert "import-pyspider" in cli.run(*here, "project", "list").stdout
     cli.run(*here, "import-pyspider", old.path)
     service = cli.start(*here, "all")
     service.wait_for("Running")

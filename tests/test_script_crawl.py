@@ -79,7 +79,7 @@ def test_the_other_forms_of_an_option(options, part, expected):
         ({"priority": "high"}, "priority='high'"),
         ({"retries": -5}, "retries=-5"),
         ({"age": math.nan}, "age=nan"),
-        ({"auto_recrawl": True}, "needs age"),
+        ({"js_script": "\ud83d"}, "surrogate"),
         ({"timeout": (1, 2)}, "timeout=(1, 2)"),
         ({"process_time_limit": -1}, "process_time_limit=-1"),
         ({"max_depth": "deep"}, "max_depth='deep'"),
@@ -292,3 +292,18 @@ def test_follow_needs_a_page():
             self.follow()
 
     assert "Use self.crawl" in run_callback(Handler, "on_start", check=False).error
+
+
+def test_auto_recrawl_without_an_age_is_ignored_with_one_warning():
+    class Handler(BaseHandler):
+        crawl_config = {"auto_recrawl": True}
+
+        def on_start(self):
+            self.crawl("http://a.example/", age=5)
+            self.crawl("http://b.example/")
+            self.crawl("http://c.example/", priority=1)
+
+    outcome = run_callback(Handler, "on_start")
+    schedules = [task["schedule"] for task in outcome.tasks]
+    assert schedules == [{"age": 5, "auto_recrawl": True}, {}, {"priority": 1}]
+    assert outcome.log.count("auto_recrawl needs age") == 1

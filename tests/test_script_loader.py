@@ -108,6 +108,9 @@ def test_a_python_3_typo_is_not_called_python_2(load, line):
         ("", "no subclass of BaseHandler"),
         ("class A(BaseHandler): pass\nclass B(BaseHandler): pass", "several handlers, A and B"),
         ("sys.exit(2)", "SystemExit: 2 (p.py, line 2"),
+        ("import lost", "Install it with pip"),
+        ("from pyspider.database.mysql.mine import SQL", "Put a module of your own beside"),
+        ("raise BaseException('odd')", "odd (p.py, line 2"),
         ("from projects import lost", "no project 'lost'"),
         ("class A(BaseHandler):\n def __init__(self): self.crawl('x')", "Move it to on_start. (p.py, line 3"),
         ("class A(BaseHandler): crawl_config = {'timeout': 'x'}", "timeout='x'"),
@@ -171,6 +174,8 @@ def test_what_the_scheduler_is_told(load):
         ("from libs.base_handler import *", "1"),
         ("import pyspider.libs.utils, pyspider.result", "len(pyspider.libs.utils.md5string('')) - 31"),
         ("from dataclasses import *\nfrom pickle import *\n@dataclass\nclass A:\n n: 'int'", "loads(dumps(A(1))).n"),
+        ("", "functools.reduce(min, [1, 2])"),
+        ("import importlib.util\nfrom importlib import *\nfrom importlib import abc", "import_module('os').X_OK"),
         ("if __name__ == '__main__': sys.exit()", "1"),
     ],
 )  # fmt: skip
@@ -198,6 +203,29 @@ def test_modules_and_packages_beside_the_script(tmp_path):
     }
     assert results_of(tmp_path, files) == [[1, 2, 3, 4]]
     assert "unused.py" not in read_script(tmp_path / "spider.py").modules
+
+
+def test_modules_imported_by_name(tmp_path):
+    top = "import importlib\nfrom importlib import import_module\nkind = 'a'"
+    calls = (
+        "importlib.import_module('near'), import_module(f'plugins.{kind}'), import_module('.a', 'plugins')"
+    )
+    files = {
+        "spider.py": script(top, f"[each.N for each in ({calls}, __import__('far'))]"),
+        "near.py": "N = 1",
+        "plugins/a.py": "N = 2",
+        "far.py": "N = 3",
+    }
+    assert results_of(tmp_path, files) == [[1, 2, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    "hang", ["time.sleep(100)", "class A(BaseHandler):\n def __init__(self): time.sleep(100)"]
+)
+def test_loading_has_a_time_limit(load, monkeypatch, hang):
+    monkeypatch.setattr(loader, "LOAD_SECONDS", 0.05)
+    with pytest.raises(ScriptError, match=r"loading took over 0.05 s.*p\.py, line [34]: .*sleep"):
+        load(f"{IMPORT}import time\n{hang}")
 
 
 def test_each_project_has_its_own_modules(load):

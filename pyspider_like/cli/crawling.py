@@ -40,6 +40,7 @@ def crawl_scripts(
         stack.enter_context(on_signals(interrupt))
         file = stack.enter_context(whole_file(output)) if output else None
         stdout = stack.enter_context(_reserving_stdout())
+        sys.breakpointhook = console.enter_debugger
         drafts: dict[str, Project] = {}
         for path in scripts:
             if name_for(path) in drafts:
@@ -76,7 +77,6 @@ def _watch(crawl: OneCrawl, feed: ResultFeed | None, stdout: IO[bytes], interact
             display.show([status for status in crawl.statuses() if not status.finished])
 
         console.on_takeover.append(display.close)
-        sys.breakpointhook = console.enter_debugger
         inspect = None
         if interactive:
             from pyspider_like.cli.interactive import Inspector

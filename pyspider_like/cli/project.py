@@ -121,6 +121,10 @@ def list_projects(as_json: bool) -> None:
                 range(2, 7),
             )
         )
+    elif Path(folder := get_settings().data_path, "project.db").is_file():
+        click.echo(
+            f"There are no projects, but {folder} holds pyspider's: `import-pyspider {folder}` copies them."
+        )
     else:
         click.echo("There are no projects. Add one with `project add SCRIPT`.")
 

@@ -186,7 +186,7 @@ def _usable(
         with suppress(ScriptError):
             return make(given)
     kept: dict[str, Any] = {}
-    for key in sorted(given):  # which tries age before auto_recrawl, which needs it
+    for key in sorted(given):
         if key in keys and _accepts(make, {**kept, key: given[key]}):
             kept[key] = given[key]
         else:

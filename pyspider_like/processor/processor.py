@@ -22,6 +22,9 @@ log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.25
 _DIED = "its processor died twice while holding it: the callback may crash, or hang where it cannot be interrupted"
+_DIED_AGAIN = (
+    "its processor died three times while holding it: the script's top level, __init__ or errback may crash"
+)
 
 
 class Processor(Worker[Page]):
@@ -47,9 +50,7 @@ class Processor(Worker[Page]):
                 ):  # slow callbacks: share the rest with other processors
                     outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
                     continue
-                if parcel.deaths > 1:
-                    page = failed_page(page.task, Reason.PROCESSOR_DIED, _DIED)
-                outcome = self.process(page)
+                outcome = self.process(page, parcel.deaths)
                 if outcome.results or not page.task.first_run:
                     outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
                 else:
@@ -58,16 +59,23 @@ class Processor(Worker[Page]):
         # Hold one message at a time, or a death would be blamed on pages that were only waiting.
         await outbox.sent()
 
-    def process(self, page: Page) -> Outcome:
+    def _run(self, page: Page, deaths: int) -> Outcome:
         task = page.task
+        if deaths > 2:  # the last attempt left the callback out, so now none of the script may run
+            return unrunnable(page, _DIED_AGAIN, Reason.PROCESSOR_DIED)
+        if deaths > 1:
+            page = failed_page(task, Reason.PROCESSOR_DIED, _DIED)
         try:
             script = self._scripts.get(task.project, task.revision)
         except ScriptError as error:
-            outcome = unrunnable(page, str(error))
-        else:
-            outcome = run_page(script, page, self._time_limit)
-            if self.inspect is not None:
-                self.inspect(script, page, outcome)
+            return unrunnable(page, str(error))
+        outcome = run_page(script, page, self._time_limit)
+        if self.inspect is not None:
+            self.inspect(script, page, outcome)
+        return outcome
+
+    def process(self, page: Page, deaths: int = 0) -> Outcome:
+        task, outcome = page.task, self._run(page, deaths)
         if outcome.reason is not None:
             future = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
             future = future if outcome.charged else "waiting for the host"

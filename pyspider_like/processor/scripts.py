@@ -1,13 +1,24 @@
 """The loaded scripts of one processor, kept up to date with projectdb."""
 
 import logging
+import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.project import Project
 from pyspider_like.script.importer import FindProject
-from pyspider_like.script.loader import LoadedScript, load
+from pyspider_like.script.loader import LoadedScript, digest_of, load
 
 log = logging.getLogger(__name__)
+
+_REST_FACTOR = 10  # a script that is slow to fail gets a tenth of the processor's time, and no more
+
+
+class _Failure(NamedTuple):
+    digest: str
+    error: str
+    until: float
 
 
 class Scripts:
@@ -15,6 +26,7 @@ class Scripts:
         self._find_project = find_project
         self._loaded = dict(loaded)
         self._checked: dict[str, int] = {}
+        self._failures: dict[str, _Failure] = {}
 
     def get(self, name: str, revision: int) -> LoadedScript:
         """Each task says how new the projects were when it left, so projectdb is read only after a change."""
@@ -32,7 +44,7 @@ class Scripts:
             running.describe(project)
             return
         try:
-            self._loaded[name] = load(project, self._find_project)
+            self._loaded[name] = self._load(project)
         except ScriptError as error:
             if running is None:
                 raise
@@ -40,3 +52,15 @@ class Scripts:
         else:
             if running is not None:
                 running.unload()
+
+    def _load(self, project: Project) -> LoadedScript:
+        started, digest = time.monotonic(), digest_of(project)
+        failure = self._failures.get(project.name)
+        if failure is not None and failure.digest == digest and started < failure.until:
+            raise ScriptError(failure.error)
+        try:
+            return load(project, self._find_project)
+        except ScriptError as error:
+            until = started + (time.monotonic() - started) * _REST_FACTOR
+            self._failures[project.name] = _Failure(digest, str(error), until)
+            raise

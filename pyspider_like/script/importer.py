@@ -2,11 +2,13 @@
 
 import builtins
 import importlib
+import importlib.util
 import io
 import itertools
 import linecache
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import PurePath
@@ -104,6 +106,8 @@ class Importer(MetaPathFinder, Loader):
             provide_logging(vars(module), project.name)
 
     def _import_for(self, package: str, is_script: bool) -> Callable[..., ModuleType]:
+        own_importlib = self._importlib_for(package)
+
         def project_import(
             name: str,
             globals: Mapping[str, Any] | None = None,
@@ -116,11 +120,26 @@ class Importer(MetaPathFinder, Loader):
             top = name.partition(".")[0]
             home = None if level else self._home_of(top, package)
             if home is None:
-                return builtins.__import__(name, globals, locals, fromlist, level)
+                module = builtins.__import__(name, globals, locals, fromlist, level)
+                return own_importlib if module is importlib else module
             module = builtins.__import__(f"{home}.{name}", globals, locals, fromlist)
             return module if fromlist else sys.modules[f"{home}.{top}"]
 
         return project_import
+
+    def _importlib_for(self, own_package: str) -> ModuleType:
+        """`importlib` as the project sees it: the real `import_module` does not go through `__import__`."""
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            name = importlib.util.resolve_name(name, package)
+            home = self._home_of(name.partition(".")[0], own_package)
+            return importlib.import_module(name if home is None else f"{home}.{name}")
+
+        module = ModuleType("importlib")
+        vars(module).update(
+            import_module=import_module, __all__=importlib.__all__, __getattr__=partial(getattr, importlib)
+        )
+        return module
 
     def _home_of(self, top: str, package: str) -> str | None:
         if top == "projects":

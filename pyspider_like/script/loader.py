@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, cast
@@ -17,7 +18,10 @@ from pyspider_like.script.handler import BaseHandler
 from pyspider_like.script.importer import FindProject, Importer
 from pyspider_like.script.project_log import project_logger
 from pyspider_like.script.recipes import Recipes
+from pyspider_like.script.time_limit import TimeLimitExceeded, is_request_to_stop, run_limited_once
 from pyspider_like.script.tracebacks import summarize
+
+LOAD_SECONDS = 60.0  # for the top level and `__init__`, while a processor's other projects wait
 
 
 def digest_of(project: Project) -> str:
@@ -82,13 +86,24 @@ class LoadedScript:
 
 def load(project: Project, find_project: FindProject) -> LoadedScript:
     pyspider_names.install()
+    if project.script.path is None and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # nothing lies beside an imported script, and pyspider looked here
     importer = Importer(project, find_project)
+    loaded: list[LoadedScript] = []
     try:
-        return LoadedScript(_handler_class(importer.load()), project, importer)
-    except (Exception, SystemExit) as error:
+        run_limited_once(
+            lambda: loaded.append(LoadedScript(_handler_class(importer.load()), project, importer)),
+            LOAD_SECONDS,
+        )
+    except BaseException as error:
+        if isinstance(error, TimeLimitExceeded):
+            error.args = (f"loading took over {LOAD_SECONDS:g} s. Move slow work into a callback",)
         summary = summarize(error, importer.files)
         importer.discard()
+        if is_request_to_stop(error):
+            raise
         raise ScriptError(f"The script of {project.name} does not load: {summary}") from None
+    return loaded[0]
 
 
 def _handler_class(module: ModuleType) -> type[BaseHandler]:

@@ -34,6 +34,7 @@ _PROXY = re.compile(
     r"(?P<scheme>\w+://|)(?:(?P<credentials>.*)@)?(?P<address>(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::\d{1,5})?)/?"
 )
 _PROXY_SCHEMES = ("", "http://", "https://", "socks4://", "socks4a://", "socks5://", "socks5h://")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST = {"age": 10**12, "retries": 2**31 - 1}  # scripts write "for ever" as inf or sys.maxsize
 
 
@@ -108,6 +109,10 @@ def make_fetch(given: Mapping[str, Any]) -> Fetch:
     for key in ("user_agent", "session", "etag", "last_modified"):
         if isinstance(values.get(key), str | bytes):
             values[key] = forms.one_line(values[key], key)
+    for key, value in values.items():
+        # No queue could carry it, and that would show only after the callback has returned.
+        if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
+            raise ScriptError(f"{key} holds half of a surrogate pair, which cannot be sent.")
     return convert(values, Fetch)
 
 
@@ -151,7 +156,8 @@ def make_schedule(given: Mapping[str, Any]) -> Schedule:
             values[key] = most
     schedule = convert(values, Schedule)
     if schedule.auto_recrawl and schedule.age < 0:
-        raise ScriptError("auto_recrawl needs age, the seconds between crawls.")
+        # As in pyspider, where one in `crawl_config` applies only to the callbacks that have an age.
+        schedule = msgspec.structs.replace(schedule, auto_recrawl=False)
     return msgspec.structs.replace(schedule, force_update=True) if schedule.cancel else schedule
 
 

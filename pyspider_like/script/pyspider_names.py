@@ -1,5 +1,8 @@
 """The modules that pyspider's scripts import, made up in memory: we install no `pyspider` package."""
 
+import fractions
+import functools
+import inspect
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
@@ -22,6 +25,9 @@ _MODULES: dict[str, dict[str, object]] = {
         "not_send_status": decorators.not_send_status,
         "md5string": md5string,
         # pyspider's star import lets these through too, and scripts use them without importing them.
+        "fractions": fractions,
+        "functools": functools,
+        "inspect": inspect,
         "pprint": pprint,
         "sys": sys,
     },

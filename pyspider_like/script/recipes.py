@@ -1,5 +1,6 @@
 """What a set of `self.crawl` keywords comes to for one handler, worked out once."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import MethodType, NoneType
@@ -10,6 +11,8 @@ from pyspider_like.model.task import Options
 from pyspider_like.script.forms import encode_form
 from pyspider_like.script.options import MAKING_KEYS, callback_name, check_keys, make_options, merge
 from pyspider_like.script.values import pack
+
+log = logging.getLogger(__name__)
 
 _IMMUTABLE = frozenset({str, int, float, bool, NoneType, MethodType})
 _KEPT = 256
@@ -34,6 +37,7 @@ class Recipes:
         self._handler = handler
         self._get_taskid = get_taskid
         self._known: dict[tuple[Any, ...], Recipe] = {}
+        self._warned: set[str] = set()
 
     def get(self, keywords: dict[str, Any]) -> Recipe:
         if self._handler.crawl_config != self.crawl_config or len(self._known) > _KEPT:
@@ -60,6 +64,12 @@ class Recipes:
         config = getattr(getattr(self._handler, name), "_config", {})
         given = merge(defaults, config, keywords, {"callback": name})
         options = make_options(self._handler, given)
+        if given.get("auto_recrawl") and options.schedule.age < 0 and name not in self._warned:
+            self._warned.add(name)
+            log.warning(
+                "%s: auto_recrawl needs age, the seconds between crawls, so it is ignored for %s.",
+                *(self._handler.project_name, name),
+            )
         fetch, taskid = options.fetch, given.get("taskid")
         query = encode_form(given["params"], "params").decode() if given.get("params") else ""
         needs_ids = (

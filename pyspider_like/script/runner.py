@@ -21,8 +21,8 @@ from pyspider_like.script.effects import Effects
 from pyspider_like.script.handler import NO_TASK
 from pyspider_like.script.loader import LoadedScript
 from pyspider_like.script.response import Response
-from pyspider_like.script.time_limit import TimeLimitExceeded, run_limited
-from pyspider_like.script.tracebacks import script_traceback, summarize
+from pyspider_like.script.time_limit import TimeLimitExceeded, is_request_to_stop, run_limited
+from pyspider_like.script.tracebacks import definition_place, script_traceback, summarize
 from pyspider_like.script.values import BadResultError, unpack
 
 DEFAULT_TIME_LIMIT = 30.0
@@ -60,6 +60,8 @@ def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_
     if failure is None or (catches and not spared and page.reason is not Reason.PROCESSOR_DIED):
         failure = attempt.call(name)
     reason, error = failure or (None, None)
+    if reason is Reason.PROCESSOR_DIED:  # a dead process leaves no traceback
+        error = f"{error}{definition_place(getattr(script.handler, name, None))}"
     retry_in = None
     if reason is not None:
         retry_in = 0 if spared else retry_delay(task, reason, page.status_code, script.retry_delays)
@@ -98,9 +100,9 @@ def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_
     )
 
 
-def unrunnable(page: Page, error: str) -> Outcome:
+def unrunnable(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> Outcome:
     """The outcome of a task whose script cannot be had."""
-    task, reason = page.task, Reason.SCRIPT_ERROR
+    task = page.task
     retry_in = retry_delay(task, reason, page.status_code, {})
     return Outcome(task.project, task.lease, _result_id(task), task.url, Track(error=error), reason, retry_in)
 
@@ -149,9 +151,9 @@ class _Attempt:
         try:
             with self.capture:
                 run_limited(lambda: self._invoke(name), limit)
-        except KeyboardInterrupt:
-            raise
         except BaseException as error:
+            if is_request_to_stop(error):
+                raise
             reason = _REASONS.get(type(error), Reason.SCRIPT_ERROR)
             if isinstance(error, TimeLimitExceeded):
                 error.args = (f"{name} ran for more than its process_time_limit of {limit:g} s",)

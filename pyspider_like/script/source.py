@@ -12,6 +12,7 @@ from pyspider_like.model.project import Script, parse_rate
 
 LARGEST_SCRIPT = 16 * 2**20
 _NEVER_BESIDE = sys.stdlib_module_names | {"pyspider", "pyspider_like", "projects"}
+_MODULE_NAME = re.compile(r"([^\W\d]\w{0,59})(\.[\w.{}%]*)?")  # also "plugins." and "plugins.%s"
 _SETTING = re.compile(
     # An indented one must start like a number: among code, `# rate: stars` describes a field of the results.
     r"^(?:|[ \t]+(?=#[^:\n]*:[ \t]*(?:[-+.\d]|inf\b)))#[ \t]*(rate|burst)[ \t]*:[ \t]*(\S+)[ \t\r]*$",
@@ -56,8 +57,13 @@ def _imported_names(source: str) -> Iterator[str]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):  # loading it will say where
         return
+    # What a call will import cannot be known, so any text that could name a module is taken to.
+    imports_by_name = "import_module" in source or "__import__" in source
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
+        if imports_by_name and isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if found := _MODULE_NAME.fullmatch(node.value):
+                yield found[1]
+        elif isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
             yield node.module.partition(".")[0]

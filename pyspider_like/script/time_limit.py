@@ -27,6 +27,10 @@ class TimeLimitExceeded(BaseException):
             _raise_again_when_caught(watch, sys._getframe(1))
 
 
+class AbandonedError(KeyboardInterrupt):
+    """The crawl has stopped, and the callback's outcome is not wanted."""
+
+
 class _Watch:
     def __init__(self, thread: int) -> None:
         self.thread = thread
@@ -80,7 +84,7 @@ def lift() -> None:
 
 
 def abandon(thread: int) -> None:
-    """End the callback that a thread is running, if any, with KeyboardInterrupt: the crawl has stopped."""
+    """End the callback that a thread is running, if any, with AbandonedError: the crawl has stopped."""
     with _lock:
         watch = _watches.get(thread)
         if watch is not None and watch.running:
@@ -115,7 +119,29 @@ def run_limited(function: Callable[[], None], seconds: float) -> None:
         if watch.replaced_tracers:
             sys.settrace(watch.replaced_tracers.pop())
     if watch.strikes:
-        raise KeyboardInterrupt if watch.abandoned else TimeLimitExceeded
+        raise AbandonedError if watch.abandoned else TimeLimitExceeded
+
+
+def run_limited_once(function: Callable[[], None], seconds: float) -> None:
+    """For a thread that may never run a callback, and so must be left as it was found."""
+    watch = _watches.get(threading.get_ident())
+    if watch is not None and watch.running:  # within a callback, whose own limit holds
+        function()
+        return
+    try:
+        run_limited(function, seconds)
+    finally:
+        if watch is None:
+            stop_watching()
+
+
+def is_request_to_stop(error: BaseException) -> bool:
+    """A KeyboardInterrupt is the script's own, unless Ctrl-C could have raised it here."""
+    return isinstance(error, AbandonedError) or (
+        isinstance(error, KeyboardInterrupt)
+        and threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
 
 
 @atexit.register  # or a last tick could kill the process once Python has dropped its handler

@@ -1,10 +1,12 @@
 """Describing an error by the script's own lines."""
 
+import inspect
 import linecache
 import re
 import traceback
 from collections.abc import Container
 from pathlib import Path, PurePath
+from typing import Any
 
 from pyspider_like.model.errors import CrawlError
 from pyspider_like.script.values import printable
@@ -47,7 +49,32 @@ def summarize(error: BaseException, files: Container[str]) -> str:
         place = _place(frames[-1].filename, frames[-1].lineno, frames[-1].line)
     if is_python_2:
         place += " This looks like Python 2, and scripts must be Python 3: `2to3 -w` converts most."
+    elif isinstance(error, ImportError):
+        place += _import_advice(error)
     return printable(message[:_LONGEST_MESSAGE] + place)
+
+
+def _import_advice(error: ImportError) -> str:
+    if (error.name or "").partition(".")[0] == "pyspider":
+        return (
+            " Of pyspider's modules, only libs.base_handler, result, and md5string and python_console in "
+            "libs.utils exist here. Put a module of your own beside the script."
+        )
+    if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+        return " Install it with pip wherever the script runs, or put it beside the script."
+    return ""
+
+
+def definition_place(callback: Any) -> str:
+    """Where a callback begins, in the form that `summarize` gives."""
+    code = getattr(inspect.unwrap(callback), "__code__", None)
+    if code is None:
+        return ""
+    lines = linecache.getlines(code.co_filename)
+    for number, line in enumerate(lines[code.co_firstlineno - 1 :], code.co_firstlineno):
+        if line.lstrip().startswith(("def ", "async def ")):  # past its decorators
+            return _place(code.co_filename, number, line)
+    return ""
 
 
 def _text_of(error: BaseException) -> str:
