@@ -12,9 +12,9 @@ from pyspider_like.model import cookies
 from pyspider_like.model.outcome import Health
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop
+from tests.render_rig import Rig
 from tests.support import Site, until
 from tests.test_proxies import authority, tinyproxy, tls_site  # noqa: F401
-from tests.test_render_rig import Rig
 
 JSON = {"Content-Type": "application/json"}
 SCRIPT = {"Content-Type": "text/javascript"}
@@ -59,6 +59,46 @@ def test_it_waits_for_chains_of_requests_and_timers_and_keeps_the_json(rig, site
         {"url": f"{site.url}/b", "status_code": 201, "json": {"sent": "é"}},
     ]
     assert [request.path for request in site.requests] == ["/", "/a", "/moved", "/b"]
+
+
+def test_json_is_kept_under_any_type_and_charset(rig, site):
+    site.pages = {
+        "/": running("(async () => { for (const n of [1, 2, 3, 4]) await fetch('/' + n) })()"),
+        "/1": '\ufeff {"as": "html"}',
+        "/2": (200, {"Content-Type": "application/json; charset=gbk"}, '["中文"]'.encode("gbk")),
+        "/3": "[not] <b>JSON</b>",
+        "/4": (200, {"Content-Type": "application/json; charset=hex"}, "4"),
+    }
+    kept = [each["json"] for each in rig.response(site.url).json_responses]
+    assert kept == [{"as": "html"}, ["中文"], 4]
+
+
+def test_a_request_to_another_origin_is_preflighted(rig, site, other_site, monkeypatch):
+    monkeypatch.setattr("tests.support._Handler.do_OPTIONS", lambda self: self.respond(), raising=False)
+    allowed = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "*"}
+    other_site.default = (200, allowed, "answer")
+    site.default = running(f"""fetch('{other_site.url}', {{method: 'POST', headers: {{'X-Key': 'k'}}}})
+        .then(r => r.text()).then(text => p.append(text))""")
+    assert rig.response(site.url).doc("p").text() == "answer"
+    assert [request.method for request in other_site.requests] == ["OPTIONS", "POST"]
+
+
+@pytest.mark.parametrize("answer", [None, (429, {}, "")], ids=["no answer", "429"])
+def test_a_page_without_its_own_script_is_not_passed_off_as_rendered(rig, site, other_site, answer):
+    site.default = other_site.default = lambda _: answer
+    site.pages = {
+        "/": "<script src=/app.js></script>",
+        "/spare": f"<script src={other_site.url}/advert.js></script><script src=/gone.js></script>",
+        "/gone.js": (404, {}, ""),
+    }
+    page = rig.render(site.url)
+    assert (page.reason, "/app.js did not load" in (page.error or "")) == (Reason.RENDER_ERROR, True)
+    assert rig.response(f"{site.url}/spare").ok
+
+
+def test_a_page_that_goes_on_to_a_bare_error_fails(rig, site):
+    site.pages = {"/": running("location = '/end'"), "/end": (500, {"Content-Type": "text/plain"}, "Oops")}
+    assert rig.render(site.url).error == f"the page went on to {site.url}/end, which answered 500"
 
 
 def test_js_script_gives_its_value_and_the_page_settles_after_it(rig, site):

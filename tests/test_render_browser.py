@@ -1,7 +1,9 @@
 """The browser's life: found, started when needed, replaced, and never left behind."""
 
 import json
+import os
 import signal
+import tempfile
 from contextlib import closing, suppress
 
 import psutil
@@ -11,8 +13,8 @@ from pyspider_like.model.errors import INSTALL_A_BROWSER
 from pyspider_like.model.reasons import Reason
 from pyspider_like.renderer.chromium import find_browser
 from tests.conftest import require
+from tests.render_rig import Rig
 from tests.support import until
-from tests.test_render_rig import Rig
 
 BUILT = "<p></p><script>document.querySelector('p').append('built')</script>"
 
@@ -46,7 +48,15 @@ def script(cli, url, fetch_type="js"):
     """)
 
 
-def test_a_browser_is_replaced_after_its_share_of_pages(site):
+@pytest.fixture
+def temporary(monkeypatch):
+    """The browser's temporary folder. pytest's own have paths too long for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield folder
+
+
+def test_a_browser_is_replaced_after_its_share_of_pages(site, temporary):
     site.pages = {"/": "<script src=/who></script>", "/who": lambda _: seen.append(browsers()) or ""}
     seen = []
     with closing(Rig(recycle_pages=2)) as rig:
@@ -56,7 +66,7 @@ def test_a_browser_is_replaced_after_its_share_of_pages(site):
         until(lambda: not browsers())
         rig.response(site.url)
     assert seen[0] == seen[1] != seen[2]
-    assert browsers() == []
+    assert (browsers(), os.listdir(temporary)) == ([], [])
 
 
 def test_a_browser_is_replaced_when_it_is_too_large(site):
@@ -85,6 +95,28 @@ def test_a_death_costs_one_attempt(site, victim):
     with closing(Rig()) as rig:
         assert rig.render(f"{site.url}/fatal").reason is Reason.RENDER_ERROR
         assert rig.response(site.url).doc("p").text() == "built"
+
+
+def test_sessions_span_rendered_and_plain_pages_but_not_projects(cli, site):
+    require(find_browser(), "chromium")
+    site.pages["/login"] = "<script>document.cookie = location.hash.slice(1) + '=1'</script>"
+    site.default = "<p>"
+    cli.start_all()
+    for name in "first", "second":
+        source = f"""
+            class Handler(BaseHandler):
+                crawl_config = {{"session": "me"}}
+                def on_start(self):
+                    self.crawl("{site.url}/login#{name}", callback=self.inside, fetch_type="phantomjs")
+                def inside(self, response):
+                    self.crawl("{site.url}/{name}", callback=self.end, fetch_type="js")
+                    self.crawl("{site.url}/{name}#plain", callback=self.end)
+                def end(self):
+                    pass
+        """
+        cli.run("project", "add", cli.script(source, name), "--start")
+        until(lambda name=name: len(site.hits(f"/{name}")) == 2)
+        assert [hit.headers["Cookie"] for hit in site.hits(f"/{name}")] == [f"{name}=1"] * 2
 
 
 def test_one_renders_and_loads_playwright_only_then(cli, site):

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import os
+import re
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from playwright.async_api import Browser, Error, Playwright, async_playwright
@@ -63,6 +65,8 @@ _ARGUMENTS = (
     "--disable-site-isolation-trials",
     f"--disable-features={','.join(_FEATURES_OFF)}",
 )
+_PROFILE = re.compile(r"--user-data-dir=((?:(?! --).)*playwright_chromiumdev_profile-\w+)")
+_SOCKET_FOLDER = re.compile(r"\.?(org\.chromium|com\.google)\.[\w.]+")
 _START_SECONDS = 60
 _CLOSE_SECONDS = 2
 
@@ -73,6 +77,7 @@ class Chromium:
     def __init__(self) -> None:
         self._driver: asyncio.Task[Playwright] | None = None
         self._root: psutil.Process | None = None
+        self._folders: list[Path] = []
 
     async def start(self, path: str | None) -> None:
         program = await asyncio.to_thread(find_browser, path)
@@ -91,6 +96,7 @@ class Chromium:
         processes = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
         with suppress(psutil.Error):
             self._root = psutil.Process(next(each["id"] for each in processes if each["type"] == "browser"))
+            self._folders = await asyncio.to_thread(_temporary_folders, self._root)
 
     def megabytes(self) -> dict[psutil.Process, float]:
         """What each process holds, less what they share. It blocks."""
@@ -108,6 +114,8 @@ class Chromium:
             with suppress(Exception):
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await (await self._driver).stop()
+        for folder in self._folders:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     def _kill(self) -> None:
         for process in self._processes():
@@ -123,6 +131,19 @@ class Chromium:
 
 def find_browser(path: str | None = None) -> str | None:
     return next(filter(None, map(shutil.which, [os.path.expanduser(path)] if path else _PROGRAMS)), None)
+
+
+def _temporary_folders(browser: psutil.Process) -> list[Path]:
+    """What would be left behind: the profile by a dead driver, and its socket's folder by a killed browser."""
+    found = _PROFILE.search(" ".join(browser.cmdline()))  # Chromium may have joined its arguments
+    if not found:
+        return []
+    profile = Path(found[1])
+    with suppress(OSError):
+        socket = (profile / "SingletonSocket").readlink()
+        if socket.is_absolute() and _SOCKET_FOLDER.fullmatch(socket.parent.name):
+            return [profile, socket.parent]
+    return [profile]
 
 
 async def _launch(playwright: Playwright, program: str) -> Browser:

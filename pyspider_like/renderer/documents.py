@@ -3,6 +3,9 @@
 import codecs
 import re
 
+import msgspec
+from w3lib.encoding import http_content_type_encoding
+
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.page import Page
 
@@ -12,6 +15,7 @@ _OF_THE_WIRE = (b"content-length", b"content-encoding", b"transfer-encoding")
 _FIELD = re.compile(rb"^([!#-'*+.0-9A-Z^-z|~-]+):[ \t]*([^\r\n\0]*)", re.MULTILINE)
 _PHRASE = re.compile(rb"\S+ \d+ ([!-~][ -~]*)")
 _DECLARES_CHARSET = re.compile(rb"<meta[^>]{0,200}charset|<\?xml", re.IGNORECASE)
+_OPENS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 _SNIFFED_BYTES = 4096
 
 
@@ -27,8 +31,23 @@ def is_web_page(page: Page) -> bool:
     return kind in _WEB_PAGES if kind else b"<" in page.body[:_SNIFFED_BYTES]
 
 
-def is_json(page: Page) -> bool:
-    return media_type(page).endswith(("/json", "+json"))
+def json_text(page: Page) -> str | None:
+    """Many servers label their JSON as text or HTML, so an object or an array counts under any type."""
+    labelled = media_type(page).endswith(("/json", "+json"))
+    if not (labelled or _OPENS_JSON.match(page.body)):
+        return None
+    charset = http_content_type_encoding(find_header(page.head, "content-type"))
+    try:
+        text = page.body.decode(charset or "utf-8", errors="replace")
+    except (LookupError, ValueError):  # a codec that is not for text
+        text = page.body.decode(errors="replace")
+    text = text.removeprefix("\ufeff").encode(errors="replace").decode()
+    if not labelled:
+        try:
+            msgspec.json.decode(text, type=msgspec.Raw)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+    return text
 
 
 def status_phrase(page: Page) -> str:

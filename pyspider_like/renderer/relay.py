@@ -15,7 +15,7 @@ from playwright.async_api import Error
 from pyspider_like.model.page import JsonResponse, Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch
-from pyspider_like.model.urls import WEB_SCHEMES, mask_password, normalize
+from pyspider_like.model.urls import WEB_SCHEMES, mask_password, normalize, origin_of
 from pyspider_like.renderer import documents
 from pyspider_like.renderer.errors import RenderError
 from pyspider_like.renderer.line import REQUESTS_AT_ONCE, Line
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _MOST_REQUESTS = 2000
 _MOST_JSON_RESPONSES = 200
+_TRY_LATER = frozenset({408, 429, 502, 503, 504})
 _DATA = frozenset({"XHR", "Fetch"})
 _INERT = _DATA | {"Image", "Font", "Ping", "Preflight"}  # they cannot ask for anything in turn
 _NEVER_NEEDED = frozenset({"Media", "EventSource", "Manifest", "Prefetch", "CSPViolationReport"})
@@ -115,12 +116,15 @@ class Relay:
         elif documents.is_web_page(page):
             self.document = page
             await self._fulfil(event, page, documents.document_lines(page))
+        elif page.status_code >= 400:
+            raise RenderError(f"the page went on to {_shown(page)}, which answered {page.status_code}")
         else:
             await self._refuse(event, "Aborted")  # a download, which leaves the page as it is
 
     async def _supply(self, event: dict[str, Any], page: Page) -> None:
+        self._insist_on_own_script(event, page)
         if page.reason is None:
-            if event["resourceType"] in _DATA and documents.is_json(page):
+            if event["resourceType"] in _DATA:
                 self._keep_json(event["request"]["url"], page)
             await self._fulfil(event, page, documents.header_lines(page))
         elif page.reason is Reason.PRIVATE_ADDRESS and self._is_the_trusted_page(event):
@@ -134,13 +138,24 @@ class Relay:
             log.debug("A page's request for %s failed (%s): %s", _shown(page), page.reason, page.error)
             await self._refuse(event, "Failed")
 
+    def _insist_on_own_script(self, event: dict[str, Any], page: Page) -> None:
+        """Without it the page is an empty shell. Other origins' scripts are mostly adverts, and often dead."""
+        if event["resourceType"] != "Script" or event["frameId"] != self._tab.frame_id:
+            return
+        if page.reason is Reason.PRIVATE_ADDRESS or not self.document.url.startswith(WEB_SCHEMES):
+            return
+        is_missing = page.reason is not None or page.status_code in _TRY_LATER
+        if is_missing and origin_of(page.url) == origin_of(self.document.url):
+            cause = page.error or f"HTTP {page.status_code}"
+            raise RenderError(f"the page's script {_shown(page)} did not load: {cause}")
+
     def _is_the_trusted_page(self, event: dict[str, Any]) -> bool:
         return self._trusted and event["frameId"] == self._tab.frame_id and not self.document.guards_links
 
     def _keep_json(self, url: str, page: Page) -> None:
-        if 0 < len(page.body) <= self._json_room and len(self.json_responses) < _MOST_JSON_RESPONSES:
+        fits = 0 < len(page.body) <= self._json_room and len(self.json_responses) < _MOST_JSON_RESPONSES
+        if fits and (text := documents.json_text(page)) is not None:
             self._json_room -= len(page.body)
-            text = page.body.decode("utf-8-sig", errors="replace")
             self.json_responses.append(JsonResponse(url, page.status_code, text))
 
     async def _fulfil(self, event: dict[str, Any], page: Page, header_lines: list[bytes]) -> None:
