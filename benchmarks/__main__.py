@@ -12,13 +12,14 @@ from benchmarks.idle import time_idle
 from benchmarks.peers import install_peers, peer_version
 from benchmarks.politeness import time_broad, time_polite, time_throttled
 from benchmarks.recrawl import time_recrawl
+from benchmarks.rendering import time_rendering
 from benchmarks.report import Report, markdown
 from benchmarks.runner import Runner
 from benchmarks.sites import SITES
 from pyspider_like.launch.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
-PARTS = ("peers", "recrawl", "idle", "broad", "polite", "throttled")
+PARTS = ("peers", "recrawl", "idle", "broad", "polite", "throttled", "rendering")
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
@@ -58,6 +59,8 @@ def main(
             click.echo(time_polite(WORK, repeat, timeout))
         if "throttled" in parts:
             click.echo(time_throttled(WORK, repeat, timeout))
+        if "rendering" in parts:
+            click.echo(time_rendering(WORK, scale, seed, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 

@@ -58,8 +58,7 @@ _FEATURES_OFF = (
     "SpareRendererForSitePerProcess",
     "RenderDocument",
 )
-_ARGUMENTS = (
-    *_NO_NETWORK,
+LEAN_SWITCHES = (
     "--disable-gpu",
     # Keeps a page's frames in its process, where the relay sees their requests. Tasks never share one.
     "--disable-site-isolation-trials",
@@ -150,7 +149,7 @@ async def _launch(playwright: Playwright, program: str) -> Browser:
     async def launch(sandbox: bool) -> Browser:
         return await playwright.chromium.launch(
             executable_path=program,
-            args=_ARGUMENTS,
+            args=(*_NO_NETWORK, *LEAN_SWITCHES),
             ignore_default_args=["--disable-popup-blocking"],
             chromium_sandbox=sandbox,
             handle_sigint=False,  # Ctrl-C is for the supervisor, which stops the components in order
