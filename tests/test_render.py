@@ -239,6 +239,19 @@ def test_credentials_go_to_the_tasks_own_origin_alone(rig, site, other_site):
     assert [other_site.requests[0].headers[name] for name in names] == [None, None, None, "bot"]
 
 
+def test_a_tab_that_is_used_again_keeps_nothing(rig, site):
+    site.pages["/"] = running("""
+        p.append(document.cookie, localStorage.n ?? '', sessionStorage.n ?? '', window.name);
+        const store = () => { document.cookie = 'n=1'; localStorage.n = sessionStorage.n = window.name = 1 };
+        store(); onpagehide = onunload = document.onvisibilitychange = store;
+        indexedDB.databases().then(found => { p.append(found.length); indexedDB.open('n') });
+        fetch('/json')""")
+    site.default = (200, {**JSON, "Cache-Control": "max-age=99"}, "1")
+    responses = [rig.response(site.url, js_script="history.length") for _ in range(3)]
+    assert [(each.doc("p").text(), len(each.json_responses)) for each in responses] == [("0", 1)] * 3
+    assert responses[0].js_script_result < responses[2].js_script_result  # it was the same tab
+
+
 def test_only_a_session_carries_anything_over(rig, site):
     script = """p.append(document.cookie, localStorage.n ?? ''); localStorage.n = 1; fetch('/api');
         document.cookie = 'js=é'; document.cookie = 'old=; max-age=0'"""
@@ -251,7 +264,7 @@ def test_only_a_session_carries_anything_over(rig, site):
     assert b"old=x" in page.body
     assert "page=1" in site.hits("/api")[0].headers["Cookie"]
     after = cookies.names_and_values(cookies.changed(jar, page.cookie_changes, now=2))
-    assert after == {"unfit": "x;y", "page": "1", "api": "2", "too": "3", "js": "Ã©"}
+    assert after == {"unfit": "x;y", "page": "1", "api": "2", "too": "3", "js": "é"}
     page = rig.render(site.url)
     assert (b"<p></p>" in page.body, page.cookie_changes, dict(page.cookies)["api"]) == (True, (), "2")
 

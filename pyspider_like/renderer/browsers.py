@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch
+from pyspider_like.model.urls import origin_of
 from pyspider_like.renderer.chromium import Chromium
 from pyspider_like.renderer.errors import RenderError
 from pyspider_like.renderer.line import Line
@@ -19,9 +21,19 @@ from pyspider_like.renderer.visit import Visit
 log = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 30  # a browser that takes longer to open or close a tab is stuck
+_WIPE_SECONDS = 5
 _WEIGH_SECONDS = 1
 _REFUSAL_SECONDS = 5  # how long a failure to start holds for the tasks that follow
 _MEGABYTES_FOR_ANY_PAGE = 1000
+
+
+class _Kind(NamedTuple):
+    """Tasks of one kind may use a tab in turn, since a new context and process cost more than most pages."""
+
+    project: str
+    origin: str
+    guarded: bool
+    fetch: Fetch
 
 
 class _Shift:
@@ -31,8 +43,15 @@ class _Shift:
         self.chromium = Chromium()
         self.pages = 0
         self.tabs = 0
+        self.spares: list[tuple[_Kind, Tab]] = []  # wiped, oldest first
         self.retired = False
         self.changed = asyncio.Event()
+
+    def take_spare(self, kind: _Kind) -> Tab | None:
+        for index, (its_kind, tab) in enumerate(self.spares):
+            if its_kind == kind and tab.is_sound:
+                return self.spares.pop(index)[1]
+        return None
 
     def retire(self, why: str) -> None:
         if not self.retired:
@@ -50,13 +69,25 @@ class Browsers:
         self._refusal: tuple[float, RenderError] | None = None
 
     async def render(self, fetched: Page, fetch: Fetch, line: Line) -> Page:
-        shift, tab = await self._open_tab(fetch)
+        origin = "" if fetched.url.startswith("data:") else origin_of(fetched.url)
+        kind = _Kind(
+            fetched.task.project, origin, fetched.guards_links or fetched.task.options.guarded, fetch
+        )
+        shift, tab = await self._open_tab(kind)
         try:
-            page = await Visit(tab, fetched, fetch, line).render()
+            visit = Visit(tab, fetched, fetch, line)
+            page = await visit.render()
         except Exception:
             await self._close_tab(shift, tab)
             raise
-        await self._close_tab(shift, tab)  # not when cancelled: the whole browser is about to go
+        # Public code that a trusted page left in the tab's cache would get past the guard.
+        is_reusable = visit.stayed_home and page.guards_links == kind.guarded and not shift.retired
+        if is_reusable and await _wiped(tab, origin):
+            shift.spares.append((kind, tab))
+            shift.tabs -= 1
+            shift.changed.set()
+        else:
+            await self._close_tab(shift, tab)  # not when cancelled: the whole browser is about to go
         return page
 
     async def close(self) -> None:
@@ -65,16 +96,21 @@ class Browsers:
             shift.retire("is no longer needed")
         await asyncio.gather(*self._keepers.values())
 
-    async def _open_tab(self, fetch: Fetch, tries: int = 2) -> tuple[_Shift, Tab]:
+    async def _open_tab(self, kind: _Kind, tries: int = 2) -> tuple[_Shift, Tab]:
         shift = await self._book()
+        if (spare := shift.take_spare(kind)) is not None:
+            return shift, spare
         try:
-            return shift, await asyncio.wait_for(Tab.open(shift.chromium.browser, fetch), _ANSWER_SECONDS)
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                if shift.spares and shift.tabs + len(shift.spares) > self._settings.tabs:
+                    await shift.spares.pop(0)[1].close()
+                return shift, await Tab.open(shift.chromium.browser, kind.fetch)
         except Exception:  # a dead driver raises no error of Playwright's
             shift.tabs -= 1
             shift.retire("cannot open a tab")
             if tries == 1:
                 raise
-        return await self._open_tab(fetch, tries - 1)
+        return await self._open_tab(kind, tries - 1)
 
     async def _close_tab(self, shift: _Shift, tab: Tab) -> None:
         try:
@@ -129,3 +165,11 @@ class Browsers:
             if size > max(limit, _MEGABYTES_FOR_ANY_PAGE):  # it could fill the machine before its timeout
                 with suppress(psutil.Error):
                     process.kill()
+
+
+async def _wiped(tab: Tab, origin: str) -> bool:
+    try:
+        await asyncio.wait_for(tab.wipe(origin), _WIPE_SECONDS)
+    except Exception:
+        return False
+    return tab.is_sound

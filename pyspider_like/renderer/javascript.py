@@ -26,6 +26,10 @@ PROGRESS = """(() => {
   return [parsed, !complete || window[Symbol.for("timers")]?.size > 0];
 })()"""
 
+# What lives in the tab and not in its context. These listeners are added last, so they undo the page's own.
+FORGET = """for (const event of ["pagehide", "visibilitychange", "unload"])
+  addEventListener(event, () => { window.name = ""; sessionStorage.clear(); })"""
+
 HEIGHT = "+(document.documentElement?.scrollHeight ?? 0)"
 EARLY_RESULT = 'window[Symbol.for("result")]'
 _MARKUP = """(document.doctype ? new XMLSerializer().serializeToString(document.doctype) : "")

@@ -38,6 +38,7 @@ class Relay:
         self.document = fetched  # the answer that the tab shows
         self.json_responses: list[JsonResponse] = []
         self.guarded = fetched.guards_links or fetched.task.options.guarded
+        self.stayed_home = not fetched.url.startswith("data:")  # no document of another origin was shown
         self.requests = 0
         self.idle = asyncio.Event()
         self.idle.set()
@@ -86,6 +87,8 @@ class Relay:
         if not (url.startswith(WEB_SCHEMES) and self._is_wanted(event)):
             await self._refuse(event, "Aborted")
             return
+        if event["resourceType"] == "Document":
+            self.stayed_home = self.stayed_home and origin_of(url) == origin_of(self._fetched.url)
         self.requests += 1
         if self.requests > _MOST_REQUESTS:
             raise RenderError(f"the page made over {_MOST_REQUESTS:,} requests")

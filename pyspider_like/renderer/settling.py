@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from playwright.async_api import Request
 
@@ -20,9 +22,17 @@ class Settling:
         self._relay = relay
         # The page's own view. On a busy machine it is well behind the relay's, or ahead of it.
         self._awaited: set[Request] = set()
-        tab.page.on("request", lambda request: self._awaited.add(request))
-        tab.page.on("response", lambda response: self._awaited.discard(response.request))
-        tab.page.on("requestfailed", lambda request: self._awaited.discard(request))
+        self._listeners: dict[Any, Callable[[Any], None]] = {
+            "request": lambda request: self._awaited.add(request),
+            "response": lambda response: self._awaited.discard(response.request),
+            "requestfailed": lambda request: self._awaited.discard(request),
+        }
+        for event, listener in self._listeners.items():
+            tab.page.on(event, listener)
+
+    def stop(self) -> None:
+        for event, listener in self._listeners.items():
+            self._tab.page.remove_listener(event, listener)
 
     async def wait(self, patience: float) -> None:
         """Until two looks in a row find nothing going on, and no request came between them.

@@ -7,9 +7,11 @@ from typing import Any, Self
 from playwright.async_api import Browser, CDPSession, Error, Page
 
 from pyspider_like.model.task import Fetch
+from pyspider_like.renderer import javascript
 from pyspider_like.renderer.errors import RenderError
 
 _WIDTH, _HEIGHT = 1024, 768 * 3  # as in pyspider: tall, so that what loads on sight does
+_STORAGE = "local_storage,indexeddb,cache_storage,file_systems,storage_buckets"
 _NAVIGATED = ("navigated", "context was destroyed", "Cannot find", "Promise was collected", "active page")
 
 
@@ -46,8 +48,15 @@ class Tab:
         context.set_default_timeout(0)  # the task's own bounds everything
         page = await context.new_page()
         session = await context.new_cdp_session(page)
+        await page.add_init_script(javascript.WATCH_TIMERS)
+        if fetch.js_script and fetch.js_run_at == "document-start":
+            await page.add_init_script(javascript.call_early(fetch.js_script))
         tree = await session.send("Page.getFrameTree")
         return cls(page, session, tree["frameTree"]["frame"]["id"])
+
+    @property
+    def is_sound(self) -> bool:
+        return self._failure is None
 
     def fail(self, failure: RenderError) -> None:
         self._failure = self._failure or failure
@@ -73,6 +82,14 @@ class Tab:
             description = str(thrown.get("description") or thrown.get("value") or details["text"])
             raise RenderError(description.partition("\n")[0])
         return reply["result"].get("value")
+
+    async def wipe(self, origin: str) -> None:
+        """Make it as new, after showing documents of `origin` alone."""
+        await self.evaluate(javascript.FORGET)
+        await self.page.goto("about:blank", wait_until="commit")
+        await self.session.send("Fetch.disable")  # what was still held back now fails
+        await self.session.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": _STORAGE})
+        await self.context.clear_cookies()
 
     async def close(self) -> None:
         await self.context.close()

@@ -49,7 +49,12 @@ class Visit:
             raise RenderError(message, Reason.TIMEOUT) from None
         finally:
             self._relay.stop()
+            self._settling.stop()
         return self._page
+
+    @property
+    def stayed_home(self) -> bool:
+        return self._relay.stayed_home
 
     def _time_left(self) -> float | None:
         return self._started + self._fetch.timeout - time.monotonic() if self._fetch.timeout else None
@@ -80,9 +85,6 @@ class Visit:
     async def _load(self) -> None:
         page, fetch = self._tab.page, self._fetch
         await self._relay.start()
-        await page.add_init_script(javascript.WATCH_TIMERS)
-        if fetch.js_script and fetch.js_run_at == "document-start":
-            await page.add_init_script(javascript.call_early(fetch.js_script))
         reply = await self._tab.session.send("Page.navigate", {"url": self._address})
         if reply.get("errorText"):
             raise RenderError(f"the browser will not show the page ({reply['errorText']})")
