@@ -1,12 +1,18 @@
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from benchmarks import servers
+from benchmarks import databases, servers
+from pyspider_like.storage.tables import Part
 from tests.support import Cli, Site
 
+# Tests run side by side, so only those that ask for a port get one.
+os.environ["PYSPIDER_LIKE_SCHEDULER_XMLRPC"] = "no"
+
+_NO_SYNCING = {"postgresql": "-F", "mariadb": "--debug-no-sync"}
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 
 
@@ -35,6 +41,32 @@ def nginx():
     """Starts one: `with nginx(folder, root) as server`."""
     require(servers.find_program("nginx"), "nginx-light")
     return servers.nginx
+
+
+@pytest.fixture(scope="session")
+def database_server():
+    """Starts one: `with database_server("postgresql") as server`."""
+
+    def start(kind, *arguments):
+        require(databases.server_program(kind), {"mariadb": "mariadb-server"}.get(kind, kind))
+        return databases.database_server(kind, *arguments)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def shared_server(database_server):
+    """Gives the session's one server of a kind."""
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(database_server(kind, _NO_SYNCING[kind])))
+
+
+@pytest.fixture(params=["sqlite", *databases.KINDS])
+def database_urls(request):
+    """The URLs of empty databases in each dialect, for `open_databases`. SQLite's are left to the folder."""
+    if request.param == "sqlite":
+        return {}
+    return dict.fromkeys(Part, request.getfixturevalue("shared_server")(request.param).new_database())
 
 
 @pytest.fixture

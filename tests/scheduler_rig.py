@@ -44,9 +44,11 @@ def survey(roles=WORKERS, **items):
 
 
 class Rig:
-    def __init__(self, folder):
+    def __init__(self, folder, database_urls=None):
         self.now = 1_800_000_000.0
-        self.databases = open_databases({}, folder, [Part.TASKDB, Part.PROJECTDB], durable=False)
+        self.databases = open_databases(
+            database_urls or {}, folder, [Part.TASKDB, Part.PROJECTDB], durable=False
+        )
         self.projects = ProjectStore(self.databases[Part.PROJECTDB])
         self.tasks = tasks.TaskStore(self.databases[Part.TASKDB])
         self._numbers = itertools.count()
@@ -128,8 +130,8 @@ class Rig:
 
 
 @contextmanager
-def running(folder):
-    rig = Rig(folder)
+def running(folder, database_urls=None):
+    rig = Rig(folder, database_urls)
     with patch.object(term, "time", rig), patch.object(lock, "time", rig), patch.object(tasks, "time", rig):
         rig.term = rig.new_term()
         assert rig.term.take_lock() is None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -183,8 +184,8 @@ class Cli:
     def status(self, name="spider"):
         return self.lines("project", "status", name, "--json")[0]
 
-    def start(self, *arguments):
-        background = Background(self._command(arguments), self.folder, len(self._background))
+    def start(self, *arguments, env=None):
+        background = Background(self._command(arguments), self.folder, len(self._background), env)
         self._background.append(background)
         return background
 
@@ -201,11 +202,16 @@ class Cli:
 
 
 class Background:
-    def __init__(self, command, folder, number):
+    def __init__(self, command, folder, number, env=None):
         self._log = folder / f"background{number}.log"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command,
+                cwd=folder,
+                env={**os.environ, **(env or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
 
     @property
@@ -217,6 +223,11 @@ class Background:
             until(lambda: self.output.count(text) >= times)
         except AssertionError:
             raise AssertionError(f"{text!r} is not in:\n{self.output}") from None
+
+    def address(self, words):
+        """The URL that it prints after these words, up to its port."""
+        self.wait_for(words)
+        return re.search(re.escape(words) + r" (http://[^/]+)", self.output)[1]
 
     def children(self, role=None):
         found = []

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import redis
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from benchmarks.servers import free_port
 from pyspider_like.model.errors import ConfigError, QueueError
@@ -188,6 +188,15 @@ async def test_what_a_member_held_comes_back_and_only_a_death_is_counted(place, 
         assert [(each.body, each.deaths) for each in back] == [(b"a", died), (b"b", 1 + died)]
         assert [member.role for member in (await heir.survey()).members] == [Role.CLIENT]
         assert await depth(heir) == before
+
+
+@asynchronous
+async def test_a_member_can_say_what_troubles_it(place):
+    async with queues_at(place) as join:
+        broker = await join(Role.RESULT_WORKER)
+        (member,) = (await broker.survey()).members
+        await broker.describe(structs.replace(member, trouble="The disk is full."))
+        assert [each.trouble for each in (await broker.survey()).members] == ["The disk is full."]
 
 
 @asynchronous

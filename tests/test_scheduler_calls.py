@@ -11,8 +11,8 @@ from tests.scheduler_rig import links, outcome, running, survey, urls
 
 
 @pytest.fixture
-def rig(tmp_path):
-    with running(tmp_path) as rig:
+def rig(tmp_path, database_urls):
+    with running(tmp_path, database_urls) as rig:
         yield rig
 
 

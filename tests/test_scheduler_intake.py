@@ -18,8 +18,8 @@ URL = "http://a.test/"
 
 
 @pytest.fixture
-def rig(tmp_path):
-    with running(tmp_path) as rig:
+def rig(tmp_path, database_urls):
+    with running(tmp_path, database_urls) as rig:
         yield rig
 
 

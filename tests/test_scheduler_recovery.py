@@ -7,7 +7,9 @@ from pyspider_like.model.outcome import FetchReport
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop
 from pyspider_like.scheduler.arrivals import LINKS_PER_COMMIT
+from pyspider_like.storage import lock
 from pyspider_like.storage.lock import LOCK_SECONDS
+from pyspider_like.storage.tables import Part, scheduler_lock
 from tests.scheduler_rig import links, outcome, running, survey, urls, urls_of
 
 URL = "http://a.test/"
@@ -15,8 +17,8 @@ GHOST = links("http://ghost.test/")
 
 
 @pytest.fixture
-def rig(tmp_path):
-    with running(tmp_path) as rig:
+def rig(tmp_path, database_urls):
+    with running(tmp_path, database_urls) as rig:
         yield rig
 
 
@@ -135,3 +137,14 @@ def test_a_stopping_scheduler_stores_news_and_sends_nothing(rig):
     assert rig.step(outcome(rig.step()[0], links(URL + "next")), dispatching=False) == []
     rig.restart()
     assert urls_of(rig.step()) == [URL + "next"]
+
+
+def test_a_scheduler_notices_that_its_database_has_lost_commits(rig):
+    rig.add("p", links(*urls("a.test", 2)))
+    with rig.databases[Part.TASKDB].transaction() as connection:
+        earlier = lock.read(connection).expires
+    rig.step(after=1)
+    with rig.databases[Part.TASKDB].transaction() as connection:
+        connection.execute(scheduler_lock.update().values(expires=earlier))
+    with pytest.raises(StorageError, match="lost its latest commits"):
+        rig.step()

@@ -1,91 +1,102 @@
-"""A whole crawl, and the commands on it, with private PostgreSQL and MariaDB servers."""
+"""What is particular to PostgreSQL and MariaDB. The stores' own tests run on them too."""
 
-import os
-import signal
-import subprocess
-import tempfile
-from contextlib import contextmanager
-from pathlib import Path
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import sqlalchemy
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine
 
-from benchmarks.servers import HOST, find_program, free_port
-from tests.conftest import require
-from tests.support import until
-
-USER = "nobody" if os.geteuid() == 0 else None  # neither server runs as root
-
-
-def postgresql(folder, port):
-    programs = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
-    require(programs, "postgresql")
-    create = [
-        programs[-1].with_name("initdb"),
-        "-D",
-        folder,
-        "-U",
-        "me",
-        "-A",
-        "trust",
-        "-E",
-        "UTF8",
-        "--no-sync",
-    ]
-    serve = [programs[-1], "-D", folder, "-h", HOST, "-p", str(port), "-k", "", "-F"]
-    return (
-        create,
-        serve,
-        f"postgresql+psycopg://me@{HOST}:{port}/postgres",
-        "sqlalchemy+postgresql+{}://me@{}/postgres",
-    )
+from benchmarks.databases import KINDS
+from pyspider_like.model.errors import StorageError
+from pyspider_like.model.outcome import Outcome, call
+from pyspider_like.storage import lock, servers
+from pyspider_like.storage.database import open_databases
+from pyspider_like.storage.migrations import upgrade
+from pyspider_like.storage.results import ResultStore
+from pyspider_like.storage.tables import HEAD, METADATA, Part
+from pyspider_like.storage.tasks import TaskStore
 
 
-def mariadb(folder, port):
-    require(find_program("mariadbd") and find_program("mariadb-install-db"), "mariadb-server")
-    common = ["--no-defaults", f"--datadir={folder}", "--innodb-log-file-size=16M"]
-    create = [find_program("mariadb-install-db"), *common, "--auth-root-authentication-method=normal"]
-    serve = [
-        find_program("mariadbd"),
-        *common,
-        f"--bind-address={HOST}",
-        f"--port={port}",
-        f"--socket={folder}/socket",
-    ]
-    serve += ["--character-set-server=latin1"]
-    return create, serve, f"mysql+pymysql://root@{HOST}:{port}/test", "mysql+{}://root@{}/test"
+@pytest.fixture(params=KINDS)
+def url(request, shared_server):
+    return shared_server(request.param).new_database()
 
 
-def answers(url):
-    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-    try:
-        engine.connect().close()
-    except sqlalchemy.exc.DBAPIError:
-        return False
-    return True
+def opened(url, part, folder):
+    return open_databases(dict.fromkeys(Part, url), folder, [part])[part]
 
 
-@contextmanager
-def database_options(server):
-    """Yields the options that name it, in pyspider's spelling."""
-    with tempfile.TemporaryDirectory() as parent:
-        os.chmod(parent, 0o777)
-        port = free_port()
-        create, serve, url, template = server(f"{parent}/data", port)
-        subprocess.run(create, user=USER, cwd=parent, check=True, capture_output=True)
-        with subprocess.Popen(serve, user=USER, cwd=parent, stderr=subprocess.DEVNULL) as process:
-            try:
-                until(lambda: answers(url))
-                yield [
-                    f"--{part}={template.format(part, f'{HOST}:{port}')}"
-                    for part in ("taskdb", "projectdb", "resultdb")
-                ]
-            finally:
-                process.send_signal(signal.SIGQUIT)  # SIGTERM would wait for the clients to leave
+def test_the_migrations_build_the_tables(url):
+    engine = create_engine(url)
+    with engine.begin() as connection:
+        for part in Part:
+            upgrade(connection, part)
+        # Types are compared on SQLite, where they read back under the names that they were given.
+        ours = {
+            "compare_type": False,
+            "include_name": lambda name, kind, _: kind != "table" or not name.endswith("db_version"),
+        }
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts=ours), list(METADATA.values())) == []
+        )
+    engine.dispose()
 
 
-@pytest.mark.parametrize("server", [postgresql, mariadb])
-def test_a_crawl_and_its_commands(cli, site, server):
+def test_components_may_open_a_new_database_together(url, tmp_path):
+    together = threading.Barrier(4, timeout=30)
+
+    def start(_):
+        together.wait()
+        taskdb = open_databases(dict.fromkeys(Part, url), tmp_path, Part)[Part.TASKDB]
+        together.wait()
+        TaskStore(taskdb).submit("p", call("on_start"))
+        taskdb.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(start, range(4)))
+    assert TaskStore(opened(url, Part.TASKDB, tmp_path)).overview().inbox == {"p": 4}
+
+
+def test_a_creation_that_was_cut_short_is_completed(url, tmp_path):
+    with opened(url, Part.TASKDB, tmp_path).transaction() as connection:
+        connection.exec_driver_sql("DELETE FROM taskdb_version")
+        METADATA[Part.TASKDB].tables["inbox"].drop(connection)
+    taskdb = opened(url, Part.TASKDB, tmp_path)
+    assert (taskdb.version(), TaskStore(taskdb).overview().inbox) == (HEAD, {})
+
+
+def test_a_newer_version_is_refused(url, tmp_path):
+    with opened(url, Part.RESULTDB, tmp_path).transaction() as connection:
+        connection.exec_driver_sql("UPDATE resultdb_version SET version_num = '9999'")
+    with pytest.raises(StorageError, match="newer version"):
+        opened(url, Part.RESULTDB, tmp_path)
+
+
+def test_a_writer_that_freezes_loses_its_lock_and_a_slow_export_goes_on(url, tmp_path, monkeypatch):
+    monkeypatch.setattr(servers, "SILENCE_SECONDS", 1)
+    taskdb, store = opened(url, Part.TASKDB, tmp_path), ResultStore(opened(url, Part.RESULTDB, tmp_path))
+    store.write([Outcome("p", 1, str(n), "u", results=["1"]) for n in range(1000)])
+    export = store.read("p")
+    next(export)
+    with pytest.raises(StorageError), taskdb.transaction() as frozen:
+        lock.take_turn(frozen)
+        TaskStore(taskdb).submit("p", call("on_start"))
+        time.sleep(0.5)  # well past the limit for the export too
+        lock.hand_to(frozen, "me")
+    assert not TaskStore(taskdb).overview().scheduler_alive
+    assert len(list(export)) == 999
+
+
+def test_a_postgresql_database_that_cannot_hold_all_text_is_refused(shared_server, tmp_path):
+    url = shared_server("postgresql").new_database("ENCODING 'LATIN1' TEMPLATE template0")
+    with pytest.raises(StorageError, match=r"is in LATIN1.*ENCODING 'UTF8'"):
+        opened(url, Part.RESULTDB, tmp_path)
+
+
+def test_a_crawl_and_its_commands(cli, site, url):
     site.tree(60)
     site.robots = "User-agent: *\nDisallow: /59"
     site.pages["/0"] = 200, {"Set-Cookie": "id=1"}, site.pages["/0"]
@@ -102,16 +113,18 @@ def test_a_crawl_and_its_commands(cli, site, server):
             def odd(self, response):
                 return response.save
     """)
-    with database_options(server) as options:
-        cli.run(*options, "project", "add", script, "--rate", "inf", "--start")
-        service = cli.start_all(*options, "all", "--result-worker-num", 2)
-        for command in ("retry-failed", "rerun", "reset --yes"):
-            cli.run(*options, "project", "wait", "spider", "--timeout", 40)
-            results = cli.results(*options, "export", "spider")
-            assert sorted(result for result in results if isinstance(result, int)) == list(range(1, 60))
-            assert results.count("中😀\0" * 600_000) == 3
-            cli.run(*options, "project", *command.split(), "spider")
-        assert cli.results(*options, "export", "spider") == []
-        assert site.hits("/58")[0].headers["Cookie"] == "id=1"
-        assert service.stop() == 0
+    scheme, _, place = url.partition("://")
+    spelling = "mysql+{}://" if "mysql" in scheme else "sqlalchemy+postgresql+{}://"  # pyspider's
+    options = [f"--{part}={spelling.format(part)}{place}" for part in Part]
+    cli.run(*options, "project", "add", script, "--rate", "inf", "--start")
+    service = cli.start_all(*options, "all", "--result-worker-num", 2)
+    for command in ("retry-failed", "rerun", "reset --yes"):
+        cli.run(*options, "project", "wait", "spider", "--timeout", 40)
+        results = cli.results(*options, "export", "spider")
+        assert sorted(result for result in results if isinstance(result, int)) == list(range(1, 60))
+        assert results.count("中😀\0" * 600_000) == 3
+        cli.run(*options, "project", *command.split(), "spider")
+    assert cli.results(*options, "export", "spider") == []
+    assert site.hits("/58")[0].headers["Cookie"] == "id=1"
+    assert service.stop() == 0
     assert "is waiting" not in service.output

@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import sys
 import threading
-import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -15,6 +14,7 @@ from alembic.script import ScriptDirectory
 from msgspec import structs
 from sqlalchemy import create_engine
 
+from benchmarks.servers import free_port
 from pyspider_like.model.errors import ConfigError, StorageError
 from pyspider_like.model.outcome import Outcome, call
 from pyspider_like.model.project import Project, ProjectState, Script
@@ -110,22 +110,12 @@ def test_a_missing_driver_says_what_to_install(tmp_path, monkeypatch):
         open_databases({"taskdb": "postgresql://me@db.test/crawl"}, tmp_path, Part)
 
 
-def test_an_unreachable_server_is_named_without_its_password(tmp_path, monkeypatch):
-    class Error(Exception):
-        pass
-
-    def refuse(**_):
-        raise Error("Connection refused\nand more")
-
-    driver = types.ModuleType("pymysql")
-    vars(driver).update(paramstyle="pyformat", __version__="1.1.1", connect=refuse)
-    for kind in ("", "Operational", "Programming", "Interface", "Internal"):
-        setattr(driver, f"{kind}Error", Error)
-    monkeypatch.setitem(sys.modules, "pymysql", driver)
+@pytest.mark.parametrize("scheme", ["mysql+resultdb", "postgresql"])
+def test_an_unreachable_server_is_named_without_its_password(tmp_path, scheme):
     with pytest.raises(
-        StorageError, match=r"me:\*\*\*@db.test/crawl: Connection refused. Check that its server"
+        StorageError, match=r"me:\*\*\*@127.0.0.1:\d+/crawl: .*refused.*Check that its server"
     ):
-        open_databases({"resultdb": "mysql+resultdb://me:secret@db.test/crawl"}, tmp_path, Part)
+        open_databases({"resultdb": f"{scheme}://me:secret@127.0.0.1:{free_port()}/crawl"}, tmp_path, Part)
     assert contents(tmp_path) == {}
 
 
@@ -178,8 +168,8 @@ def test_components_may_open_a_new_folder_together(tmp_path, one_file):
             assert list(pool.map(start, [tmp_path / attempt] * 6)) == [{HEAD}] * 6
 
 
-def test_a_project_keeps_its_state_and_each_distinct_script(tmp_path):
-    store = ProjectStore(open_databases({}, tmp_path, Part)[Part.PROJECTDB])
+def test_a_project_keeps_its_state_and_each_distinct_script(tmp_path, database_urls):
+    store = ProjectStore(open_databases(database_urls, tmp_path, Part)[Part.PROJECTDB])
     project = Project("p", Script("# 中😀"), rate=float("inf"), args={"a": "b"})
     store.save(project)
     assert structs.replace(store.get("p"), updatetime=0) == project

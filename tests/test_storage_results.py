@@ -2,7 +2,9 @@
 
 import gc
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -13,13 +15,19 @@ from pyspider_like.storage.results import ResultStore
 from pyspider_like.storage.tables import Part
 
 
-def open_store(folder):
-    return ResultStore(open_databases({}, folder, [Part.RESULTDB])[Part.RESULTDB])
+@pytest.fixture
+def open_store(tmp_path, database_urls):
+    with ExitStack() as stack:
+        yield lambda: ResultStore(
+            stack.enter_context(
+                closing(open_databases(database_urls, tmp_path, [Part.RESULTDB])[Part.RESULTDB])
+            )
+        )
 
 
 @pytest.fixture
-def store(tmp_path):
-    return open_store(tmp_path)
+def store(open_store):
+    return open_store()
 
 
 def run(lease, *results, task="t", project="p", **more):
@@ -82,13 +90,13 @@ def test_large_and_unusual_results_come_back_whole(store):
     assert kept(store) == results
 
 
-def test_two_writers_work_through_a_long_export(store, tmp_path):
+def test_two_writers_work_through_a_long_export(store, open_store):
     store.write([run(1, n, task=str(n)) for n in range(2000)])
     export = store.read("p")
     exported = [next(export)]
 
     def write(half):
-        own = open_store(tmp_path)
+        own = open_store()
         for start in range(half * 1000, half * 1000 + 1000, 50):
             own.write([run(2, "x", "y", task=str(n)) for n in range(start, start + 50)])
 
@@ -98,15 +106,35 @@ def test_two_writers_work_through_a_long_export(store, tmp_path):
     assert store.counts() == {"p": 4000}
 
 
-def test_an_abandoned_export_does_not_pin_its_connection_to_the_past(store, tmp_path):
+def test_an_abandoned_export_does_not_pin_its_connection_to_the_past(store, open_store):
     store.write([run(1, n, task=str(n)) for n in range(1000)])
     gc.disable()  # a collection would close the cursor by luck
     try:
         export = store.read("p")
         next(export)
         export.close()
-        open_store(tmp_path).write([run(2, "a")])
+        open_store().write([run(2, "a")])
         store.write([run(3, "b", "c")])
     finally:
         gc.enable()
     assert store.counts() == {"p": 1002}
+
+
+def test_ids_that_look_alike_are_different_tasks(store):
+    ids = ["a", "A", "a ", "á", "😀", "😁"]
+    for lease, taskid in enumerate(ids):
+        store.write([run(lease, taskid, task=taskid)])
+    assert kept(store) == ids
+
+
+def test_writers_may_begin_a_project_together(open_store):
+    stores, together = [open_store() for _ in range(4)], threading.Barrier(4, timeout=30)
+
+    def write(number):
+        for project in "abcdefgh":
+            together.wait()
+            stores[number].write([run(1, number, task=str(number), project=project)])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    assert stores[0].counts() == dict.fromkeys("abcdefgh", 4)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from pyspider_like.cli.listening import check_listeners, metrics_options, monitoring, xmlrpc_options
 from pyspider_like.cli.options import get_settings
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,9 @@ def _network(text: str) -> str:
     return str(ip_network(text, strict=False))
 
 
-def _run(role_name: str, options: dict[str, Any], *sections: str) -> None:
+def _run(role_name: str, *sections: str) -> None:
+    from msgspec import structs
+
     from pyspider_like.control.pipeline import pipeline_status
     from pyspider_like.launch.components import run_component
     from pyspider_like.launch.folder import queue_url
@@ -26,11 +29,18 @@ def _run(role_name: str, options: dict[str, Any], *sections: str) -> None:
     from pyspider_like.runtime import loop
     from pyspider_like.runtime.stop import Stop, on_signals
 
-    settings, stop = get_settings(*sections, **options), Stop()
-    loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
+    role, settings, stop = Role(role_name), get_settings(*sections, role_name), Stop()
+    settings = structs.replace(
+        settings, listeners={r: at for r, at in settings.listeners.items() if r is role}
+    )
+    check_listeners(settings)
+    if role is Role.FETCHER and settings.listeners and settings.message_queue is None:
+        settings = structs.replace(settings, patient=True)  # it has callers to serve, with or without queues
+    else:
+        loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
     log.info("The %s is starting. Ctrl-C stops it.", role_name.replace("_", " "))
-    with on_signals(lambda _: stop.set()):
-        loop.run(run_component(Role(role_name), settings, stop))
+    with on_signals(lambda _: stop.set()), monitoring(settings, [role], alone=True):
+        loop.run(run_component(role, settings, stop))
 
 
 @click.command()
@@ -41,9 +51,11 @@ def _run(role_name: str, options: dict[str, Any], *sections: str) -> None:
     help="How long a host may be down before its tasks fail.  [default: 3600; 60 under one]",
 )
 @click.option("--scheduler-cls", metavar="CLASS", help="A subclass of the scheduler, as module.Class.")
-def scheduler(**options: Any) -> None:
+@metrics_options
+@xmlrpc_options
+def scheduler(**_options: Any) -> None:
     """Run the scheduler. A second one stands by."""
-    _run("scheduler", options)
+    _run("scheduler")
 
 
 @click.command()
@@ -64,9 +76,11 @@ def scheduler(**options: Any) -> None:
     help="Treat these private addresses as public: any page may lead there, and theirs are not trusted.",
 )
 @click.option("--fetcher-cls", metavar="CLASS", help="A subclass of the fetcher, as module.Class.")
-def fetcher(**options: Any) -> None:
+@metrics_options
+@xmlrpc_options
+def fetcher(**_options: Any) -> None:
     """Run a fetcher."""
-    _run("fetcher", options)
+    _run("fetcher", "renderer")
 
 
 @click.command()
@@ -77,9 +91,10 @@ def fetcher(**options: Any) -> None:
     help="The longest a callback may run.  [default: 30]",
 )
 @click.option("--processor-cls", metavar="CLASS", help="A subclass of the processor, as module.Class.")
-def processor(**options: Any) -> None:
+@metrics_options
+def processor(**_options: Any) -> None:
     """Run a processor, which runs the scripts."""
-    _run("processor", options)
+    _run("processor")
 
 
 @click.command("result_worker")
@@ -88,9 +103,10 @@ def processor(**options: Any) -> None:
     metavar="CLASS",
     help="A subclass of ResultWorker, as module.Class, to hand each result to.",
 )
-def result_worker(**options: Any) -> None:
+@metrics_options
+def result_worker(**_options: Any) -> None:
     """Run a result worker."""
-    _run("result_worker", options)
+    _run("result_worker")
 
 
 @click.command()
@@ -110,9 +126,10 @@ def result_worker(**options: Any) -> None:
     metavar="N",
     help="Or when it uses this much memory.  [default: 1500]",
 )
-def renderer(**options: Any) -> None:
+@metrics_options
+def renderer(**_options: Any) -> None:
     """Run a renderer, for pages that need a browser. `phantomjs` is another name for it."""
-    _run("renderer", options, "fetcher")
+    _run("renderer", "fetcher")
 
 
 COMMANDS = (scheduler, fetcher, renderer, processor, result_worker)

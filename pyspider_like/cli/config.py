@@ -19,28 +19,12 @@ _ACCEPTED = {
         "amqp_url",
         "beanstalk",
     },
-    "scheduler": {
-        *("inqueue_limit", "delete_time", "active_tasks", "loop_limit", "fail_pause_num", "threads"),
-        *("xmlrpc", "xmlrpc_host", "xmlrpc_port"),
-    },
-    "fetcher": {
-        "phantomjs_endpoint",
-        "puppeteer_endpoint",
-        "splash_endpoint",
-        "xmlrpc",
-        "xmlrpc_host",
-        "xmlrpc_port",
-    },
+    "scheduler": {"inqueue_limit", "delete_time", "active_tasks", "loop_limit", "fail_pause_num", "threads"},
+    "fetcher": {"phantomjs_endpoint", "puppeteer_endpoint", "splash_endpoint"},
     "one": {"enable_phantomjs", "enable_puppeteer"},
     "send_message": {"scheduler_rpc"},
 }
-_ACCEPTED_ANYWHERE = {"cdn"}.union(*_ACCEPTED.values()) - {
-    "webui",
-    "threads",
-    "xmlrpc",
-    "xmlrpc_host",
-    "xmlrpc_port",
-}
+_ACCEPTED_ANYWHERE = {"cdn"}.union(*_ACCEPTED.values()) - {"webui", "threads"}
 
 
 def read_config(ctx: click.Context, _parameter: click.Parameter, path: str | None) -> None:

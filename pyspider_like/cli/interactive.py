@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from pyspider_like.launch.components import fetch_defaults
+from pyspider_like.launch.fetching import fetch_defaults
 from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome

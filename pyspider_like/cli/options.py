@@ -54,18 +54,25 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def get_settings(*components: str, **options: Any) -> Settings:
-    """From the global options, the config's sections for `components`, and `options`. Sets logging up too."""
+    """From the global options, those of `components`, and `options`. Sets logging up too."""
+    from pyspider_like.cli.listening import take_listener
     from pyspider_like.launch.logs import configure_logging
     from pyspider_like.launch.settings import Settings
     from pyspider_like.launch.tuning import tune_process
     from pyspider_like.queues import check_url
+    from pyspider_like.queues.protocol import Role
 
     tune_process()
     top = click.get_current_context().find_root()
     assert isinstance(top.command, click.Group)
-    values = dict(top.params)
+    current = click.get_current_context()
+    values = {**top.params, "listeners": {}}
     for name in components:
-        values.update(top.command.commands[name].make_context(name, [], parent=top).params)
+        command = top.command.commands[name]
+        given = dict((current if command is current.command else command.make_context(name, [], top)).params)
+        if listener := take_listener(name, given):
+            values["listeners"][Role(name)] = listener
+        values.update({key: value for key, value in given.items() if not key.startswith("metrics_")})
     settings = Settings(
         **{key: value for key, value in {**values, **options}.items() if value not in (None, "")}
     )

@@ -1,5 +1,6 @@
 """Showing progress on standard error: live in a terminal, and as plain lines in a pipe."""
 
+import logging
 import math
 import os
 import sys
@@ -10,9 +11,12 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from pyspider_like.cli.wording import progress_line
 from pyspider_like.control.status import ProjectStatus
+from pyspider_like.launch.logs import logs_json
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.reasons import Reason
 from pyspider_like.runtime.supervisor import start_thread
+
+log = logging.getLogger(__name__)
 
 _SHORTEST_GAP = 2.0
 _USUAL_GAP = 10.0
@@ -20,7 +24,10 @@ _MOST_ROWS = 8
 
 
 def say(text: str) -> None:
-    sys.stderr.write(text + "\n")
+    if logs_json():
+        log.info("%s", text)
+    else:
+        sys.stderr.write(text + "\n")
 
 
 class PlainDisplay:
@@ -104,7 +111,8 @@ Display = PlainDisplay | LiveDisplay
 
 @contextmanager
 def displaying() -> Iterator[Display]:
-    display = LiveDisplay() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else PlainDisplay()
+    is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not logs_json()
+    display = LiveDisplay() if is_live else PlainDisplay()
     try:
         yield display
     finally:

@@ -172,17 +172,25 @@ def wait(name: str, timeout: float | None) -> None:
     """Return when the crawl has finished and its results are stored."""
     import time
 
+    from msgspec import structs
+
     from pyspider_like.cli.progress import displaying, say
     from pyspider_like.cli.wording import summary
-    from pyspider_like.model.errors import ProjectError
+    from pyspider_like.model.errors import ProjectError, StorageError
+    from pyspider_like.model.reasons import Reason
 
     started = time.monotonic()
     with controlling() as control, displaying() as display:
-        while not (found := control.status(name)).finished:
+        found = control.status(name)
+        while not found.finished:
             if not found.state.crawls or (timeout is not None and time.monotonic() - started > timeout):
                 raise ProjectError(f"{name} has not finished. {found.why}")
             display.show([found])
             time.sleep(_WAIT_SECONDS)
+            try:
+                found = control.status(name)
+            except StorageError as error:
+                found = structs.replace(found, reason=Reason.DATABASE_DOWN, why=str(error))
     say(summary(found, None))
 
 

@@ -53,6 +53,10 @@ class Commands(click.Group):
     help="Tasks that a queue holds.  [default: 1000]",
 )
 @click.option("--logging-config", metavar="FILE", help="A file for Python's logging.config, INI or .json.")
+@click.option(
+    "--log-format", type=click.Choice(["text", "json"]), help="json: an object a line.  [default: text]"
+)
+@click.option("--xmlrpc-secret", metavar="TEXT", help="The password that XML-RPC callers must send.")
 @click.option("--debug", is_flag=True, help="Log more.")
 @click.version_option(__version__, "--version", prog_name="pyspider-like")
 @click.pass_context

@@ -2,6 +2,7 @@
 
 import click
 
+from pyspider_like.cli.listening import metrics_options
 from pyspider_like.cli.options import COMPONENTS, get_settings, json_option, print_json
 
 _COUNT = click.IntRange(0, 256)
@@ -32,6 +33,7 @@ _COUNT = click.IntRange(0, 256)
     show_default=True,
     help="Its port.",
 )
+@metrics_options
 def all_components(
     fetcher_num: int,
     renderer_num: int,
@@ -40,6 +42,7 @@ def all_components(
     run_in: str,
     demo: bool,
     demo_port: int,
+    **_metrics: object,
 ) -> None:
     """Run every component on this host, until Ctrl-C."""
     from pyspider_like.cli.serving import serve_all
@@ -61,6 +64,7 @@ def status(as_json: bool) -> None:
     from pyspider_like.cli.wording import table
     from pyspider_like.control.pipeline import pipeline_status
     from pyspider_like.launch.folder import queue_url
+    from pyspider_like.launch.logs import harmless
     from pyspider_like.runtime import loop
 
     pipeline = loop.run(pipeline_status(queue_url(get_settings())))
@@ -75,6 +79,11 @@ def status(as_json: bool) -> None:
     ]
     click.echo(table([("COMPONENT", "ALIVE", ""), *components], range(1, 2)) + "\n")
     click.echo(table([("QUEUE", "ITEMS", "BYTES"), *queues], range(1, 3)) + "\n")
+    for name in pipeline.standing_by:
+        click.echo(f"The scheduler {name} stands by.")
+    for role, names in pipeline.components.items():
+        for name in pipeline.troubles.keys() & names:
+            click.echo(f"The {role} {name} is waiting. {harmless(pipeline.troubles[name])}")
     if pipeline.set_aside:
         click.echo(f"Unreadable messages set aside: {pipeline.set_aside:,}.")
     if pipeline.bottleneck is None:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from importlib.resources import files
 
+from pyspider_like.cli.listening import check_listeners, monitoring
 from pyspider_like.cli.progress import Display, displaying, repeating, say
 from pyspider_like.cli.wording import summary
 from pyspider_like.control.pipeline import pipeline_status
@@ -44,13 +45,19 @@ def serve_all(
                 )
             queues = mask_password(settings.message_queue or "embedded")
             say(f"Running, with data in {settings.folder} and queues {queues}. Ctrl-C stops it.")
-            if not control.projects.all():
+            if not control.projects.names() and (settings.folder / "project.db").is_file():
+                say(
+                    f"This folder holds pyspider's projects: `import-pyspider {settings.folder}` copies them."
+                )
+            elif not control.projects.names():
                 say(
                     f"There are no projects yet. In another terminal: {program(settings)} project add SCRIPT --start"
                 )
             await run_service(settings, workers, in_threads, stop)
 
-    with on_signals(lambda _: stop.set()):
+    check_listeners(settings)
+    roles = [Role.SCHEDULER, *(role for role, count in workers.items() if count)]
+    with on_signals(lambda _: stop.set()), monitoring(settings, roles, alone=False):
         if settings.message_queue is not None:
             loop.run(pipeline_status(settings.message_queue))
         with open_control(settings, nudging=False) as control, owning(settings), displaying() as display:

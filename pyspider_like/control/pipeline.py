@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from pyspider_like.model.errors import QueueError
 from pyspider_like.model.outcome import Nudge
+from pyspider_like.model.project import Activity
+from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec, connect
 from pyspider_like.queues.protocol import Broker, Depth, Limits, Member, Put, Queue, Role
 
@@ -24,6 +26,8 @@ class PipelineStatus(Struct, frozen=True):
     queues: dict[Queue, Depth]
     set_aside: int  # messages that could not be read
     bottleneck: Role | None
+    standing_by: list[str]
+    troubles: dict[str, str]  # by component: why it cannot work just now
 
 
 @asynccontextmanager
@@ -54,7 +58,29 @@ async def pipeline_status(url: str) -> PipelineStatus:
         for role, names in components.items()
         if not names and (role is not Role.RENDERER or survey.depths[Queue.RENDER].items)
     ]
+    troubled = [member for member in survey.members if member.trouble]
+    stuck = [*absent, *(member.role for member in troubled)]
     # Work piles up before the slowest stage. Of equal piles, the one furthest along causes the others.
     fullest = max(_READERS, key=lambda queue: survey.depths[queue].items)
-    bottleneck = absent[0] if absent else _READERS[fullest] if survey.depths[fullest].items else None
-    return PipelineStatus(components, survey.depths, survey.rejected, bottleneck)
+    bottleneck = stuck[0] if stuck else _READERS[fullest] if survey.depths[fullest].items else None
+    return PipelineStatus(
+        components,
+        survey.depths,
+        survey.rejected,
+        bottleneck,
+        [member.name for member in survey.members if member.standing_by],
+        {member.name: str(member.trouble) for member in troubled},
+    )
+
+
+async def explain_absence(url: str) -> Activity:
+    """A scheduler that cannot write cannot record why, so the queues are asked."""
+    try:
+        pipeline = await pipeline_status(url)
+    except QueueError as error:
+        if not url.startswith("embedded:"):
+            return Activity(Reason.QUEUES_DOWN, trouble=str(error))
+    else:
+        for name in pipeline.troubles.keys() & pipeline.components[Role.SCHEDULER]:
+            return Activity(Reason.DATABASE_DOWN, trouble=pipeline.troubles[name])
+    return Activity(Reason.NO_SCHEDULER)

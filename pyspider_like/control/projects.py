@@ -14,8 +14,10 @@ from msgspec import structs
 
 from pyspider_like.control.status import ProjectStatus, project_status
 from pyspider_like.model.errors import ProjectError
+from pyspider_like.model.history import History
 from pyspider_like.model.outcome import MESSAGE_URL, call, message
-from pyspider_like.model.project import ON_START, Project, ProjectState, Script, Tally, check_name
+from pyspider_like.model.project import ON_START, Activity, Project, ProjectState, Script, Tally, check_name
+from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import md5string, normalize
 from pyspider_like.script.source import comment_settings
 from pyspider_like.script.values import pack
@@ -27,14 +29,21 @@ from pyspider_like.storage.tables import Part
 from pyspider_like.storage.tasks import TaskRecord, TaskStore
 
 if TYPE_CHECKING:
+    from pyspider_like.control.outside_tasks import OutsideTask
     from pyspider_like.script.loader import LoadedScript
 
 log = logging.getLogger(__name__)
 
 
 class Control:
-    def __init__(self, databases: Mapping[Part, Database], nudge: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        databases: Mapping[Part, Database],
+        nudge: Callable[[], None] = lambda: None,
+        explain_absence: Callable[[], Activity] = lambda: Activity(Reason.NO_SCHEDULER),
+    ) -> None:
         """`nudge` wakes the scheduler. Without it, a command is noticed within a second."""
+        self._explain_absence = explain_absence
         self.projects = ProjectStore(databases[Part.PROJECTDB])
         self.tasks = TaskStore(databases[Part.TASKDB])
         self.results = ResultStore(databases[Part.RESULTDB])
@@ -43,7 +52,7 @@ class Control:
     def project(self, name: str) -> Project:
         project = self.projects.get(name)
         if project is None:
-            names = [each.name for each in self.projects.all()]
+            names = self.projects.names()
             others = (
                 f"There are: {', '.join(names[:20])}."
                 if names
@@ -83,7 +92,7 @@ class Control:
         for warning in loaded.warnings:
             log.warning("%s: %s", project.name, warning)
         self.projects.save(structs.replace(project, info=loaded.info))
-        self._announce()
+        self.announce()
 
     def start(self, name: str, retries: int = 3) -> None:
         """Run `on_start`, and go on with whatever is queued."""
@@ -118,12 +127,20 @@ class Control:
     def delete(self, name: str) -> None:
         self.reset(name)
         self.projects.delete(name)
-        self._announce()
+        self.announce()
 
     def send_message(self, name: str, content: object, sender: str = "__command__") -> None:
         packed = pack((sender, content), "The message")
         self.tasks.submit(self.project(name).name, message(name, packed, MESSAGE_URL, os.urandom(16).hex()))
         self._nudge()
+
+    def submit(self, task: OutsideTask) -> None:
+        self.tasks.submit(self.project(task.project).name, task.links)
+        self._nudge()
+
+    def histories(self) -> dict[str, History]:
+        stored = self.tasks.histories()
+        return {name: stored.get(name) or History() for name in self.projects.names()}
 
     def status(self, name: str) -> ProjectStatus:
         return self.statuses([self.project(name)])[0]
@@ -133,6 +150,7 @@ class Control:
         overview = self.tasks.overview()
         # After the tasks: a project that is seen finished then has all its results counted.
         results = self.results.counts()
+        absence = None if overview.scheduler_alive else self._explain_absence()
         statuses = []
         for project in projects:
             progress = overview.progress.get(project.name) or Progress(0, Tally())
@@ -142,7 +160,7 @@ class Control:
                     progress.tally,
                     progress.activity,
                     has_mail=project.name in overview.inbox,
-                    scheduler_alive=overview.scheduler_alive,
+                    absence=absence,
                     results=results.get(project.name, 0),
                     next_due=partial(self.tasks.next_due, project.name),
                     now=time.time(),
@@ -164,8 +182,9 @@ class Control:
 
     def _set_state(self, name: str, state: ProjectState) -> None:
         self.projects.set_state(name, state)
-        self._announce()
+        self.announce()
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
+        """Have the scheduler read the projects again."""
         self.tasks.announce()
         self._nudge()

@@ -44,21 +44,22 @@ def project_status(
     activity: Activity | None,
     *,
     has_mail: bool,
-    scheduler_alive: bool,
+    absence: Activity | None,
     results: int,
     next_due: Callable[[], float | None],
     now: float,
 ) -> ProjectStatus:
+    """`absence` is why no scheduler is at work, if none is."""
     finished = project.state is not ProjectState.TODO and not tally.unfinished and not has_mail
-    speed = activity.speed if activity and scheduler_alive else 0
+    speed = activity.speed if activity and absence is None else 0
     if not project.state.crawls:
         activity = Activity(Reason.NOT_STARTED if project.state is ProjectState.TODO else Reason.STOPPED)
     elif finished:
         activity = Activity(Reason.FINISHED)
     elif project.rate == 0:
         activity = Activity(Reason.RATE_LIMIT)
-    elif not scheduler_alive:
-        activity = Activity(Reason.NO_SCHEDULER)
+    elif absence is not None:
+        activity = absence
     elif activity is None:
         activity = Activity(Reason.STARTING)
     elif activity.reason is Reason.NOT_DUE:
@@ -124,11 +125,15 @@ def _sentence(project: Project, tally: Tally, activity: Activity, now: float) ->
             return f"Only retries and scheduled tasks that are not yet due are left; the next is due {soon}."
         case Reason.PROCESSING:
             return "Waiting for its callbacks to run and their results to be stored."
+        case Reason.DATABASE_DOWN | Reason.QUEUES_DOWN | Reason.RESULT_SINK if activity.trouble:
+            return f"Held back, with nothing lost. {activity.trouble}"
         case Reason.RESULT_SINK:
-            return "Waiting for results to be stored: the result worker is slow or failing, and its log says which."
+            return "Waiting for results to be stored: the result worker is slower than the crawl."
         case reason if reason in _ABSENT:
             role = _ABSENT[reason]
-            return f"No {role.replace('_', ' ')} is alive: start one with `all` or `{role}`."
+            return (
+                f"No {role.replace('_', ' ')} is alive. Unless `all` is restarting it, run `all` or `{role}`."
+            )
     return "Waiting for pages to be fetched."
 
 

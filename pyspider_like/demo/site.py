@@ -4,11 +4,9 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from tornado.httpserver import HTTPServer
 from tornado.httputil import HTTPHeaders, HTTPServerRequest, ResponseStartLine
-from tornado.netutil import bind_sockets
 
-from pyspider_like.model.errors import ConfigError
+from pyspider_like.runtime.listener import listening
 
 HOST = "127.0.0.1"
 _MOODS = (
@@ -61,16 +59,5 @@ async def serving(port: int, total: int, links: int) -> AsyncIterator[str]:
         request.connection.write_headers(start, headers, None if request.method == "HEAD" else body)
         request.connection.finish()
 
-    try:
-        sockets = bind_sockets(port, HOST)
-    except OSError as error:
-        raise ConfigError(
-            f"The demo site cannot listen on {HOST}:{port}: {error.strerror}. Choose another port with --demo-port."
-        ) from None
-    server = HTTPServer(answer)
-    server.add_sockets(sockets)
-    try:
-        yield f"http://{HOST}:{sockets[0].getsockname()[1]}/books/1"
-    finally:
-        server.stop()
-        await server.close_all_connections()
+    async with listening(answer, HOST, port, "--demo-port") as url:
+        yield f"{url}books/1"

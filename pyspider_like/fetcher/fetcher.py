@@ -1,7 +1,7 @@
 """The fetcher component."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -29,12 +29,17 @@ class Fetcher(Worker[Task]):
         self._defaults = defaults
         self._guard = guard
         self._default_agent = filled(Fetch(), defaults).user_agent or ""
+        self.unfinished = 0
+        self.on_page: Callable[[Page], None] | None = None
 
     @contextmanager
     def equipped(self) -> Iterator[None]:
         self._fetch_ended = asyncio.Event()
         with Transport(self.capacity, self._defaults, self._guard) as self._transport:
-            yield
+            try:
+                yield
+            finally:
+                self.unfinished = 0
 
     async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
         for parcel in parcels:
@@ -52,11 +57,14 @@ class Fetcher(Worker[Task]):
             unfinished -= 1
             if not unfinished:
                 outbox.ack(parcel.receipt)
-            outbox.expect(self._transport.unfinished)
+            self.unfinished = self._transport.unfinished
+            outbox.expect(self.unfinished)
             self._fetch_ended.set()
 
         def on_done(task: Task, answer: Page | Hop) -> None:
             hand_on(outbox, task, answer)
+            if self.on_page is not None and isinstance(answer, Page):
+                self.on_page(answer)
             one_less()
 
         def on_robots(task: Task, page: Page) -> None:

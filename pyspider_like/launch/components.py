@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from pyspider_like.launch.classes import load_class
+from pyspider_like.launch.fetching import browser_settings, fetch_defaults
 from pyspider_like.launch.folder import queue_url
 from pyspider_like.launch.settings import Settings
-from pyspider_like.model.task import Fetch
+from pyspider_like.model.errors import StorageError
 from pyspider_like.queues.protocol import Role
-from pyspider_like.runtime.component import Component, serve
+from pyspider_like.runtime.component import Component, Outage, serve
 from pyspider_like.runtime.stop import Stop
 
 if TYPE_CHECKING:
@@ -44,14 +45,6 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
         )
 
 
-def fetch_defaults(settings: Settings) -> Fetch:
-    from pyspider_like.script.options import make_fetch
-
-    return make_fetch(
-        {"proxy": settings.proxy, "user_agent": settings.user_agent, "timeout": settings.timeout}
-    )
-
-
 @contextmanager
 def _fetcher(settings: Settings) -> Iterator[Component]:
     from pyspider_like.fetcher.fetcher import Fetcher
@@ -64,13 +57,10 @@ def _fetcher(settings: Settings) -> Iterator[Component]:
 
 @contextmanager
 def _renderer(settings: Settings) -> Iterator[Component]:
-    from pyspider_like.renderer.renderer import BrowserSettings, Renderer
+    from pyspider_like.renderer.renderer import Renderer
     from pyspider_like.transport.guard import Guard
 
-    browser = BrowserSettings(
-        settings.browser, settings.tabs, settings.recycle_pages, settings.recycle_megabytes
-    )
-    yield Renderer(browser, fetch_defaults(settings), Guard(settings.public_networks))
+    yield Renderer(browser_settings(settings), fetch_defaults(settings), Guard(settings.public_networks))
 
 
 @contextmanager
@@ -122,9 +112,24 @@ _BUILDERS: dict[Role, Callable[[Settings], AbstractContextManager[Component]]] =
 
 
 async def run_built(component: Component, settings: Settings, stop: Stop) -> None:
-    await serve(component, partial(queue_url, settings), settings.limits, stop)
+    await serve(component, partial(queue_url, settings), settings.limits, stop, settings.patient)
 
 
 async def run_component(role: Role, settings: Settings, stop: Stop) -> None:
-    with _BUILDERS[role](settings) as component:
+    outage = Outage(role)
+    async with AsyncExitStack() as stack:
+        while True:
+            try:
+                component = stack.enter_context(_BUILDERS[role](settings))
+                break
+            except StorageError as error:
+                if not settings.patient:
+                    raise
+                outage.note(error)
+            if await outage.pause(stop):
+                return
+        if settings.only is None and (listener := settings.listeners.get(role)):
+            from pyspider_like.launch.rpc import serving_rpc
+
+            await stack.enter_async_context(serving_rpc(role, component, listener, settings))
         await run_built(component, settings, stop)

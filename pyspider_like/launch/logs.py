@@ -1,17 +1,59 @@
 """Logging, set up the same in every process."""
 
+import json
 import logging
+import os
+import re
+import socket
 import sys
+from contextlib import suppress
+from datetime import UTC, datetime
 
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ConfigError
 
 # Crawled text reaches the log inside error messages, and must not drive the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)|([?&]password=)[^&\s]*")
 
 
 def harmless(text: str) -> str:
-    return text.translate(_CONTROLS)
+    """Fit for a terminal, and without the password of any URL in it."""
+    return _masked(text).translate(_CONTROLS)
+
+
+def _masked(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", text)
+
+
+class _Masking(logging.Filter):
+    """For the handlers of a user's own configuration."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        with suppress(Exception):  # the handler reports a message that cannot be formatted
+            record.msg, record.args = _masked(record.getMessage()), None
+        if record.exc_info:
+            record.exc_text = _masked(logging.Formatter().formatException(record.exc_info))
+        return True
+
+
+class _AsJson(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "process": f"{socket.gethostname()}:{os.getpid()}",
+            "message": _masked(record.getMessage()),
+            **{key: getattr(record, key) for key in ("project", "reason") if hasattr(record, key)},
+        }
+        if record.exc_info:
+            entry["exception"] = _masked(self.formatException(record.exc_info))
+        return json.dumps(entry, default=str)
+
+
+def logs_json() -> bool:
+    return any(isinstance(handler.formatter, _AsJson) for handler in logging.getLogger().handlers)
 
 
 class _ToStderr(logging.Handler):
@@ -19,7 +61,8 @@ class _ToStderr(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            sys.stderr.write(harmless(self.format(record)) + "\n")
+            line = self.format(record)
+            sys.stderr.write((line if isinstance(self.formatter, _AsJson) else harmless(line)) + "\n")
         except Exception:
             self.handleError(record)
 
@@ -27,17 +70,19 @@ class _ToStderr(logging.Handler):
 def configure_logging(settings: Settings) -> None:
     if settings.logging_config is None:
         level = logging.DEBUG if settings.debug else logging.INFO
+        handler = _ToStderr()
+        if settings.log_format == "json":
+            handler.setFormatter(_AsJson())
         logging.basicConfig(
             level=level,
             format="%(asctime)s %(levelname)s %(message)s",
             datefmt="%H:%M:%S",
-            handlers=[_ToStderr()],
+            handlers=[handler],
             force=True,
         )
         for library in ("alembic", "filelock", "asyncio"):
             logging.getLogger(library).setLevel(logging.WARNING)
         return
-    import json
     from logging import config
 
     try:
@@ -53,3 +98,6 @@ def configure_logging(settings: Settings) -> None:
             f"--logging-config {settings.logging_config} cannot be used ({error!r}). It must be a file for Python's "
             "logging.config: INI, or JSON if its name ends in .json."
         ) from None
+    for logger in (logging.getLogger(), *logging.Logger.manager.loggerDict.values()):
+        for each in getattr(logger, "handlers", ()):
+            each.addFilter(_Masking())

@@ -27,8 +27,9 @@ def as_thread(role: Role, settings: Settings) -> Unit:
 def as_subprocess(role: Role, settings: Settings, first: Child | None = None) -> Unit:
     """`first` is a child that has been spawned ahead of time."""
     spawned = [first] if first else []
+    orders = msgspec.msgpack.encode(msgspec.structs.replace(settings, patient=True))
 
     async def run(stop: Stop) -> None:
-        await (spawned.pop() if spawned else spawn(role)).run(msgspec.msgpack.encode(settings), stop)
+        await (spawned.pop() if spawned else spawn(role)).run(orders, stop)
 
     return run

@@ -10,11 +10,19 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from pyspider_like.model.project import Project
-from pyspider_like.queues.protocol import Limits
+from pyspider_like.queues.protocol import Limits, Role
 
 if TYPE_CHECKING:
     from pyspider_like.storage.database import Database
     from pyspider_like.storage.tables import Part
+
+
+class Listener(Struct, frozen=True):
+    """Where a component serves XML-RPC."""
+
+    host: str
+    port: int
+    is_asked_for: bool = True  # or else it is a default, and gives way if its port is taken
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -25,7 +33,13 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     resultdb: str | None = None
     queue_maxsize: int = Limits().items
     logging_config: str | None = None
+    log_format: str = "text"
     debug: bool = False
+    xmlrpc_secret: str | None = None
+    listeners: dict[Role, Listener] = {}
+    patient: bool = (
+        False  # a supervisor has reached the queues and the databases, so they are worth waiting for
+    )
 
     host_patience: float | None = None
     only: tuple[Project, ...] | None = None  # the projects of a crawl that ends when they do

@@ -18,7 +18,8 @@ from pyspider_like.runtime.stop import Stop
 
 def main(role: Role) -> None:
     stop = Stop()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
     tune_process()
     if role is Role.PROCESSOR:
         from pyspider_like.script import time_limit

@@ -13,6 +13,14 @@ class ConfigError(CrawlError):
     """An option, a URL of a service or a config file is wrong."""
 
 
+class ListenError(ConfigError):
+    """An address cannot be listened on."""
+
+
+class RequestError(CrawlError):
+    """Another program has asked for something that makes no sense."""
+
+
 class ScriptError(CrawlError):
     """A project's script does not load, or asks for something that cannot be done."""
 

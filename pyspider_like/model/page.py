@@ -42,6 +42,10 @@ class Page(Struct, frozen=True, array_like=True, gc=False):
     guards_links: bool = False  # it came from, or by way of, a public address
     rendering: Rendering | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.body) + (self.rendering.size if self.rendering else 0)
+
 
 def failed_page(task: Task, reason: Reason, error: str, elapsed: float = 0) -> Page:
     url = task.hop.url if task.hop else task.url

@@ -124,6 +124,7 @@ class Activity(Struct, frozen=True, omit_defaults=True):
     host: str | None = None
     until: float | None = None
     speed: float = 0  # pages a second
+    trouble: str | None = None  # in a component's own words
 
 
 def check_name(name: str) -> str:

@@ -64,6 +64,8 @@ class Reason(StrEnum):
     FETCHING = "fetching"
     PROCESSING = "processing"
     RESULT_SINK = "result_sink"
+    DATABASE_DOWN = "database_down"
+    QUEUES_DOWN = "queues_down"
     NO_SCHEDULER = "no_scheduler"
     NO_FETCHER = "no_fetcher"
     NO_RENDERER = "no_renderer"

@@ -81,6 +81,12 @@ class Processor(Worker[Page]):
             future = future if outcome.charged else "waiting for the host"
             url = mask_password(task.url[:300])
             log.warning(
-                "%s: %s failed (%s), %s: %s", task.project, url, outcome.reason, future, outcome.track.error
+                "%s: %s failed (%s), %s: %s",
+                task.project,
+                url,
+                outcome.reason,
+                future,
+                outcome.track.error,
+                extra={"project": task.project, "reason": outcome.reason},
             )
         return outcome

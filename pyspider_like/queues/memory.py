@@ -106,6 +106,10 @@ class MemoryBroker:
                     for line in lines:
                         line.readers.discard(arrival)
 
+    async def describe(self, member: Member) -> None:
+        with self._queues.lock:
+            self._queues.members[self._member.name] = member
+
     async def set_aside(self, delivery: Delivery) -> None:
         with self._queues.lock:
             self._queues.rejected.append(delivery.body)

@@ -36,6 +36,8 @@ class Member(Struct, frozen=True):
     name: str
     capacity: int = 1
     installation: str = ""  # a scheduler's task database
+    standing_by: bool = False
+    trouble: str | None = None  # why it cannot work just now
 
     @classmethod
     def new(cls, role: Role, capacity: int = 1, installation: str = "") -> Self:
@@ -97,6 +99,9 @@ class Broker(Protocol):
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         """Lease up to `limit` messages from each queue, blocking until there is one or time is up."""
+
+    async def describe(self, member: Member) -> None:
+        """Change what surveys say of this member. Its name stays."""
 
     async def set_aside(self, delivery: Delivery) -> None:
         """Take an unreadable message out of its queue, and count it."""

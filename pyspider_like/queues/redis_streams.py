@@ -34,7 +34,7 @@ DEFAULT_PREFIX = "pyspider_like"
 HEARTBEAT_SECONDS = 2.0
 SILENCE_SECONDS = 8.0
 _LONGEST_BLOCK = 5.0
-_CLIENT_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 30, "socket_connect_timeout": 5}
+_CLIENT_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 15, "socket_connect_timeout": 5}
 
 
 def split_prefix(url: str) -> tuple[str, str]:
@@ -162,6 +162,13 @@ class RedisBroker:
             for stream, entries in reply or ()
             for entry_id, fields in entries
         ]
+
+    async def describe(self, member: Member) -> None:
+        self._member = member
+        with self._reporting():
+            pipe = self._redis.pipeline(transaction=False)
+            self._add_heartbeat(pipe)
+            await pipe.execute()
 
     async def set_aside(self, delivery: Delivery) -> None:
         key = self._prefix + "rejected"

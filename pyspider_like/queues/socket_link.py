@@ -45,6 +45,10 @@ class _SetAside(_Request):
     delivery: Delivery
 
 
+class _Describe(_Request):
+    member: Member
+
+
 class _Survey(_Request):
     pass
 
@@ -59,7 +63,7 @@ class _Reply(Struct, array_like=True):
     survey: Survey | None = None
 
 
-_requests = msgpack.Decoder(_Send | _Get | _SetAside | _Survey | _Leave)
+_requests = msgpack.Decoder(_Send | _Get | _SetAside | _Describe | _Survey | _Leave)
 _replies = msgpack.Decoder(_Reply)
 
 
@@ -112,6 +116,8 @@ async def _attend(broker: MemoryBroker, reader: asyncio.StreamReader, writer: as
                 reply.deliveries = await broker.get(request.queues, request.limit, request.timeout)
             case _SetAside():
                 await broker.set_aside(request.delivery)
+            case _Describe():
+                await broker.describe(request.member)
             case _Survey():
                 reply.survey = await broker.survey()
         _write_frame(writer, reply)
@@ -192,6 +198,9 @@ class SocketBroker:
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         return (await self._call(_Get(next(self._ids), queues, limit, timeout))).deliveries
+
+    async def describe(self, member: Member) -> None:
+        await self._call(_Describe(next(self._ids), member))
 
     async def set_aside(self, delivery: Delivery) -> None:
         await self._call(_SetAside(next(self._ids), delivery))

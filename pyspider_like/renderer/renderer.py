@@ -5,11 +5,15 @@ from __future__ import annotations
 import asyncio
 import importlib
 import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from pyspider_like.model.errors import INSTALL_A_BROWSER
+from pyspider_like.model.outcome import FetchReport
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
@@ -45,7 +49,8 @@ class Renderer(Worker[Task]):
         self._defaults = defaults
         self._guard = guard
 
-    async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
         self._browsers: Browsers | None = None
         self._jobs: set[asyncio.Task[None]] = set()
         self._free: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
@@ -53,7 +58,7 @@ class Renderer(Worker[Task]):
         for line in lines:
             self._free.put_nowait(line)
         try:
-            await super().run(broker, member, stop)
+            yield
         finally:
             for job in self._jobs:
                 job.cancel()
@@ -62,6 +67,18 @@ class Renderer(Worker[Task]):
                 line.close()
             if self._browsers is not None:
                 await self._browsers.close()
+
+    async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
+        async with self.opened():
+            await super().run(broker, member, stop)
+
+    async def fetch(self, task: Task) -> Page | Hop:
+        """For a caller who waits, while it is `opened`."""
+        line = await self._free.get()
+        try:
+            return await self._attempt(task, line, lambda _: None)
+        finally:
+            self._free.put_nowait(line)
 
     async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
         for parcel in parcels:
@@ -75,23 +92,27 @@ class Renderer(Worker[Task]):
     async def _work(self, parcel: Parcel[Task], line: Line, outbox: Outbox) -> None:
         try:
             for task in parcel.items:
-                await self._attempt(task, line, outbox)
-                line.hang_up()
+                answer = await self._attempt(task, line, partial(outbox.put, Queue.STATUS))
+                if isinstance(answer, Hop):
+                    hand_on(outbox, task, answer)
+                else:
+                    outbox.put(Queue.PROCESS, answer, answer.size)
             outbox.ack(parcel.receipt)
         finally:
             self._free.put_nowait(line)
 
-    async def _attempt(self, task: Task, line: Line, outbox: Outbox) -> None:
-        fetched = await line.ask(_telling_cookies(task))
-        if isinstance(fetched, Hop):
-            hand_on(outbox, task, fetched)
-            return
-        page = await self._render(fetched, task, line) if is_web_page(fetched) else fetched
-        changes = page.cookie_changes if task.options.fetch.session else ()
-        page = structs.replace(page, task=task, cookie_changes=changes)
+    async def _attempt(self, task: Task, line: Line, report: Callable[[FetchReport], None]) -> Page | Hop:
+        try:
+            fetched = await line.ask(_telling_cookies(task))
+            if isinstance(fetched, Hop):
+                return fetched
+            page = await self._render(fetched, task, line) if is_web_page(fetched) else fetched
+        finally:
+            line.hang_up()
         # The host is judged by its own answer: a script that never ends is no reason to back off.
-        outbox.put(Queue.STATUS, report_on(task, fetched))
-        outbox.put(Queue.PROCESS, page, len(page.body) + (page.rendering.size if page.rendering else 0))
+        report(report_on(task, fetched))
+        changes = page.cookie_changes if task.options.fetch.session else ()
+        return structs.replace(page, task=task, cookie_changes=changes)
 
     async def _render(self, fetched: Page, task: Task, line: Line) -> Page:
         try:

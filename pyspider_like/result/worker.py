@@ -23,7 +23,7 @@ class ResultWriter(Worker[Outcome]):
 
     async def handle(self, parcels: list[Parcel[Outcome]], outbox: Outbox) -> None:
         outcomes = [outcome for parcel in parcels for outcome in parcel.items]
-        self._store.write(await self._sink.offer(outcomes) if self._sink else outcomes)
+        self._store.write(await self._sink.offer(outcomes, self.complain) if self._sink else outcomes)
         # Only now, with the results on disk, may the scheduler hear that these tasks are done.
         for outcome in outcomes:
             outbox.put(Queue.STATUS, structs.replace(outcome, results=[], options=None))

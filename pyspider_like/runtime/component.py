@@ -1,17 +1,21 @@
 """Running one component, wherever it is placed."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from typing import Protocol
 
+from msgspec import structs
+
 from pyspider_like.model.errors import QueueError, StorageError
 from pyspider_like.queues import connect
-from pyspider_like.queues.protocol import Broker, Limits, Member
-from pyspider_like.runtime.stop import Stop
+from pyspider_like.queues.protocol import Broker, Limits, Member, Role
+from pyspider_like.runtime.stop import Stop, first_to_end
 
 log = logging.getLogger(__name__)
 
 _RECONNECT_SECONDS = 1.0
+_RECOVERED_SECONDS = 2.0
 
 
 class Component(Protocol):
@@ -21,31 +25,66 @@ class Component(Protocol):
     async def run(self, broker: Broker, member: Member, stop: Stop) -> None: ...
 
 
-async def serve(component: Component, queue_url: Callable[[], str], limits: Limits, stop: Stop) -> None:
+class Outage:
+    """Why a component cannot work. Each cause is logged once, however long it lasts."""
+
+    def __init__(self, role: Role) -> None:
+        self.cause: QueueError | StorageError | None = None
+        self._who = role.replace("_", " ")
+
+    def note(self, error: QueueError | StorageError) -> None:
+        if str(error) != str(self.cause):
+            log.warning("The %s is waiting, and will try again. %s", self._who, error)
+        self.cause = error
+
+    def end(self) -> None:
+        if self.cause is not None:
+            log.info("The %s is working again.", self._who)
+        self.cause = None
+
+    async def pause(self, stop: Stop) -> bool:
+        return await stop.wait(_RECONNECT_SECONDS)
+
+
+async def serve(
+    component: Component, queue_url: Callable[[], str], limits: Limits, stop: Stop, patient: bool = False
+) -> None:
     """Run until told to stop. If the queues or a database go away, start over when they are back: a
-    component holds nothing that they do not. Failing to reach them the first time is the user's to mend."""
-    joined = False
-    complaint = None
+    component holds nothing that they do not. Unless `patient`, a first failure to join is the user's to mend."""
+    outage = Outage(component.member().role)
     while not stop.is_set():
         try:
+            trouble = str(outage.cause) if isinstance(outage.cause, StorageError) else None
             member = component.member()
-            broker = await connect(queue_url(), member, limits)
-            joined = True
-            await _run_once(component, broker, member, stop)
+            broker = await connect(queue_url(), structs.replace(member, trouble=trouble), limits)
+            patient = True
+            await _run_once(component, broker, member, outage, stop)
             return
         except (QueueError, StorageError) as error:
-            if not joined:
+            if not patient:
                 raise
-            if str(error) != complaint and not stop.is_set():
-                complaint = str(error)
-                log.warning("The %s is waiting, and will try again. %s", member.role.replace("_", " "), error)
-        await stop.wait(_RECONNECT_SECONDS)
+            if not stop.is_set():
+                outage.note(error)
+            if isinstance(error, QueueError):
+                await outage.pause(stop)
 
 
-async def _run_once(component: Component, broker: Broker, member: Member, stop: Stop) -> None:
+async def _run_once(component: Component, broker: Broker, member: Member, outage: Outage, stop: Stop) -> None:
+    async def recover() -> None:
+        if outage.cause is not None:
+            await asyncio.sleep(_RECOVERED_SECONDS)
+            roll = (await broker.survey()).members
+            for listed in roll:
+                if listed.name == member.name and listed.trouble == str(outage.cause):
+                    await broker.describe(structs.replace(listed, trouble=None))
+            outage.end()
+        await asyncio.Event().wait()
+
     died = False
     try:
-        await component.run(broker, member, stop)
+        # It waits for a database as a member, so that `status` can say what it waits for.
+        if not (isinstance(outage.cause, StorageError) and await outage.pause(stop)):
+            await first_to_end(component.run(broker, member, stop), recover())
     except Exception as error:
         died = not isinstance(error, QueueError | StorageError)
         raise

@@ -21,6 +21,4 @@ def hand_on(outbox: Outbox, task: Task, answer: Page | Hop) -> None:
         outbox.put(Queue.STATUS, FetchReport(task.lease, hop=answer))
     else:
         outbox.put(Queue.STATUS, report_on(task, answer))
-        outbox.put(
-            Queue.PROCESS, answer, len(answer.body) + (answer.rendering.size if answer.rendering else 0)
-        )
+        outbox.put(Queue.PROCESS, answer, answer.size)

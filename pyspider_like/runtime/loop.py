@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
@@ -16,3 +17,9 @@ else:
 def run(main: Coroutine[Any, Any, Value]) -> Value:
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         return runner.run(main)
+
+
+def run_aside(main: Coroutine[Any, Any, Value]) -> Value:
+    """For plain code, whose own thread may have a loop running already."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(run, main).result()

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Generic
 
+from msgspec import structs
+
 from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec
 from pyspider_like.queues.codec import Item
@@ -48,7 +50,12 @@ class Worker(ABC, Generic[Item]):
     def member(self) -> Member:
         return Member.new(self.role, self.capacity)
 
+    async def complain(self, trouble: str | None) -> None:
+        """Say why it cannot work just now, or with None that it can again."""
+        await self._broker.describe(structs.replace(self._member, trouble=trouble))
+
     async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
+        self._broker, self._member = broker, member
         outbox = Outbox(broker)
 
         async def work() -> None:

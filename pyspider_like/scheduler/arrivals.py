@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from pyspider_like.model.history import FAILED, RETRY, SUCCESS
 from pyspider_like.model.outcome import FetchReport, Links, Nudge, Outcome, RobotsAnswer
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
@@ -152,9 +153,13 @@ class Arrivals:
             crawl.tally.drop(reason, count)
         if task.options.kind is Kind.PAGE:
             crawl.attempts += 1
+            crawl.events[
+                RETRY if outcome.retry_in is not None else FAILED if outcome.reason else SUCCESS
+            ] += 1
             crawl.time_callback(outcome.track.process_time)
         row = _row_after(flight, outcome, now)
         self._settled.append(row)
+        crawl.attempted.append(flight.row_id)
         self._books.expect(row.due)
         if outcome.retry_in is not None:
             crawl.tally.retries += 1

@@ -2,6 +2,7 @@
 
 import math
 
+from pyspider_like.model.history import EVENTS, PENDING
 from pyspider_like.model.project import Project, ProjectState, Script, Tally
 from pyspider_like.scheduler.crawl import Crawl
 from pyspider_like.scheduler.flights import Flights
@@ -55,12 +56,18 @@ class Books:
                 crawl.changed = True
         self.expect(frontier.next_due())
 
-    def save(self, frontier: Frontier) -> None:
+    def save(self, frontier: Frontier, with_history: bool, now: float) -> None:
+        """A history costs more to write, so it waits to be asked for, or for its crawl to end."""
         for crawl in self.crawls.values():
             if changes := crawl.lanes.take_changes():
                 frontier.save_lanes(crawl.name, changes)
+            ended = crawl.changed and not crawl.tally.unfinished
             if crawl.changed:
                 crawl.changed = False
                 progress.write(
                     frontier.connection, crawl.name, Progress(crawl.edition, crawl.tally, crawl.activity)
                 )
+            if (with_history or ended) and (crawl.attempted or crawl.events[PENDING]):
+                progress.record(frontier.connection, crawl.name, crawl.events, crawl.attempted, now)
+                crawl.events = dict.fromkeys(EVENTS, 0)
+                crawl.attempted.clear()

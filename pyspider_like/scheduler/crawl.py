@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from pyspider_like.model.history import EVENTS
 from pyspider_like.model.project import Activity, Project
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.scheduler.bucket import TokenBucket
 from pyspider_like.scheduler.lanes import Lanes
 from pyspider_like.scheduler.sessions import Sessions
-from pyspider_like.storage.progress import Progress
+from pyspider_like.storage.progress import LATEST_KEPT, Progress
 
 _NO_FETCH_OPTIONS = Fetch()
 _SPEED_TICKS = 6
@@ -33,6 +34,9 @@ class Crawl:
         self.callback_seconds: float | None = None
         self.attempts = 0
         self.changed = False
+        # Not yet in its stored history.
+        self.events = dict.fromkeys(EVENTS, 0)
+        self.attempted: deque[int] = deque(maxlen=LATEST_KEPT)
         self._samples = deque([(now, 0)], maxlen=_SPEED_TICKS)
         self._merged: tuple[Options, Options] | None = None
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pyspider_like.model.history import PENDING
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, TaskState
@@ -128,6 +129,7 @@ def _enter(
         crawl.lanes.offer(host, rank)
     crawl.tally.count(kind, state, None, 1)
     if kind is Kind.PAGE and not schedule.cancel:
+        crawl.events[PENDING] += 1
         books.seen.remember(crawl.name, offer.key, (schedule.itag, now, depth), options.guarded)
     parent = offer.found.parent
     return Admitted(

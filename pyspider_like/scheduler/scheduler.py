@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from pyspider_like.model.errors import ConfigError, QueueError, StorageError
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Broker, Member, Put, Queue, Role, Survey
@@ -34,26 +36,32 @@ class Scheduler:
     host_patience: float
     only: Sequence[str] | None = None  # crawl just these projects, without their timers, and end with them
     _installation: str = field(init=False, default="")
+    _held_as: str | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        with self.taskdb.transaction() as connection:
+            self._installation = (lock.read(connection) or lock.take_turn(connection)).installation
 
     def member(self) -> Member:
-        with self.taskdb.transaction() as connection:
-            self._installation = lock.take_turn(connection).installation
         return Member.new(Role.SCHEDULER, installation=self._installation)
 
     async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
         projects = ProjectStore(self.projectdb)
         term = Term(member.name, self.taskdb, projects, self.queue_maxsize, self.host_patience, self.only)
         self._refuse_strangers(await broker.survey())
-        if rival := term.take_lock():
+        if rival := term.take_lock(self._held_as):
             if self.only is not None:
                 raise ConfigError(
                     f"Another scheduler ({rival}) is using this task database. Use `project add` instead."
                 )
             log.info("Standing by: scheduler %s is active.", rival)
-            while term.take_lock():
+            await broker.describe(structs.replace(member, standing_by=True))
+            while term.take_lock(self._held_as):
                 if await stop.wait(_SURVEY_SECONDS):
                     return
+            await broker.describe(member)
             log.info("Taking over as the active scheduler.")
+        self._held_as = member.name
         try:
             await _discard_old_leases(broker)
             await self._lead(term, broker, stop)

@@ -49,6 +49,7 @@ class Term:
         self._window = Window((), queue_maxsize)
         self._commands = -1
         self._ceiling = 0
+        self._expires = 0.0
         self._stamp: object = None
         self._inbox_has_more = False
         self._next_timer = math.inf
@@ -66,13 +67,19 @@ class Term:
         running = any(crawl.tally.unfinished and crawl.project.state.crawls for crawl in crawls)
         return not (running or self._inbox_has_more or self.in_flight)
 
-    def take_lock(self) -> str | None:
-        """Become the active scheduler, or return the name of the one that is."""
+    def take_lock(self, held_as: str | None = None) -> str | None:
+        """Become the active scheduler, or return the name of the one that is.
+
+        `held_as` is its name when it last had the lock. One that has lost it no longer guesses that the holder
+        is dead, or two containers with one host name would take it from each other for ever.
+        """
         with self._taskdb.transaction() as connection:
             held = lock.take_turn(connection)
-            if held.holder and held.is_held(time.time()) and not _known_dead(held.holder):
-                return held.holder
-            lock.hand_to(connection, self._holder)
+            if held.holder and held.is_held(time.time()):
+                is_free = _known_dead(held.holder) if held_as is None else held.holder == held_as
+                if not is_free:
+                    return held.holder
+            self._expires = lock.hand_to(connection, self._holder)
         return None
 
     def release_lock(self) -> None:
@@ -107,7 +114,7 @@ class Term:
                 sortie.run()
             if survey:
                 self._explain(survey, now)
-            books.save(frontier)
+            books.save(frontier, survey is not None, now)
         busy = self._inbox_has_more or self._arrivals.has_backlog
         self.wake_at = now if busy else min(sortie.wake_at, books.next_due, self._next_timer)
         return sortie, receipts
@@ -118,11 +125,14 @@ class Term:
         while True:
             self._books.lease = lock.next_lease(self._ceiling)
             self._ceiling = self._books.lease + _LEASES_PER_STEP
-            if lock.renew(connection, self._holder, self._commands, self._ceiling):
+            if expires := lock.renew(connection, self._holder, self._expires, self._commands, self._ceiling):
+                self._expires = expires
                 return commanded
             held = lock.take_turn(connection)
             if held.holder != self._holder:
                 raise StorageError(f"Another scheduler ({held.holder}) has taken over the tasks.")
+            if held.expires != self._expires:
+                raise StorageError("taskdb has lost its latest commits. Their pages are fetched again.")
             commanded = True
             self._commands, self._ceiling = held.commands, max(held.lease, self._ceiling)
 

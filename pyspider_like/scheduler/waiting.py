@@ -13,6 +13,7 @@ _ABSENCES = {
     Role.FETCHER: Reason.NO_FETCHER,
     Role.RESULT_WORKER: Reason.NO_RESULT_WORKER,
 }
+_TROUBLES = {Role.RESULT_WORKER: Reason.RESULT_SINK, Role.PROCESSOR: Reason.DATABASE_DOWN}
 _LANES_LOOKED_AT = 100
 
 
@@ -27,6 +28,9 @@ def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -
     speed = crawl.measure_speed(now)
     if not crawl.tally.unfinished:
         return None
+    for role, reason in _TROUBLES.items():
+        if role in window.troubles:
+            return Activity(reason, speed=speed, trouble=window.troubles[role])
     for role, absence in _ABSENCES.items():
         if not window.roles[role]:
             return Activity(absence, speed=speed)

@@ -14,6 +14,7 @@ _BACKLOG_SECONDS = 1.0
 class Window:
     def __init__(self, members: Sequence[Member], queue_maxsize: int) -> None:
         self.roles = Counter(member.role for member in members)
+        self.troubles = {member.role: member.trouble for member in members if member.trouble}
         self._queue_maxsize = queue_maxsize
         self._connections = sum(m.capacity for m in members if m.role is Role.FETCHER) or _ASSUMED_CONNECTIONS
 

@@ -7,12 +7,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Column, Connection, MetaData, String, Table, create_engine, event, inspect, select
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    MetaData,
+    Row,
+    Select,
+    String,
+    Table,
+    create_engine,
+    event,
+    inspect,
+    select,
+)
 from sqlalchemy.exc import DBAPIError, NoSuchModuleError
 from sqlalchemy.pool import NullPool
 
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.urls import mask_password
+from pyspider_like.storage import servers
 from pyspider_like.storage.tables import HEAD, METADATA, Part
 from pyspider_like.storage.urls import parse_url
 
@@ -35,20 +49,20 @@ class Database:
         self._versions = Table(
             part.version_table, MetaData(), Column("version_num", String(32), primary_key=True)
         )
-        options: dict[str, Any] = {"timeout": _BUSY_SECONDS} if self.file else {"connect_timeout": 10}
-        # Writers take turns at one row, and must then see what the last one wrote. MySQL's default would not.
-        isolation: dict[str, Any] = {} if self.file else {"isolation_level": "READ COMMITTED"}
         try:
-            self.engine = create_engine(
-                url, connect_args=options, pool_recycle=-1 if self.file else 600, **isolation
+            options = (
+                {"connect_args": {"timeout": _BUSY_SECONDS}} if self.file else servers.engine_options(url)
             )
+            self.engine = create_engine(url, **options)
         except (ImportError, NoSuchModuleError) as error:
             driver = "'psycopg[binary]'" if url.get_driver_name() == "psycopg" else url.get_driver_name()
             raise StorageError(
                 f"--{part} needs a driver ({error}). Install it: pip install {driver}"
             ) from None
-        if self.file:
-            event.listen(self.engine, "connect", self._tune_sqlite)
+        tune = (
+            self._tune_sqlite if self.file else partial(servers.tune_session, url.get_backend_name(), durable)
+        )
+        event.listen(self.engine, "connect", tune)
 
     def _tune_sqlite(self, connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
@@ -62,6 +76,16 @@ class Database:
             yield connection
 
     @contextmanager
+    def streaming(self, query: Select[*tuple[Any, ...]]) -> Iterator[Iterable[Row[*tuple[Any, ...]]]]:
+        """The rows of one snapshot, a few at a time, for as long as the reader likes."""
+        with (
+            self.transaction() as connection,
+            nullcontext() if self.file else servers.unhurried(connection),
+            connection.execute(query.execution_options(yield_per=200)) as rows,
+        ):
+            yield rows
+
+    @contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
@@ -72,7 +96,7 @@ class Database:
         advice = (
             "the path, its permissions and the free space"
             if self.file
-            else "that its server runs, and the URL"
+            else "that its server runs and has free space, and the URL"
         )
         return StorageError(f"Cannot use {self.part} at {self.place}: {cause}. Check {advice}.")
 
@@ -84,11 +108,14 @@ class Database:
         except OSError as error:
             raise self._unusable(error.strerror or str(error)) from None
         with self._looking() as connection:
-            names = inspect(connection).get_table_names()
-            if self.part.version_table not in names:
-                self._refuse_foreign(names)
-                return None
-            version: str | None = connection.scalar(select(self._versions.c.version_num))
+            return self._version_in(connection)
+
+    def _version_in(self, connection: Connection) -> str | None:
+        names = inspect(connection).get_table_names()
+        if self.part.version_table not in names:
+            self._refuse_foreign(names)
+            return None
+        version: str | None = connection.scalar(select(self._versions.c.version_num))
         if version is not None and version not in _FORMATS:
             writer = "a newer" if str(version).isdigit() and str(version) > HEAD else "an unknown"
             raise StorageError(
@@ -133,24 +160,41 @@ class Database:
                 self.file.parent.mkdir(parents=True, exist_ok=True)
             # Components that start together must not create the tables together.
             with FileLock(self.file.with_name(".migration.lock")) if self.file else nullcontext():
-                self._bring_to_head(self.version())
+                self._bring_to_head()
         except OSError as error:
             raise self._unusable(error.strerror or str(error)) from None
+        finally:
+            self.close()  # which frees a server's lock
 
-    def _bring_to_head(self, version: str | None) -> None:
+    def _bring_to_head(self) -> None:
         with self.transaction() as connection:
             if self.file:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")  # the driver opens no transaction for DDL
+            else:
+                servers.lock_schema(connection)
+            version = self._version_in(connection)
             if version is None:
-                # The same tables as the migrations build, without the time it takes to import Alembic.
-                METADATA[self.part].create_all(connection, checkfirst=False)
-                self._versions.create(connection, checkfirst=True)
-                connection.execute(self._versions.insert().values(version_num=HEAD))
+                self._create(connection)
             elif version != HEAD:
                 from pyspider_like.storage.migrations import upgrade
 
                 upgrade(connection, self.part)
+
+    def _create(self, connection: Connection) -> None:
+        """The same tables as the migrations build, without the time it takes to import Alembic."""
+        if encoding := servers.narrow_encoding(connection):
+            raise StorageError(
+                f"{self.place} is in {encoding}, which cannot hold every page's text. "
+                f"Give --{self.part} a database created with ENCODING 'UTF8'."
+            )
+        # MySQL commits each table by itself. The version table claims the others, and its row completes them.
+        resuming = inspect(connection).has_table(self.part.version_table)
+        for table in (self._versions, *METADATA[self.part].sorted_tables):
+            table.create(connection, checkfirst=resuming)
+            for index in table.indexes if resuming else ():
+                index.create(connection, checkfirst=True)
+        connection.execute(self._versions.insert().values(version_num=HEAD))
 
     def close(self) -> None:
         self.engine.dispose()

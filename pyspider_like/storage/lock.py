@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
+from pyspider_like.storage.statements import claim_row
 from pyspider_like.storage.tables import scheduler_lock
 
 LOCK_SECONDS = 8.0
@@ -15,7 +16,7 @@ _c = scheduler_lock.c
 _READ = select(_c.installation, _c.holder, _c.expires, _c.lease, _c.commands)
 _RENEW = (
     scheduler_lock.update()
-    .where(_c.holder == bindparam("me"), _c.commands == bindparam("seen"))
+    .where(_c.holder == bindparam("me"), _c.expires == bindparam("last"), _c.commands == bindparam("seen"))
     .values(expires=bindparam("until"), lease=bindparam("ceiling"))
 )
 
@@ -38,26 +39,25 @@ def read(connection: Connection) -> Lock | None:
 
 def take_turn(connection: Connection, commands: int = 0) -> Lock:
     """Wait for other writers. `commands=1` tells the scheduler that something has changed under it."""
-    if not connection.execute(scheduler_lock.update().values(commands=_c.commands + commands)).rowcount:
-        first = {
-            "id": 1,
-            "installation": os.urandom(16).hex(),
-            "expires": 0,
-            "lease": 0,
-            "commands": commands,
-        }
-        connection.execute(scheduler_lock.insert(), first)
+    while not connection.execute(scheduler_lock.update().values(commands=_c.commands + commands)).rowcount:
+        first = {"id": 1, "installation": os.urandom(16).hex(), "expires": 0, "lease": 0, "commands": 0}
+        claim_row(connection, scheduler_lock, first)
     return Lock(*connection.execute(_READ).one())
 
 
-def renew(connection: Connection, holder: str, commands: int, ceiling: int) -> bool:
-    """Take a turn as the holder. False if the lock has changed hands, or a command has been made."""
-    values = {"me": holder, "seen": commands, "until": time.time() + LOCK_SECONDS, "ceiling": ceiling}
-    return bool(connection.execute(_RENEW, values).rowcount)
+def renew(connection: Connection, holder: str, expires: float, commands: int, ceiling: int) -> float | None:
+    """Take a turn as the holder, and return the new expiry. None if the lock has changed hands, a command has
+    been made, or the last renewal is missing, as after a server's crash or failover."""
+    until = time.time() + LOCK_SECONDS
+    values = {"me": holder, "last": expires, "seen": commands, "until": until, "ceiling": ceiling}
+    return until if connection.execute(_RENEW, values).rowcount else None
 
 
-def hand_to(connection: Connection, holder: str | None) -> None:
-    connection.execute(scheduler_lock.update().values(holder=holder, expires=time.time() + LOCK_SECONDS))
+def hand_to(connection: Connection, holder: str | None) -> float:
+    """Returns the expiry."""
+    expires = time.time() + LOCK_SECONDS
+    connection.execute(scheduler_lock.update().values(holder=holder, expires=expires))
+    return expires
 
 
 def next_lease(highest: int) -> int:

@@ -1,13 +1,20 @@
 """Each project's counts and activity, in taskdb."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, bindparam, select
 
+from pyspider_like.model.history import History
 from pyspider_like.model.project import Activity, Tally
 from pyspider_like.storage.tables import progress
 
+LATEST_KEPT = 100
+
+_PAST = select(progress.c.history, progress.c.latest).where(progress.c.project == bindparam("name"))
+_decode_history = msgspec.msgpack.Decoder(History).decode
+_READ = select(*progress.c["project", "edition", "tally", "activity"])
 _UPDATE = progress.update().where(progress.c.project == bindparam("name"))
 
 
@@ -18,7 +25,7 @@ class Progress(NamedTuple):
 
 
 def read(connection: Connection, project: str | None = None) -> dict[str, Progress]:
-    query = select(progress) if project is None else select(progress).where(progress.c.project == project)
+    query = _READ if project is None else _READ.where(progress.c.project == project)
     return {
         row.project: Progress(
             row.edition,
@@ -37,3 +44,29 @@ def write(connection: Connection, project: str, latest: Progress) -> None:
     }
     if not connection.execute(_UPDATE, {"name": project, **values}).rowcount:
         connection.execute(progress.insert(), {"project": project, **values})
+
+
+def histories(connection: Connection) -> dict[str, History]:
+    rows = connection.execute(select(progress.c.project, progress.c.history))
+    return {project: _decode_history(history) for project, history in rows if history}
+
+
+def latest_tasks(connection: Connection, project: str) -> list[int]:
+    past = connection.execute(_PAST, {"name": project}).first()
+    return msgspec.msgpack.decode(past.latest, type=list[int]) if past and past.latest else []
+
+
+def record(
+    connection: Connection, project: str, events: Mapping[str, int], tasks: Sequence[int], now: float
+) -> None:
+    """Add to the history of a project whose progress has been written."""
+    past = connection.execute(_PAST, {"name": project}).one()
+    history = _decode_history(past.history) if past.history else History()
+    history.add(events, now)
+    latest = [*(msgspec.msgpack.decode(past.latest) if past.latest else ()), *tasks][-LATEST_KEPT:]
+    values = {"history": msgspec.msgpack.encode(history), "latest": msgspec.msgpack.encode(latest)}
+    connection.execute(_UPDATE, {"name": project, **values})
+
+
+def forget_history(connection: Connection, project: str) -> None:
+    connection.execute(_UPDATE, {"name": project, "history": None, "latest": None})

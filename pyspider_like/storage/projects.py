@@ -31,6 +31,10 @@ class ProjectStore:
         with self._database.transaction() as connection:
             return [_project(row) for row in connection.execute(select(projects).order_by(projects.c.name))]
 
+    def names(self) -> list[str]:
+        with self._database.transaction() as connection:
+            return list(connection.scalars(select(projects.c.name).order_by(projects.c.name)))
+
     def stamp(self) -> tuple[object, ...]:
         """Changes whenever any project does."""
         with self._database.transaction() as connection:

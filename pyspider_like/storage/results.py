@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.storage.database import Database, in_chunks
-from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.statements import Bulk, claim_row
 from pyspider_like.storage.tables import result_counts, results
 
 _c = results.c
@@ -91,17 +91,15 @@ class ResultStore:
         query = query.where(_c.project == project, _c.id > after, _c.result.is_not(None))
         if succeeded is not None:
             query = query.where(_c.succeeded == succeeded)
-        with self._database.transaction() as connection:
-            for place, taskid, url, result, updatetime in connection.execute(
-                query.execution_options(yield_per=200)
-            ):
+        with self._database.streaming(query) as rows:
+            for place, taskid, url, result, updatetime in rows:
                 yield place, Result(taskid, url, Raw(result), updatetime)
 
 
 def _lock(connection: Connection, project: str) -> int:
     """Become the project's only writer, and return its floor."""
     if not connection.execute(_ADD_COUNT, {"name": project, "added": 0}).rowcount:
-        connection.execute(result_counts.insert(), {"project": project, "results": 0, "floor": -1})
+        claim_row(connection, result_counts, {"project": project, "results": 0, "floor": -1})
     floor: int = connection.execute(_FLOOR, {"name": project}).scalar_one()
     return floor
 

@@ -4,7 +4,8 @@ Core spends more time on a row's parameters than SQLite spends on the row, so th
 tuples. Only for columns whose values need no conversion: text, numbers, bytes and booleans.
 """
 
-from collections.abc import Callable, Sequence
+import importlib
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -50,3 +51,15 @@ class Bulk:
         if compiled.positiontup is None:
             return str(compiled), lambda row: dict(zip(self._names, row, strict=True))
         return str(compiled), itemgetter(*map(self._names.index, compiled.positiontup))
+
+
+def claim_row(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:
+    """Insert the row unless another writer has just done so, and hold its lock either way."""
+    dialect = "mysql" if connection.dialect.name == "mariadb" else connection.dialect.name
+    insert = importlib.import_module(f"sqlalchemy.dialects.{dialect}").insert(table).values(row)
+    unchanged = {column.name: column for column in table.primary_key}
+    connection.execute(
+        insert.on_duplicate_key_update(unchanged)
+        if dialect == "mysql"
+        else insert.on_conflict_do_update(index_elements=list(unchanged), set_=unchanged)
+    )

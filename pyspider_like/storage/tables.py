@@ -136,6 +136,8 @@ progress = Table(
     Column("edition", BigInteger, nullable=False),  # changes when a command rewrites the project's tasks
     Column("tally", TEXT, nullable=False),
     Column("activity", TEXT),
+    Column("history", BYTES),
+    Column("latest", BYTES),  # the ids of the tasks that were attempted last
 )
 
 # One row. Every writer to taskdb updates it first, which puts them in a line.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, msgpack, structs
 from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
 
+from pyspider_like.model.history import History
 from pyspider_like.model.outcome import Links, Track
 from pyspider_like.model.project import Tally
 from pyspider_like.model.reasons import Reason
@@ -63,6 +64,20 @@ class TaskStore:
                 progress.read(connection), entries, held is not None and held.is_held(time.time())
             )
 
+    def histories(self) -> dict[str, History]:
+        with self._database.transaction() as connection:
+            return progress.histories(connection)
+
+    def active(self, project: str, most: int) -> list[TaskRecord]:
+        """The tasks that are out now, and those that were attempted last. The newest come first."""
+        leased = select(tasks).where(_c.project == project, _c.state == TaskState.LEASED.value).limit(most)
+        with self._database.transaction() as connection:
+            latest = select(tasks).where(_c.id.in_(progress.latest_tasks(connection, project)))
+            records = {row.id: _record(row) for row in connection.execute(latest) if row.project == project}
+            for row in connection.execute(leased):  # a lease is the time at which it was drawn
+                records[row.id] = structs.replace(_record(row), updatetime=row.lease / 1e9)
+        return sorted(records.values(), key=lambda record: -record.updatetime)[:most]
+
     def submit(self, project: str, links: Links) -> None:
         with self._database.transaction() as connection:
             lock.take_turn(connection, commands=1)
@@ -98,8 +113,8 @@ class TaskStore:
         query = select(tasks).where(_c.project == project, ~stands_in)
         if state is not None:
             query = query.where(_c.state == state.value)
-        with self._database.transaction() as connection:
-            yield from map(_record, connection.execute(query.execution_options(yield_per=200)))
+        with self._database.streaming(query) as rows:
+            yield from map(_record, rows)
 
     def rerun(self, project: str) -> int:
         """Queue every page again, unconditionally. Cancelled ones, and those set for later, stay."""
@@ -125,6 +140,7 @@ class TaskStore:
             for table in (tasks, inbox, cookies):
                 connection.execute(table.delete().where(table.c.project == project))
             progress.write(connection, project, Progress(lease, Tally()))
+            progress.forget_history(connection, project)
         return lease
 
     @contextmanager

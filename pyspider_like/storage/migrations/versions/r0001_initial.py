@@ -97,6 +97,8 @@ def _taskdb() -> None:
         sa.Column("edition", sa.BigInteger, nullable=False),
         sa.Column("tally", TEXT, nullable=False),
         sa.Column("activity", TEXT),
+        sa.Column("history", BYTES),
+        sa.Column("latest", BYTES),
     )
     op.create_table(
         "scheduler_lock",

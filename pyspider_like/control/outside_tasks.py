@@ -1,0 +1,88 @@
+"""Tasks that other programs hand in, written as pyspider's nested mapping."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from pyspider_like.model.errors import RequestError, ScriptError
+from pyspider_like.model.outcome import Links, call, message
+from pyspider_like.model.project import ON_FINISHED, ON_START
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Options, Task
+from pyspider_like.model.urls import mask_password, md5string
+from pyspider_like.script.options import FETCH_KEYS, convert, make_fetch, make_schedule
+from pyspider_like.script.resolving import resolve
+from pyspider_like.script.task_view import request_id
+from pyspider_like.script.values import pack, printable
+
+_LONGEST_TASKID = 255
+_URGENT = 1e9
+# These name files on a fetcher, which is for a project's own script to do.
+_FILE_KEYS = frozenset({"ca_certs", "client_cert", "client_key", "files"})
+
+
+class OutsideTask(NamedTuple):
+    project: str
+    links: Links
+
+
+def outside_task(given: Any, urgent: bool = False) -> OutsideTask:
+    """An `urgent` one goes ahead of the others, and runs even if it has run before."""
+    task = outside_fetch(given)
+    if not task.project:
+        raise RequestError("A task needs the name of its project.")
+    options, name = task.options, task.options.callback
+    if name in (ON_START, ON_FINISHED) and task.url == f"data:,{name}":
+        return OutsideTask(task.project, call(name))
+    if name == "_on_message":
+        content = _section(given, "fetch").get("save")
+        if not (isinstance(content, list) and len(content) == 2):
+            raise RequestError("A message's fetch.save holds its sender and its content.")
+        identity = os.urandom(16).hex()
+        return OutsideTask(task.project, message(task.project, pack(content, "save"), task.url, identity))
+    if urgent:
+        options = structs.replace(
+            options, schedule=structs.replace(options.schedule, force_update=True, priority=_URGENT)
+        )
+    taskids = None if task.taskid == md5string(task.url) else [task.taskid]
+    return OutsideTask(task.project, Links(options, [task.url], taskids))
+
+
+def outside_fetch(given: Any) -> Task:
+    """Keys that mean nothing here are passed over, as pyspider does."""
+    if not isinstance(given, Mapping) or not isinstance(given.get("url"), str):
+        raise RequestError('A task is a mapping with a "url".')
+    url = resolve(given["url"], None)
+    if isinstance(url, Reason):
+        raise RequestError(f"{mask_password(given['url'])!r:.200} cannot be crawled ({url}).")
+    try:
+        options = _options(*(_section(given, name) for name in ("schedule", "fetch", "process")))
+    except ScriptError as error:
+        raise RequestError(str(error)) from None
+    taskid = printable(str(given.get("taskid") or request_id(url, options.fetch.method, options.fetch.data)))
+    if taskid == md5string(given["url"]) or len(taskid) > _LONGEST_TASKID:
+        # The usual id, but of the URL as it was typed: a link to the same page must still be a duplicate.
+        is_long = len(taskid) > _LONGEST_TASKID
+        taskid = md5string(taskid) if is_long else request_id(url, options.fetch.method, options.fetch.data)
+    return Task(printable(str(given.get("project") or ""))[:100], taskid, url, options)
+
+
+def _section(task: Mapping[str, Any], name: str) -> dict[str, Any]:
+    section = task.get(name) or {}  # PHP writes an empty mapping as an empty list
+    if not isinstance(section, Mapping):
+        raise RequestError(f"A task's {name} is a mapping, not {section!r:.60}.")
+    return {key: value for key, value in section.items() if value is not None}
+
+
+def _options(schedule: dict[str, Any], fetch: dict[str, Any], process: dict[str, Any]) -> Options:
+    if refused := sorted(_FILE_KEYS & fetch.keys()):
+        raise RequestError(f"{refused[0]} cannot be set from outside. Set it in the script's crawl_config.")
+    values: dict[str, Any] = {
+        key: process[key] for key in ("callback", "errback", "process_time_limit") if key in process
+    }
+    values["save"] = pack(fetch["save"], "save") if "save" in fetch else None
+    values["schedule"] = make_schedule(schedule)
+    values["fetch"] = make_fetch({key: fetch[key] for key in FETCH_KEYS & fetch.keys()})
+    return convert(values, Options)

@@ -1,0 +1,1 @@
+"""pyspider's XML-RPC interfaces to the scheduler and the fetcher."""
