@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from pyspider_like.model.causes import cause_of
 from pyspider_like.model.errors import CrawlError, ScriptError
 from pyspider_like.model.outcome import Track
 from pyspider_like.model.page import NO_RESPONSE
@@ -123,6 +124,7 @@ def to_task(row: TaskRow, now: float, lose: Callable[[str], None]) -> ImportedTa
         failures=failures,
         due=due,
         reason=reason and reason.value,
+        cause=reason and cause_of(reason, track and track.status_code, None),
         track=encode(track) if track else None,
         lastcrawltime=crawled,
         updatetime=updated,
@@ -144,6 +146,7 @@ def stand_in(row: TaskRow, task: ImportedTask, script_names_ids: bool, now: floa
         failures=0,
         due=None,
         reason=None,
+        cause=None,
         track=encode(Track(log=f"Stands in for the imported task {task.taskid}.")),
         lastcrawltime=now if TaskState(task.state).is_pending else task.lastcrawltime,
     )

@@ -61,6 +61,7 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     validators: Validators | None = None
     options: Options | None = None  # the task's, for a result worker of the user's own
     cookie_changes: Jar = ()
+    sample: bytes | None = None  # its failed page, to be kept
 
 
 class Health(IntEnum):

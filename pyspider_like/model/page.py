@@ -1,12 +1,15 @@
 """What a fetch brought back."""
 
-from msgspec import Struct
+import zlib
+
+from msgspec import Struct, msgpack, structs
 
 from pyspider_like.model.cookies import Jar
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Task
 
 NO_RESPONSE = 599
+LARGEST_SAMPLE = 2**20
 
 
 class JsonResponse(Struct, frozen=True, array_like=True, gc=False):
@@ -58,3 +61,16 @@ def failed_page(task: Task, reason: Reason, error: str, elapsed: float = 0) -> P
         error=error,
         guards_links=bool(task.hop and task.hop.guarded),
     )
+
+
+def pack_sample(page: Page) -> bytes | None:
+    """A failed page for keeping, less its task. None if it is too large: a part would fail in other ways."""
+    if page.size > LARGEST_SAMPLE * 16:
+        return None
+    bare = structs.replace(page, task=Task("", "", ""), cookie_changes=())
+    packed = zlib.compress(msgpack.encode(bare), 1)
+    return packed if len(packed) <= LARGEST_SAMPLE else None
+
+
+def unpack_sample(packed: bytes, task: Task) -> Page:
+    return structs.replace(msgpack.decode(zlib.decompress(packed), type=Page), task=task)

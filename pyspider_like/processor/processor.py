@@ -9,6 +9,7 @@ from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import mask_password
+from pyspider_like.processor.sampling import Sampler
 from pyspider_like.processor.scripts import Scripts
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Queue, Role
@@ -37,6 +38,7 @@ class Processor(Worker[Page]):
     ) -> None:
         self._scripts = Scripts(find_project, loaded)
         self._time_limit = time_limit
+        self._sampler = Sampler()
         self.inspect: Callable[[LoadedScript, Page, Outcome], None] | None = None
 
     async def handle(self, parcels: list[Parcel[Page]], outbox: Outbox) -> None:
@@ -89,4 +91,5 @@ class Processor(Worker[Page]):
                 outcome.track.error,
                 extra={"project": task.project, "reason": outcome.reason},
             )
+            return self._sampler.attach(outcome, page)
         return outcome

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
+from pyspider_like.model.causes import cause_of
 from pyspider_like.model.history import FAILED, RETRY, SUCCESS
 from pyspider_like.model.outcome import FetchReport, Links, Nudge, Outcome, RobotsAnswer
 from pyspider_like.model.project import ON_FINISHED, ON_START
@@ -18,6 +19,7 @@ from pyspider_like.scheduler.crawl import Crawl, Flight
 from pyspider_like.scheduler.intake import Found, admit
 from pyspider_like.scheduler.lanes import LOCAL
 from pyspider_like.scheduler.recrawl import next_recrawl
+from pyspider_like.storage import samples
 from pyspider_like.storage.frontier import Frontier, Settled, encode
 
 News = Outcome | FetchReport | Nudge
@@ -58,6 +60,8 @@ class Arrivals:
                 elif isinstance(item, Outcome):
                     if item.cookie_changes:
                         self._keep_cookies(frontier, item, now)
+                    if item.sample is not None:
+                        self._keep_sample(frontier, item)
                     size = sum([len(links.urls) for links in item.links])
                     if size > LINKS_PER_COMMIT and self._is_believed(item):
                         self._huge.append(_Huge(item, _chunks(item.links), receipt))
@@ -109,6 +113,11 @@ class Arrivals:
         flight = self._books.flights.by_lease.get(outcome.lease)
         if flight is not None and flight.is_believed and (session := flight.task.options.fetch.session):
             flight.crawl.sessions.apply(frontier.connection, session, outcome.cookie_changes, now)
+
+    def _keep_sample(self, frontier: Frontier, outcome: Outcome) -> None:
+        if self._is_believed(outcome) and outcome.reason and outcome.sample:
+            cause = cause_of(outcome.reason, outcome.track.status_code, outcome.track.error)
+            samples.keep(frontier.connection, outcome.project, cause, outcome.result_id, outcome.sample)
 
     def _is_believed(self, outcome: Outcome) -> bool:
         flight = self._books.flights.by_lease.get(outcome.lease)
@@ -184,9 +193,10 @@ def _row_after(flight: Flight, outcome: Outcome, now: float) -> Settled:
         due, crawled = next_recrawl(task.options.schedule, now), now
     validators = encode(outcome.validators) if outcome.validators else None
     reason = outcome.reason and outcome.reason.value
+    cause = outcome.reason and cause_of(outcome.reason, outcome.track.status_code, outcome.track.error)
     track = encode(outcome.track)
     return Settled(
-        int(state), host, None, failures, due, validators, reason, track, crawled, now, flight.row_id
+        int(state), host, None, failures, due, validators, reason, cause, track, crawled, now, flight.row_id
     )
 
 

@@ -92,6 +92,7 @@ class Settled(NamedTuple):
     due: float | None
     validators: bytes | None
     reason: str | None
+    cause: str | None
     track: bytes
     lastcrawltime: float | None
     updatetime: float
@@ -109,7 +110,7 @@ _QUEUED = (
 )
 _DUE = select(*_c[Due._fields]).where(_c.due <= bindparam("now")).order_by(_c.due).limit(bindparam("most"))
 _INSERT = Bulk.insert(tasks, *Admitted._fields)
-_RESTART = Bulk.update_by_id(tasks, *Admitted._fields[2:], "validators", "failures", "hop", "reason")
+_RESTART = Bulk.update_by_id(tasks, *Admitted._fields[2:], "validators", "failures", "hop", "reason", "cause")
 _LEASE = Bulk.update_by_id(tasks, "state", "lease")
 _SETTLE = Bulk.update_by_id(tasks, *Settled._fields[:-1])
 _REROUTE = Bulk.update_by_id(tasks, "state", "host", "hop")
@@ -148,7 +149,7 @@ class Frontier:
 
     def restart(self, again: Iterable[tuple[int, Admitted, bytes | None]]) -> None:
         """Each is a row's id, what the task becomes, and the validators that it keeps."""
-        rows = [(*task[2:], validators, 0, None, None, row_id) for row_id, task, validators in again]
+        rows = [(*task[2:], validators, 0, None, None, None, row_id) for row_id, task, validators in again]
         _RESTART.run(self.connection, rows)
 
     def queued(self, project: str, host: str, most: int) -> list[Queued]:

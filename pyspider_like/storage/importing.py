@@ -16,8 +16,9 @@ from pyspider_like.storage import lock, progress
 from pyspider_like.storage.database import Database, in_chunks
 from pyspider_like.storage.frontier import Frontier
 from pyspider_like.storage.progress import Progress
+from pyspider_like.storage.results import add_counts, lock_counts
 from pyspider_like.storage.statements import Bulk
-from pyspider_like.storage.tables import Part, lanes, projects, result_counts, results, script_versions, tasks
+from pyspider_like.storage.tables import Part, lanes, projects, results, script_versions, tasks
 
 # Saved scripts count from 1, so this version marks a project as imported, through every later edit.
 IMPORTED_VERSION = 0
@@ -35,6 +36,7 @@ class ImportedTask(NamedTuple):
     failures: int
     due: float | None
     reason: str | None
+    cause: str | None
     track: bytes | None
     lastcrawltime: float | None
     updatetime: float
@@ -91,16 +93,13 @@ class ImportStore:
 
     def add_results(self, project: str, batch: Sequence[ImportedResult]) -> int:
         """Returns how many were new."""
-        of_project = result_counts.c.project == project
-        counts, total = result_counts.update().where(of_project), result_counts.c.results
         with self._databases[Part.RESULTDB].transaction() as connection:
-            if not connection.execute(counts.values(results=total)).rowcount:  # also locks other writers out
-                connection.execute(result_counts.insert(), {"project": project, "results": 0, "floor": -1})
             # Every run that may still write has a lease above the floor, and the next reset raises it.
-            lease = connection.scalar(select(result_counts.c.floor).where(of_project))
+            lease, fields = lock_counts(connection, project)
             missing = _missing(connection, results.c.taskid, project, [result.taskid for result in batch])
             _INSERT_RESULT.run(connection, [(*batch[place], project, 0, lease, True) for place in missing])
-            connection.execute(counts.values(results=total + len(missing)))
+            fields.count((batch[place].result for place in missing), 1, arrived=True)
+            add_counts(connection, project, len(missing), fields)
         return len(missing)
 
 

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import Raw, Struct
-from sqlalchemy import Connection, bindparam, func, select
+from msgspec import Raw, Struct, msgpack
+from sqlalchemy import Connection, bindparam, select
 
+from pyspider_like.model.fields import Fields
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.storage.database import Database, in_chunks
+from pyspider_like.storage.paging import Cursor, Listing, listing
 from pyspider_like.storage.statements import Bulk, claim_row
 from pyspider_like.storage.tables import result_counts, results
 
@@ -18,12 +20,14 @@ _of_project = result_counts.c.project == bindparam("name")
 _ADD_COUNT = (
     result_counts.update().where(_of_project).values(results=result_counts.c.results + bindparam("added"))
 )
-_FLOOR = select(result_counts.c.floor).where(_of_project)
+_FLOOR = select(result_counts.c.floor, result_counts.c.fields).where(_of_project)
 _STORED = (
     select(_c.taskid, _c.lease, _c.succeeded, _c.result)
     .where(_c.project == bindparam("name"), _c.taskid.in_(bindparam("ids", expanding=True)))
     .order_by(_c.taskid, _c.position)
 )
+_ROWS = select(_c.id, _c.taskid, _c.url, _c.result, _c.updatetime).where(_c.result.is_not(None))
+_decode_fields = msgpack.Decoder(Fields).decode
 _of_task = (_c.project == bindparam("name"), _c.taskid == bindparam("task"))
 _INSERT = Bulk.insert(
     results, "project", "taskid", "position", "url", "result", "lease", "succeeded", "updatetime"
@@ -72,23 +76,52 @@ class ResultStore:
 
     def clear(self, project: str, floor: int) -> None:
         """Delete the results of leases up to `floor`, and ignore those that they may still bring."""
-        left = select(func.count(_c.result)).where(_c.project == project)
+        left = select(_c.result).where(_c.project == project, _c.result.is_not(None))
         with self._database.transaction() as connection:
-            floor = max(floor, _lock(connection, project))  # two resets may get here in either order
+            floor = max(floor, lock_counts(connection, project)[0])  # two resets may get here in either order
             connection.execute(results.delete().where(_c.project == project, _c.lease <= floor))
-            counts = {"name": project, "results": connection.scalar(left), "floor": floor}
+            newer, fields = connection.scalars(left).all(), Fields()
+            fields.count(newer, 1, arrived=True)
+            counts = {
+                "name": project,
+                "results": len(newer),
+                "floor": floor,
+                "fields": msgpack.encode(fields),
+            }
             connection.execute(result_counts.update().where(_of_project), counts)
 
     def counts(self) -> dict[str, int]:
         with self._database.transaction() as connection:
             return {row.project: row.results for row in connection.execute(select(result_counts))}
 
+    def fields(self, project: str | None = None) -> dict[str, Fields]:
+        query = select(result_counts.c.project, result_counts.c.fields)
+        with self._database.transaction() as connection:
+            rows = connection.execute(
+                query if project is None else query.where(_of_project), {"name": project}
+            )
+            return {name: _decode_fields(fields) for name, fields in rows if fields}
+
+    def page(self, project: str, cursor_text: str | None, size: int) -> Listing[Result]:
+        """The newest come first."""
+        cursor = Cursor.read(cursor_text, tuple[int])
+        query = _ROWS.where(_c.project == project).order_by(_c.id if cursor.backwards else _c.id.desc())
+        if cursor.key is not None:
+            query = query.where(_c.id > cursor.key[0] if cursor.backwards else _c.id < cursor.key[0])
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.limit(size + 1))
+            return listing([((row.id,), _result(*row[1:])) for row in rows], cursor, size)
+
+    def of_task(self, project: str, taskid: str, most: int) -> list[Result]:
+        query = _ROWS.where(_c.project == project, _c.taskid == taskid).order_by(_c.position).limit(most)
+        with self._database.transaction() as connection:
+            return [_result(*row[1:]) for row in connection.execute(query)]
+
     def read(
         self, project: str, after: int = 0, succeeded: bool | None = None
     ) -> Iterator[tuple[int, Result]]:
         """Stream one snapshot of a project's results, oldest first, each with its place for `after`."""
-        query = select(_c.id, _c.taskid, _c.url, _c.result, _c.updatetime).order_by(_c.id)
-        query = query.where(_c.project == project, _c.id > after, _c.result.is_not(None))
+        query = _ROWS.where(_c.project == project, _c.id > after).order_by(_c.id)
         if succeeded is not None:
             query = query.where(_c.succeeded == succeeded)
         with self._database.streaming(query) as rows:
@@ -96,12 +129,20 @@ class ResultStore:
                 yield place, Result(taskid, url, Raw(result), updatetime)
 
 
-def _lock(connection: Connection, project: str) -> int:
-    """Become the project's only writer, and return its floor."""
+def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
+    return Result(taskid, url, Raw(result), updatetime)
+
+
+def lock_counts(connection: Connection, project: str) -> tuple[int, Fields]:
+    """Become the project's only writer, and return its floor and its fields."""
     if not connection.execute(_ADD_COUNT, {"name": project, "added": 0}).rowcount:
         claim_row(connection, result_counts, {"project": project, "results": 0, "floor": -1})
-    floor: int = connection.execute(_FLOOR, {"name": project}).scalar_one()
-    return floor
+    floor, fields = connection.execute(_FLOOR, {"name": project}).one()
+    return floor, _decode_fields(fields) if fields else Fields()
+
+
+def add_counts(connection: Connection, project: str, added: int, fields: Fields) -> None:
+    connection.execute(_ADD_COUNT, {"name": project, "added": added, "fields": msgpack.encode(fields)})
 
 
 def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _Run]:
@@ -115,7 +156,7 @@ def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -
 
 
 def _write_project(connection: Connection, project: str, outcomes: Sequence[Outcome]) -> None:
-    floor = _lock(connection, project)
+    floor, fields = lock_counts(connection, project)
     stored = _stored_runs(connection, project, list({outcome.result_id for outcome in outcomes}))
     winners: dict[str, _Run] = {}
     urls = {}
@@ -134,14 +175,17 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
             if (old.succeeded, old.results) == (run.succeeded, run.results):
                 # The rows keep their ids, so a reader who follows them does not get them twice.
                 confirmed.append((project, taskid, run.lease, now))
+                fields.count(run.results, 0, arrived=True)
                 continue
+            fields.count(old.results, -1, arrived=False)
             deleted.append((project, taskid))
             added -= len(old.results)
         added += len(run.results)
+        fields.count(run.results, 1, arrived=True)
         rows: Sequence[str | None] = run.results or [None]
         for position, result in enumerate(rows):
             inserted.append((project, taskid, position, urls[taskid], result, run.lease, run.succeeded, now))
     _CONFIRM.run(connection, confirmed)
     _DELETE.run(connection, deleted)
     _INSERT.run(connection, inserted)
-    connection.execute(_ADD_COUNT, {"name": project, "added": added})
+    add_counts(connection, project, added, fields)

@@ -34,6 +34,7 @@ class Part(StrEnum):
 
 
 METADATA = {part: MetaData() for part in Part}
+_HAS_CAUSE = text("cause IS NOT NULL")
 
 
 def _project_key() -> Column[str]:
@@ -85,12 +86,25 @@ tasks = Table(
     Column("hop", BYTES),
     Column("validators", BYTES),
     Column("reason", key(32)),
+    Column("cause", key(48)),  # groups the failures; set when `reason` is
     Column("track", BYTES),
     Column("lastcrawltime", Double),
     Column("updatetime", Double, nullable=False),
     Index("tasks_identity", "project", "taskid", unique=True),
     Index("tasks_frontier", "project", "state", "host", "rank", "id"),
     Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL"), postgresql_where=text("due IS NOT NULL")),
+    Index("tasks_cause", "project", "cause", "id", sqlite_where=_HAS_CAUSE, postgresql_where=_HAS_CAUSE),
+)
+
+samples = Table(
+    "samples",
+    METADATA[Part.TASKDB],
+    Column("id", ID, primary_key=True),
+    Column("project", key(64), nullable=False),
+    Column("taskid", key(255), nullable=False),
+    Column("cause", key(48), nullable=False),
+    Column("page", BYTES, nullable=False),
+    Index("samples_identity", "project", "taskid", unique=True),
 )
 
 # The hosts that have queued tasks, so that a starting scheduler reads no task.
@@ -175,4 +189,5 @@ result_counts = Table(
     _project_key(),
     Column("results", BigInteger, nullable=False),
     Column("floor", BigInteger, nullable=False),  # leases up to this are from before a reset
+    Column("fields", BYTES),
 )

@@ -10,21 +10,25 @@ from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
 
 from pyspider_like.model.history import History
 from pyspider_like.model.outcome import Links, Track
+from pyspider_like.model.page import Page, unpack_sample
 from pyspider_like.model.project import Tally
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Kind, TaskState
-from pyspider_like.storage import lock, progress
+from pyspider_like.model.task import Kind, Task, TaskState
+from pyspider_like.storage import lock, progress, samples
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import decode_options
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.tables import cookies, inbox, lanes, robots, tasks
+from pyspider_like.storage.tables import samples as sample_rows
 
 _c = tasks.c
+STANDS_IN = (_c.kind == Kind.CALL.value) & (_c.state == TaskState.CANCELLED.value)  # for an imported task
 _QUEUED_AFRESH = {
     "state": TaskState.QUEUED.value,
     "failures": 0,
     "due": None,
     "reason": None,
+    "cause": None,
     "validators": None,
 }
 
@@ -73,9 +77,11 @@ class TaskStore:
         leased = select(tasks).where(_c.project == project, _c.state == TaskState.LEASED.value).limit(most)
         with self._database.transaction() as connection:
             latest = select(tasks).where(_c.id.in_(progress.latest_tasks(connection, project)))
-            records = {row.id: _record(row) for row in connection.execute(latest) if row.project == project}
+            records = {
+                row.id: task_record(row) for row in connection.execute(latest) if row.project == project
+            }
             for row in connection.execute(leased):  # a lease is the time at which it was drawn
-                records[row.id] = structs.replace(_record(row), updatetime=row.lease / 1e9)
+                records[row.id] = structs.replace(task_record(row), updatetime=row.lease / 1e9)
         return sorted(records.values(), key=lambda record: -record.updatetime)[:most]
 
     def submit(self, project: str, links: Links) -> None:
@@ -97,6 +103,16 @@ class TaskStore:
     def record(self, project: str, taskid: str) -> TaskRecord | None:
         return self._first(_c.project == project, _c.taskid == taskid)
 
+    def replay(self, project: str, taskid: str) -> tuple[Task, Page | None] | None:
+        """A stored task as it would go out, and its failed page if that was kept."""
+        query = select(tasks).where(_c.project == project, _c.taskid == taskid)
+        with self._database.transaction() as connection:
+            if (row := connection.execute(query).first()) is None:
+                return None
+            sample = samples.read(connection, project, taskid) if row.cause else None
+        task = Task(project, taskid, row.url, decode_options(row.options), depth=row.depth)
+        return task, unpack_sample(sample, task) if sample else None
+
     def record_at(self, project: str, url: str) -> TaskRecord | None:
         """For a task whose id is not its URL's. This reads the whole project."""
         return self._first(_c.project == project, _c.url == url)
@@ -104,17 +120,14 @@ class TaskStore:
     def _first(self, *conditions: ColumnElement[bool]) -> TaskRecord | None:
         with self._database.transaction() as connection:
             row = connection.execute(select(tasks).where(*conditions).limit(1)).first()
-        return _record(row) if row else None
+        return task_record(row) if row else None
 
     def records(self, project: str, state: TaskState | None = None) -> Iterator[TaskRecord]:
-        stands_in = (_c.kind == Kind.CALL.value) & (
-            _c.state == TaskState.CANCELLED.value
-        )  # for an imported task
-        query = select(tasks).where(_c.project == project, ~stands_in)
+        query = select(tasks).where(_c.project == project, ~STANDS_IN)
         if state is not None:
             query = query.where(_c.state == state.value)
         with self._database.streaming(query) as rows:
-            yield from map(_record, rows)
+            yield from map(task_record, rows)
 
     def rerun(self, project: str) -> int:
         """Queue every page again, unconditionally. Cancelled ones, and those set for later, stay."""
@@ -124,11 +137,13 @@ class TaskStore:
             again = tasks.update().where(_c.project == project, *pages)
             return connection.execute(again.values(run=lease, **_QUEUED_AFRESH)).rowcount
 
-    def retry_failed(self, project: str) -> int:
+    def retry_failed(self, project: str, cause: str | None = None) -> int:
         """Queue the tasks that have failed, and those that are waiting to be retried."""
         # By its reason, since a probe of a failing host waits with no failure counted.
         awaits_retry = (_c.state == TaskState.DELAYED.value) & _c.reason.is_not(None)
         failed = or_(_c.state == TaskState.FAILED.value, awaits_retry)
+        if cause is not None:
+            failed &= _c.cause == cause
         with self.rewriting(project) as (connection, _):
             return connection.execute(
                 tasks.update().where(_c.project == project, failed), _QUEUED_AFRESH
@@ -137,7 +152,7 @@ class TaskStore:
     def clear(self, project: str) -> int:
         """Forget a project's tasks. Returns a number that none of their leases exceeds."""
         with self.rewriting(project) as (connection, lease):
-            for table in (tasks, inbox, cookies):
+            for table in (tasks, inbox, cookies, sample_rows):
                 connection.execute(table.delete().where(table.c.project == project))
             progress.write(connection, project, Progress(lease, Tally()))
             progress.forget_history(connection, project)
@@ -172,7 +187,7 @@ def _recount(connection: Connection, project: str) -> Tally:
     return tally
 
 
-def _record(row: Row[Any]) -> TaskRecord:
+def task_record(row: Row[Any]) -> TaskRecord:
     state = TaskState(row.state)
     return TaskRecord(
         taskid=row.taskid,

@@ -57,6 +57,7 @@ def _taskdb() -> None:
         sa.Column("hop", BYTES),
         sa.Column("validators", BYTES),
         sa.Column("reason", key(32)),
+        sa.Column("cause", key(48)),
         sa.Column("track", BYTES),
         sa.Column("lastcrawltime", sa.Double),
         sa.Column("updatetime", sa.Double, nullable=False),
@@ -65,6 +66,19 @@ def _taskdb() -> None:
     op.create_index("tasks_frontier", "tasks", ["project", "state", "host", "rank", "id"])
     has_due = sa.text("due IS NOT NULL")
     op.create_index("tasks_due", "tasks", ["due"], sqlite_where=has_due, postgresql_where=has_due)
+    has_cause = sa.text("cause IS NOT NULL")
+    op.create_index(
+        "tasks_cause", "tasks", ["project", "cause", "id"], sqlite_where=has_cause, postgresql_where=has_cause
+    )
+    op.create_table(
+        "samples",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("project", key(64), nullable=False),
+        sa.Column("taskid", key(255), nullable=False),
+        sa.Column("cause", key(48), nullable=False),
+        sa.Column("page", BYTES, nullable=False),
+    )
+    op.create_index("samples_identity", "samples", ["project", "taskid"], unique=True)
     op.create_table(
         "lanes",
         sa.Column("project", key(64), primary_key=True),
@@ -132,4 +146,5 @@ def _resultdb() -> None:
         sa.Column("project", key(64), primary_key=True),
         sa.Column("results", sa.BigInteger, nullable=False),
         sa.Column("floor", sa.BigInteger, nullable=False),
+        sa.Column("fields", BYTES),
     )

@@ -1,0 +1,57 @@
+"""One page of a long table. A cursor names a row, so every page costs the same wherever it lies."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import DecodeError, Struct, msgpack
+
+from pyspider_like.model.errors import RequestError
+
+Item = TypeVar("Item")
+
+LAST = "last"
+
+
+class Listing(Struct, Generic[Item], frozen=True):
+    items: list[Item]
+    previous: str | None = None  # cursors
+    next: str | None = None
+    searching: bool = False  # a filter's search was cut short: more may lie beyond the cursor
+
+
+class Cursor(NamedTuple):
+    backwards: bool = False
+    key: tuple[Any, ...] | None = None  # of the row to go on from; None at either end
+
+    @classmethod
+    def read(cls, text: str | None, key_type: Any) -> "Cursor":
+        if not text or text == LAST:
+            return cls(backwards=bool(text))
+        try:
+            return cls(*msgpack.decode(base64.urlsafe_b64decode(text), type=tuple[bool, key_type]))
+        except (ValueError, DecodeError):
+            raise RequestError(
+                "That cursor is not one of this list's. Start again from the first page."
+            ) from None
+
+    def text(self) -> str:
+        return base64.urlsafe_b64encode(msgpack.encode(self)).decode()
+
+
+def listing(
+    found: Sequence[tuple[tuple[Any, ...], Item]],
+    cursor: Cursor,
+    size: int,
+    reached: tuple[Any, ...] | None = None,
+) -> Listing[Item]:
+    """`found` holds keys and items in the cursor's direction, one more than `size` if there are more.
+    `reached` is the last key that an unfinished search looked at."""
+    shown = found[:size]
+    edge = shown[-1][0] if len(found) > size else reached
+    onward = Cursor(cursor.backwards, edge).text() if edge else None
+    back = Cursor(not cursor.backwards, shown[0][0] if shown else cursor.key).text() if cursor.key else None
+    items, searching = [item for _, item in shown], len(found) <= size and reached is not None
+    if cursor.backwards:
+        return Listing(items[::-1], onward, back, searching)
+    return Listing(items, back, onward, searching)

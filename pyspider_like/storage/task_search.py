@@ -1,0 +1,163 @@
+"""Looking through a project's tasks, by the indexes that the crawl keeps anyway."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, msgpack
+from sqlalchemy import ColumnElement, Connection, Row, func, literal, or_, select
+
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Options, TaskState
+from pyspider_like.model.urls import WEB_SCHEMES, host_of, normalize
+from pyspider_like.storage import samples
+from pyspider_like.storage.column_types import BYTES
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.paging import Cursor, Listing, listing
+from pyspider_like.storage.tables import tasks
+from pyspider_like.storage.tasks import STANDS_IN, TaskRecord, task_record
+
+Conditions = list[ColumnElement[bool]]
+Found = list[tuple[tuple[Any, ...], TaskRecord]]
+
+MOST_COUNTED = 1000
+_MOST_GROUPS = 50
+_FIRST_SEARCH = 2000
+_FURTHER_SEARCH = 50_000
+
+_c = tasks.c
+_ORDER = (_c.host, _c.rank, _c.id)
+
+
+class TaskFilter(Struct, frozen=True, kw_only=True):
+    state: Literal["queued", "leased", "delayed", "succeeded", "failed", "cancelled"] | None = None
+    host: Annotated[str, Meta(description="With its port, if that is not the usual one.")] = ""
+    callback: str = ""
+    prefix: Annotated[str, Meta(description="How the URL begins.")] = ""
+    cause: Annotated[str, Meta(description="That of a group of failures.")] = ""
+
+
+class FailureGroup(Struct, frozen=True):
+    cause: str
+    reason: Reason
+    count: Annotated[int, Meta(description=f"Counted up to {MOST_COUNTED}.")]
+    example: TaskRecord
+    saved: Annotated[list[str], Meta(description="The ids of the tasks whose pages were kept.")]
+
+
+class TaskSearch:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def page(
+        self, project: str, wanted: TaskFilter, cursor_text: str | None, size: int, thorough: bool = False
+    ) -> Listing[TaskRecord]:
+        """By state, then host, then the order of dispatch. No index knows callbacks or URLs, so a request looks
+        through a bounded stretch for those: a longer one if it is `thorough`."""
+        cursor = Cursor.read(cursor_text, tuple[int, str, float, int])
+        sieve = _sieve(wanted)
+        order = [column.desc() if cursor.backwards else column for column in _order(wanted)]
+        stretch = _FURTHER_SEARCH if thorough else _FIRST_SEARCH
+        found: Found = []
+        with self._database.transaction() as connection:
+            for conditions in _stretches(wanted, cursor):
+                within = [_c.project == project, *conditions]
+                query, edge = select(tasks).where(*within), None
+                if sieve:
+                    keys = select(_c.state, *_ORDER).where(*within).order_by(*order)
+                    edge = connection.execute(keys.offset(stretch - 1).limit(1)).first()
+                    near = keys.limit(stretch).subquery()
+                    query = select(tasks).join(near, near.c.id == _c.id).where(*sieve)
+                rows = connection.execute(
+                    query.where(~STANDS_IN).order_by(*order).limit(size + 1 - len(found))
+                )
+                found += [((row.state, row.host, row.rank, row.id), task_record(row)) for row in rows]
+                if len(found) > size or edge:
+                    return listing(found, cursor, size, edge and tuple(edge))
+        return listing(found, cursor, size)
+
+    def failures(self, project: str) -> list[FailureGroup]:
+        """Of the tasks whose latest attempt failed, whether or not a retry is to come. The largest come first."""
+        groups: list[FailureGroup] = []
+        with self._database.transaction() as connection:
+            saved = _still_failing(connection, project)
+            while len(groups) < _MOST_GROUPS:
+                later = (_c.project == project, _c.cause > (groups[-1].cause if groups else ""))
+                row = connection.execute(
+                    select(tasks).where(*later).order_by(_c.cause, _c.id).limit(1)
+                ).first()
+                if row is None:
+                    break
+                alike = select(_c.id).where(_c.project == project, _c.cause == row.cause).limit(MOST_COUNTED)
+                count = connection.execute(select(func.count()).select_from(alike.subquery())).scalar_one()
+                kept = [each for each in saved if each.cause == row.cause]
+                example = task_record(kept[0] if kept else row)
+                groups.append(
+                    FailureGroup(
+                        row.cause, Reason(row.reason), count, example, [each.taskid for each in kept]
+                    )
+                )
+        return sorted(groups, key=lambda group: -group.count)
+
+
+def _still_failing(connection: Connection, project: str) -> list[Row[Any]]:
+    causes = samples.listed(connection, project)
+    rows = connection.execute(select(tasks).where(_c.project == project, _c.taskid.in_(list(causes))))
+    return sorted((row for row in rows if row.cause == causes[row.taskid]), key=lambda row: -row.updatetime)
+
+
+def _order(wanted: TaskFilter) -> tuple[Any, ...]:
+    return (_c.id,) if wanted.cause else _ORDER
+
+
+def _stretches(wanted: TaskFilter, cursor: Cursor) -> Iterator[Conditions]:
+    """The ranges of an index that lie beyond the cursor, nearest first. MariaDB reads the whole index to compare
+    rows of values, so each column has a range of its own."""
+
+    def beyond(column: Any, value: Any) -> ColumnElement[bool]:
+        return column < value if cursor.backwards else column > value  # type: ignore[no-any-return]
+
+    if wanted.cause:
+        yield [_c.cause == wanted.cause, *([beyond(_c.id, cursor.key[-1])] if cursor.key else [])]
+        return
+    host = _host(wanted)
+    states = [TaskState[wanted.state.upper()]] if wanted.state else list(TaskState)
+    for state in sorted(states, reverse=cursor.backwards):
+        fixed = [_c.state == state.value, *([_c.host == host] if host else [])]
+        if cursor.key is None or (state < cursor.key[0] if cursor.backwards else state > cursor.key[0]):
+            yield fixed
+        elif state == cursor.key[0]:
+            pairs = list(zip(_ORDER, cursor.key[1:], strict=True))[bool(host) :]
+            for place in reversed(range(len(pairs))):
+                yield [*fixed, *(column == value for column, value in pairs[:place]), beyond(*pairs[place])]
+
+
+def _prefix(wanted: TaskFilter) -> str:
+    """As URLs are stored, once it reaches past the host."""
+    typed = wanted.prefix.strip()
+    normal = normalize(typed) if typed.count("/") > 2 else typed
+    return typed if isinstance(normal, Reason) else normal
+
+
+def _host(wanted: TaskFilter) -> str:
+    typed, prefix = wanted.host.strip(), _prefix(wanted)
+    if typed:
+        url = normalize(typed if "://" in typed else f"http://{typed}")
+        return typed if isinstance(url, Reason) else host_of(url)
+    return host_of(prefix) if prefix.startswith(WEB_SCHEMES) and prefix.count("/") > 2 else ""
+
+
+def _sieve(wanted: TaskFilter) -> Conditions:
+    sieve = []
+    if prefix := _prefix(wanted):
+        starts = [prefix] if ":" in prefix[:6] else [scheme + prefix for scheme in WEB_SCHEMES]
+        sieve.append(or_(*(func.substr(_c.url, 1, len(start)) == start for start in starts)))
+    if callback := wanted.callback.strip():
+        # The callback is the first of the stored options, and is left out when it is the default.
+        is_default = callback == Options().callback
+        start = msgpack.encode("callback") + (b"" if is_default else msgpack.encode(callback))
+        named = func.substr(_c.options, 2, len(start)) == literal(start, BYTES)
+        sieve.append(~named if is_default else named)
+    if wanted.cause:
+        sieve += [_c.state == TaskState[wanted.state.upper()].value] if wanted.state else []
+        sieve += [_c.host == _host(wanted)] if wanted.host.strip() else []
+    return sieve
