@@ -1,30 +1,26 @@
 """robots.txt, by RFC 9309: kept for each origin, and shared by all projects and fetchers."""
 
-import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
 from pyspider_like.model.outcome import RobotsAnswer
 from pyspider_like.model.task import Fetch
 from pyspider_like.scheduler.host_policy import LONGEST_PAUSE
+from pyspider_like.scheduler.robots_file import name_for, names_in, read_group
+from pyspider_like.scheduler.robots_paths import PathRules
 from pyspider_like.storage import sites
 from pyspider_like.storage.sites import StoredRobots
-
-if TYPE_CHECKING:
-    from protego import Protego
 
 FRESH_SECONDS = 24 * 3600.0
 LONGEST_CRAWL_DELAY = 3600.0
 _REPRIEVE_SECONDS = 600.0
 _CACHE_BYTES = 4 * 2**20  # of text; parsed, it takes several times that
-_ENTRY_BYTES = 64
+_ENTRY_BYTES = 400
 _AGENTS_KEPT = 256
 _GROUPS_KEPT = 4
-_AGENT_LINE = re.compile(r"\s*user[-\s]*agent\s*:?([^#]*)", re.IGNORECASE)
 
 
 class Rules:
@@ -33,11 +29,11 @@ class Rules:
         self.size = len(stored.body) + _ENTRY_BYTES
         self._default_agent = stored.default_agent
         # Windows' Notepad saves "Unicode" as UTF-16.
-        encoding = "utf-16" if stored.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
-        self._text = stored.body.decode(encoding, errors="replace").strip()
-        self._names = set(filter(None, map(_name_in, self._text.splitlines())))
+        encoding = "utf-16" if stored.body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8"
+        self._text = stored.body.decode(encoding, errors="replace").removeprefix("\ufeff")
+        self._names = names_in(self._text)
         self._name_by_agent: dict[str, str] = {}
-        self._groups: dict[str, Protego] = {}
+        self._groups: dict[str, tuple[PathRules, float]] = {}
 
     @property
     def are_empty(self) -> bool:
@@ -47,50 +43,25 @@ class Rules:
         """Whether the URL may be fetched, and the Crawl-delay."""
         if self.are_empty:
             return True, 0
-        header = next((value for name, value in fetch.headers if name.lower() == "user-agent"), None)
-        agent = header or fetch.user_agent or self._default_agent
-        group = self._group(self._name_for(agent))
-        delay = group.crawl_delay("*") or 0
-        return group.can_fetch(url, "*"), min(delay, LONGEST_CRAWL_DELAY) if delay > 0 else 0
+        agent = fetch.user_agent or self._default_agent
+        if fetch.headers:
+            agent = (
+                next((value for name, value in fetch.headers if name.lower() == "user-agent"), "") or agent
+            )
+        paths, delay = self._group_for(agent)
+        return paths.allow(url), min(delay, LONGEST_CRAWL_DELAY)
 
-    def _name_for(self, agent: str) -> str:
-        """The longest name in the file that begins a word of the user agent."""
+    def _group_for(self, agent: str) -> tuple[PathRules, float]:
         if agent not in self._name_by_agent:
             if len(self._name_by_agent) >= _AGENTS_KEPT:
                 self._name_by_agent.clear()
-            lowered = agent.lower()
-            ours = [
-                name
-                for name in self._names
-                if name != "*" and name in lowered and re.search(rf"(?<![\w-]){re.escape(name)}", lowered)
-            ]
-            self._name_by_agent[agent] = max(sorted(ours), key=len, default="*")
-        return self._name_by_agent[agent]
-
-    def _group(self, name: str) -> "Protego":
-        """That name's rules, as those for `*`. Protego copies each rule for every name above it, which
-        takes minutes and gigabytes when there are thousands of both, so all the others become one."""
+            self._name_by_agent[agent] = name_for(self._names, agent)
+        name = self._name_by_agent[agent]
         if name not in self._groups:
-            import protego
-
             if len(self._groups) >= _GROUPS_KEPT:
                 self._groups.clear()
-            lines = (
-                line
-                if (named := _name_in(line)) is None
-                else f"User-agent: {'*' if named == name else 'other'}"
-                for line in self._text.splitlines()
-            )
-            self._groups[name] = protego.Protego.parse("\n".join(lines))
+            self._groups[name] = read_group(self._text, name)
         return self._groups[name]
-
-
-def _name_in(line: str) -> str | None:
-    """Whom a User-agent line names, or None for any other line."""
-    if (found := _AGENT_LINE.match(line)) is None:
-        return None
-    name = found[1].strip().lower()
-    return name.replace("*", "") or name[:1]
 
 
 @dataclass(slots=True)
