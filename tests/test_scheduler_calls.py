@@ -68,7 +68,8 @@ def test_idle_projects_with_timers_cost_no_statements(rig):
     for part in (Part.TASKDB, Part.PROJECTDB):
         event.listen(rig.databases[part].engine, "before_cursor_execute", lambda *_: statements.append(1))
     rig.step(after=1, survey=survey())
-    assert len(statements) == 2  # the lock, and whether any project has changed
+    # The lock, whether any project has changed, and PostgreSQL's planner settings.
+    assert len(statements) == 2 + (rig.databases[Part.TASKDB].engine.name == "postgresql")
     assert rig.term.wake_at == rig.now + 3599
 
 

@@ -1,11 +1,15 @@
 """No query of the scheduler's reads more as the backlog grows."""
 
-import pytest
-from sqlalchemy import event
+from contextlib import closing
 
+import pytest
+from sqlalchemy import event, select
+
+from pyspider_like.model.errors import StorageError
 from pyspider_like.storage.database import open_databases
-from pyspider_like.storage.frontier import Frontier
-from pyspider_like.storage.tables import Part
+from pyspider_like.storage.frontier import Admitted, Frontier
+from pyspider_like.storage.statements import UpdateById
+from pyspider_like.storage.tables import Part, tasks
 
 BACKLOG = """
     WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
@@ -36,11 +40,55 @@ def test_query_uses_its_index(taskdb, query):
     arguments, index = QUERIES[query]
     statements = []
     with taskdb.transaction() as connection:
-        event.listen(connection, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+        driver = connection.connection.driver_connection
+        driver.set_trace_callback(statements.append)
         getattr(Frontier(connection), query)(*arguments)
-        sql, parameters = statements[0]
-        (step,) = connection.exec_driver_sql(
-            f"EXPLAIN QUERY PLAN {sql}", parameters
-        )  # a sort would be a second
+        driver.set_trace_callback(None)
+        sql = next(each for each in statements if "tasks" in each)
+        plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}").all()
+    (step,) = [
+        step for step in plan if "tasks" in step.detail or "B-TREE" in step.detail
+    ]  # a sort is a second
     assert step.detail.startswith("SEARCH")
     assert index in step.detail
+
+
+def filled(urls, folder, count):
+    database = open_databases(urls, folder, [Part.TASKDB], False)[Part.TASKDB]
+    with database.transaction() as connection:
+        rows = [Admitted("p", str(n), "", "a.test", 0, 1, 0, b"", 0, None, 0, None, 0) for n in range(count)]
+        Frontier(connection).insert(rows)
+    return closing(database)
+
+
+def test_each_row_of_a_bulk_update_gets_its_own_values(database_urls, tmp_path):
+    columns = ("state", "url", "lease", "due", "track")
+    rows = [
+        (2, f"%s '✓ {n}", 2**62 + n, n / 7 if n % 3 else None, b"\xff%" * (200_000 if n == 9 else n), n)
+        for n in range(1, 251)
+    ]
+    with filled(database_urls, tmp_path, 251) as database, database.transaction() as connection:
+        UpdateById(tasks, *columns).run(connection, [(3, "overwritten", 0, 0, None, 1), *rows])
+        stored = connection.execute(select(*tasks.c[columns], tasks.c.id).order_by(tasks.c.id)).all()
+    assert stored == [*rows, (1, "", None, None, None, 251)]
+
+
+def test_a_lookup_that_fails_is_a_storage_error(database_urls, tmp_path):
+    with filled(database_urls, tmp_path, 0) as database:
+        with database.transaction() as connection:
+            tasks.drop(connection)
+        with pytest.raises(StorageError, match="tasks"), database.transaction() as connection:
+            Frontier(connection).queued("p", "a.test", 1)
+
+
+def test_postgresql_finds_a_project_newer_than_its_statistics_by_identity(shared_server, tmp_path):
+    urls = {Part.TASKDB: shared_server("postgresql").new_database()}
+    statements = []
+    with filled(urls, tmp_path, 5000) as database, database.transaction() as connection:
+        connection.exec_driver_sql("ANALYZE tasks")
+        frontier = Frontier(connection)
+        event.listen(connection, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+        frontier.known("new", [str(n) for n in range(20)])
+        sql, parameters = statements[0]
+        plan = connection.exec_driver_sql(f"EXPLAIN {sql}", parameters).scalars().all()
+    assert any("Index Cond" in line and "taskid" in line for line in plan)

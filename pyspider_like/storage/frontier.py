@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import msgpack
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, String, bindparam, func, select
 
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.task import Kind, Options, TaskState
 from pyspider_like.storage.database import in_chunks
-from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.statements import Bulk, Lookup, UpdateById
 from pyspider_like.storage.tables import inbox, lanes, tasks
 
 encode = msgpack.Encoder().encode
@@ -100,21 +100,33 @@ class Settled(NamedTuple):
 
 
 _c = tasks.c
-_of_project = _c.project == bindparam("project")
-_KNOWN = select(*_c[Known._fields]).where(_of_project, _c.taskid.in_(bindparam("ids", expanding=True)))
-_QUEUED = (
+# Behind a subquery, which hides the name from PostgreSQL's planner. It would take a project that is newer
+# than its statistics to be empty, and read all of it by any index that starts with the project.
+_of_any_project = _c.project == select(bindparam("project", type_=String)).scalar_subquery()
+_KNOWN = select(*_c[Known._fields]).where(_of_any_project, _c.taskid.in_(bindparam("ids", expanding=True)))
+_QUEUED = Lookup(
     select(*_c[Queued._fields])
-    .where(_of_project, _c.state == TaskState.QUEUED.value, _c.host == bindparam("host"))
+    .where(
+        _c.project == bindparam("project"), _c.state == TaskState.QUEUED.value, _c.host == bindparam("host")
+    )
     .order_by(_c.rank, _c.id)
-    .limit(bindparam("most"))
+    .limit(bindparam("most")),
+    "project",
+    "host",
+    "most",
+)
+# PostgreSQL keeps a plan that it made while the table was small, so scans and sorts are ruled out. That makes
+# those which cannot be avoided look costly enough to compile.
+_INDEXES_ONLY = select(
+    *(func.set_config(name, "off", True) for name in ("enable_seqscan", "enable_sort", "jit"))
 )
 _DUE = select(*_c[Due._fields]).where(_c.due <= bindparam("now")).order_by(_c.due).limit(bindparam("most"))
 _INSERT = Bulk.insert(tasks, *Admitted._fields)
-_RESTART = Bulk.update_by_id(tasks, *Admitted._fields[2:], "validators", "failures", "hop", "reason", "cause")
-_LEASE = Bulk.update_by_id(tasks, "state", "lease")
-_SETTLE = Bulk.update_by_id(tasks, *Settled._fields[:-1])
-_REROUTE = Bulk.update_by_id(tasks, "state", "host", "hop")
-_PROMOTE = Bulk.update_by_id(tasks, "state", "due", "run", "failures")
+_RESTART = UpdateById(tasks, *Admitted._fields[2:], "validators", "failures", "hop", "reason", "cause")
+_LEASE = UpdateById(tasks, "state", "lease")
+_SETTLE = UpdateById(tasks, *Settled._fields[:-1])
+_REROUTE = UpdateById(tasks, "state", "host", "hop")
+_PROMOTE = UpdateById(tasks, "state", "due", "run", "failures")
 _DELETE_LANE = Bulk(
     lanes.delete().where(lanes.c.project == bindparam("project"), lanes.c.host == bindparam("host")),
     "project",
@@ -127,6 +139,8 @@ _QUEUED_STATE, _LEASED_STATE = TaskState.QUEUED.value, TaskState.LEASED.value
 class Frontier:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        if connection.dialect.name == "postgresql":
+            connection.execute(_INDEXES_ONLY)
 
     def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
         found = self._rows(project, taskids)
@@ -154,8 +168,7 @@ class Frontier:
 
     def queued(self, project: str, host: str, most: int) -> list[Queued]:
         """The head of one host's queue, best first."""
-        rows = self.connection.execute(_QUEUED, {"project": project, "host": host, "most": most}).all()
-        return list(map(Queued._make, rows))
+        return list(map(Queued._make, _QUEUED.rows(self.connection, project, host, most)))
 
     def lease(self, leases: Iterable[tuple[int, int]]) -> None:
         """Each is a row's id and its new lease."""

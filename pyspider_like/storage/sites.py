@@ -7,7 +7,7 @@ from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.cookies import Jar
-from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.statements import Bulk, Lookup
 from pyspider_like.storage.tables import cookies, robots
 
 
@@ -18,7 +18,7 @@ class StoredRobots(NamedTuple):
 
 
 _of_origin = robots.c.origin == bindparam("origin")
-_READ_ROBOTS = select(*robots.c[StoredRobots._fields]).where(_of_origin)
+_READ_ROBOTS = Lookup(select(*robots.c[StoredRobots._fields]).where(_of_origin), "origin")
 _DELETE_ROBOTS = robots.delete().where(_of_origin)
 _INSERT_ROBOTS = Bulk.insert(robots, "origin", *StoredRobots._fields)
 
@@ -29,8 +29,8 @@ _DELETE_JAR = cookies.delete().where(*_of_session, cookies.c.domain == bindparam
 
 
 def read_robots(connection: Connection, origin: str) -> StoredRobots | None:
-    row = connection.execute(_READ_ROBOTS, {"origin": origin}).first()
-    return StoredRobots(*row) if row else None
+    rows = _READ_ROBOTS.rows(connection, origin)
+    return StoredRobots(*rows[0]) if rows else None
 
 
 def write_robots(connection: Connection, origin: str, stored: StoredRobots) -> None:
