@@ -242,3 +242,20 @@ def test_a_finished_project_waits_for_nothing(rig):
     rig.add("p", links("http://a.test/"))
     rig.drain(rig.step(survey=survey()))
     assert activity(rig) is None
+
+
+def test_a_high_rate_is_kept_up_in_handfuls(rig):
+    rig.add("p", links(*urls("a.test", 400)), rate=250, burst=25, host_concurrency=0)
+    out, sizes = rig.step(), []
+    for _ in range(100):
+        out = rig.finish(out, after=0.01)
+        sizes.append(len(out))
+    assert min(filter(None, sizes)) >= 10
+    assert 240 <= sum(sizes) <= 250
+
+
+def test_a_large_step_takes_several_tasks_a_host_and_hosts_still_take_turns(rig):
+    rig.add("p", links(*(url for host in range(384) for url in urls(f"h{host}.test", 3))))
+    hosts = [url.split("/")[2] for url in urls_of(rig.drain())]
+    assert len(set(hosts[:256])) == 128
+    assert len(set(hosts[:768])) == 384

@@ -19,6 +19,8 @@ from pyspider_like.scheduler.window import Window
 from pyspider_like.storage.frontier import Frontier, Queued, decode_options
 
 MOST_PER_STEP = 1000
+# Each lane costs a query and a few pages of the index, so a large step takes several tasks from each.
+_LANES_PER_STEP = 128
 _PROBE_CHOICE = 64
 _NO_HOST = Allowance(MOST_PER_STEP)
 
@@ -65,12 +67,14 @@ class Sortie:
         room = self.window.fetching_room(crawl, self.books.flights.fetching, alone)
         room = min(room, MOST_PER_STEP - len(self._leases))
         served: set[str] = set()
+        least_share = max(int(min(room, crawl.bucket.available(self.now))) // _LANES_PER_STEP, 1)
         while lanes.ready and room > 0:
             tokens = crawl.bucket.available(self.now)
-            if tokens < 1:
+            if tokens < (1 if served else crawl.bucket.handful):
                 self.wake_at = min(self.wake_at, crawl.bucket.ready_at())
                 return
-            share = max(int(min(room, tokens)) // lanes.ready, 1)
+            most = int(min(room, tokens))
+            share = min(max(most // lanes.ready, least_share), most)
             host = lanes.pop()
             allowance = hosts.allowance(host, crawl.project.info, self.now)
             if not allowance.slots:

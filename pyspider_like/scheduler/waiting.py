@@ -43,9 +43,8 @@ def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -
     if lanes.ranks and window.processing_room(crawl) <= 0:
         return Activity(downstream, speed=speed)
     if lanes.ready:
-        return Activity(
-            Reason.RATE_LIMIT if crawl.bucket.available(now) < 1 else Reason.FETCHING, speed=speed
-        )
+        is_dry = crawl.bucket.available(now) < crawl.bucket.handful
+        return Activity(Reason.RATE_LIMIT if is_dry else Reason.FETCHING, speed=speed)
     if lanes.parked:
         parked = itertools.islice(lanes.parked.items(), _LANES_LOOKED_AT)
         host, allowance = max(
