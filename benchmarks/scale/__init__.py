@@ -1,0 +1,1 @@
+"""The scheduler alone: with a large backlog, and on each database."""
