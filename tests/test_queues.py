@@ -345,6 +345,28 @@ async def test_restarting_redis_changes_the_epoch_even_if_it_saved_its_keys(redi
 
 
 @asynchronous
+async def test_a_member_that_was_busy_through_a_restart_does_not_keep_a_snapshots_leases(
+    redis_server, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(redis_streams, "HEARTBEAT_SECONDS", 0.05)
+    port = free_port()
+    async with queues_at(f"redis://127.0.0.1:{port}/0") as join:
+        with redis_server(tmp_path, port) as server, redis.Redis.from_url(server.url, protocol=2) as client:
+            busy = await join()
+            await busy.send([Put(RESULT, b"fills the queue", LIMITS.items)])
+            held = await busy.get([RESULT], 1, 0)
+            client.save()
+            await ack(busy, held)
+        with redis_server(tmp_path, port):
+            other = await join()
+            with pytest.raises(QueueError, match="has restarted"):
+                while True:
+                    await busy.get([RESULT], 1, 0.05)
+            await busy.close()
+            assert len(await other.get([RESULT], 1, 0)) == 1
+
+
+@asynchronous
 async def test_acks_leave_nothing_in_redis_that_grows(shared_redis, client):
     async with queues_at(shared_redis) as join:
         broker = await join()

@@ -59,6 +59,7 @@ class RedisBroker:
         self._depths = dict.fromkeys(Queue, Depth(limits.items, limits.size))
         self._queue_of = {(self._prefix + queue).encode(): queue for queue in Queue}
         self._leaving = threading.Event()
+        self._restarted = False
 
     @classmethod
     async def connect(cls, url: str, member: Member, limits: Limits) -> Self:
@@ -80,26 +81,29 @@ class RedisBroker:
                 for queue in Queue:
                     pipe.xgroup_create(self._prefix + queue, GROUP, id="0", mkstream=True)
                 self._add_heartbeat(pipe)
-                for reply in await pipe.execute(raise_on_error=False):
+                replies = await pipe.info("server").execute(raise_on_error=False)
+                for reply in replies:
                     if isinstance(reply, Exception) and "BUSYGROUP" not in str(reply):
                         raise reply
         except QueueError:
             await self._redis.aclose()
             raise
         # A thread, because a callback may hold the event loop for longer than the silence we allow.
-        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        threading.Thread(
+            target=self._beat, args=[replies[-1]["run_id"]], name="heartbeat", daemon=True
+        ).start()
 
     def _add_heartbeat(self, pipe: Any) -> None:
         pipe.set(self._member_key, msgspec.msgpack.encode(self._member), px=int(SILENCE_SECONDS * 1000))
         pipe.sadd(self._prefix + "members", self._member.name)
 
-    def _beat(self) -> None:
+    def _beat(self, run_id: str) -> None:
         with redis.Redis.from_url(self._url, **_CLIENT_OPTIONS) as client:
             while not self._leaving.wait(HEARTBEAT_SECONDS):
                 with suppress(redis.RedisError, OSError):  # the member's own calls report it
                     pipe = client.pipeline(transaction=False)
                     self._add_heartbeat(pipe)
-                    pipe.execute()
+                    self._restarted = pipe.info("server").execute()[-1]["run_id"] != run_id
                     if self._leaving.is_set():  # this beat may have landed after our leave
                         client.delete(self._member_key)
 
@@ -153,6 +157,10 @@ class RedisBroker:
             self._depths[put.queue] = _depth(replies[3 * position : 3 * position + 2])
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
+        if self._restarted:
+            # redis-py replaces an idle connection without a word. A snapshot may have us holding messages
+            # that we have long since acknowledged, and they would take up room until we left.
+            raise QueueError(f"Redis at {self._place} has restarted.")
         streams = {self._prefix + queue: ">" for queue in queues}
         block = max(1, int(min(timeout, _LONGEST_BLOCK) * 1000)) if timeout > 0 else None
         with self._reporting():
