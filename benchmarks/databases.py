@@ -30,29 +30,32 @@ def server_program(kind: str) -> str | None:
 
 
 class DatabaseServer:
-    def __init__(self, kind: str, folder: Path, extra: Sequence[str]) -> None:
+    def __init__(self, kind: str, folder: Path, extra: Sequence[str], host: str) -> None:
         program = server_program(kind)
         if program is None:
             raise BenchmarkError(f"{kind} is not installed. `make test` installs it on Debian or Ubuntu.")
         self.kind, self.port, self.data = kind, free_port(), folder / "data"
-        self._folder = folder
+        self._folder, self._host = folder, host
         self._names = (f"crawl{number}" for number in itertools.count())
         if kind == "postgresql":
             self._account, self._first = "postgresql+psycopg://me", "postgres"
             create = [str(Path(program).with_name("initdb")), "-D", str(self.data), "--no-sync"]
             create += ["-U", "me", "-A", "trust", "-E", "UTF8", "--no-locale"]
-            self._serve = [program, "-D", str(self.data), "-h", HOST, "-p", str(self.port), "-k", "", *extra]
+            self._serve = [program, "-D", str(self.data), "-h", host, "-p", str(self.port), "-k", "", *extra]
         else:
             self._account, self._first = "mysql+pymysql://root", "mysql"
             common = ["--no-defaults", f"--datadir={self.data}", "--innodb-log-file-size=96M"]
             create = [str(find_program("mariadb-install-db")), *common]
             create += ["--auth-root-authentication-method=normal"]
-            self._serve = [program, *common, f"--bind-address={HOST}", f"--port={self.port}"]
+            self._serve = [program, *common, f"--bind-address={host}", f"--port={self.port}"]
             self._serve += [f"--socket={folder}/socket", "--character-set-server=latin1", *extra]
         subprocess.run(create, user=_USER, cwd=folder, check=True, capture_output=True)
+        if kind == "postgresql" and host != HOST:
+            with (self.data / "pg_hba.conf").open("a") as rules:
+                rules.write("host all all samenet trust\n")
 
     def url(self, name: str) -> str:
-        return f"{self._account}@{HOST}:{self.port}/{name}"
+        return f"{self._account}@{self._host}:{self.port}/{name}"
 
     def new_database(self, options: str = "") -> str:
         """The URL of an empty one."""
@@ -92,12 +95,15 @@ class DatabaseServer:
 
 
 @contextmanager
-def database_server(kind: str, *extra: str) -> Iterator[DatabaseServer]:
-    """`extra` are arguments for the server. MariaDB defaults to Latin-1, as old installations do."""
+def database_server(kind: str, *extra: str, host: str = HOST) -> Iterator[DatabaseServer]:
+    """`extra` are arguments for the server. MariaDB defaults to Latin-1, as old installations do.
+
+    It asks for no password, so another `host` must be an address in a private network namespace.
+    """
     with tempfile.TemporaryDirectory(prefix=f"{kind}-") as folder:
         if _USER:
             shutil.chown(folder, _USER)
-        server = DatabaseServer(kind, Path(folder), extra)
+        server = DatabaseServer(kind, Path(folder), extra, host)
         try:
             server.start()
             yield server

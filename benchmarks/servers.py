@@ -74,13 +74,15 @@ def find_program(name: str) -> str | None:
 
 
 @contextmanager
-def redis_server(folder: Path, port: int | None = None, *extra_args: str) -> Iterator[Server]:
+def redis_server(
+    folder: Path, port: int | None = None, *extra_args: str, host: str = HOST
+) -> Iterator[Server]:
     """Run a Redis that saves nothing, unless `extra_args` say so. Its URL names database 0."""
     folder.mkdir(parents=True, exist_ok=True)
     port = port or free_port()
-    arguments = ["--bind", HOST, "--port", str(port), "--dir", str(folder), "--save", "", *extra_args]
-    with serving("redis-server", arguments, folder, port) as process:
-        yield Server(f"redis://{HOST}:{port}/0", port, process)
+    arguments = ["--bind", host, "--port", str(port), "--dir", str(folder), "--save", "", *extra_args]
+    with serving("redis-server", arguments, folder, port, host) as process:
+        yield Server(f"redis://{host}:{port}/0", port, process)
 
 
 @contextmanager
@@ -110,11 +112,13 @@ def nginx(
 
 
 @contextmanager
-def serving(name: str, arguments: list[str], folder: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def serving(
+    name: str, arguments: list[str], folder: Path, port: int, host: str = HOST
+) -> Iterator[subprocess.Popen[bytes]]:
     program = find_program(name)
     if program is None:
         raise BenchmarkError(f"{name} is not installed. On Debian or Ubuntu: apt-get install {name}")
-    if _accepts(port):
+    if _accepts(host, port):
         raise BenchmarkError(f"Cannot start {name}: port {port} is in use.")
     log = folder / f"{name}.log"
     with log.open("wb") as output:
@@ -123,7 +127,7 @@ def serving(name: str, arguments: list[str], folder: Path, port: int) -> Iterato
         )
     try:
         deadline = time.monotonic() + START_SECONDS
-        while not _accepts(port):
+        while not _accepts(host, port):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise BenchmarkError(f"{name} did not start:\n{log_tail(log)}")
             time.sleep(0.01)
@@ -132,9 +136,9 @@ def serving(name: str, arguments: list[str], folder: Path, port: int) -> Iterato
         _stop(process)
 
 
-def _accepts(port: int) -> bool:
+def _accepts(host: str, port: int) -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:

@@ -1,0 +1,240 @@
+"""The faults, and the seeded driver that deals them to a crawl under `all`."""
+
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import psutil
+import redis
+
+from benchmarks.chaos.crawl import Crawl, Verdict, kill, kill_tree, started_crawl
+from benchmarks.chaos.site import SHARE, paced_site
+from benchmarks.databases import DatabaseServer, database_options
+from benchmarks.errors import BenchmarkError
+from benchmarks.servers import free_port, redis_server
+from pyspider_like import queues
+from pyspider_like.launch.folder import queue_url
+from pyspider_like.model.errors import QueueError
+from pyspider_like.queues.protocol import Limits, Member, Queue, Role, Survey
+from pyspider_like.runtime.loop import run_aside
+
+
+class Fault(StrEnum):
+    # The first five are named as their roles are.
+    SCHEDULER = "scheduler"
+    FETCHER = "fetcher"
+    RENDERER = "renderer"
+    PROCESSOR = "processor"
+    RESULT_WORKER = "result_worker"
+    SUPERVISOR = "supervisor"
+    ALL = "all of `all`"
+    ALL_UNSTORED = "all of `all`, result worker down"
+    RESTART = "Redis restarted empty"
+    RESTART_UNSTORED = "Redis restarted empty, result worker down"
+    SNAPSHOT = "Redis restarted from an old snapshot"
+    FLUSH = "Redis flushed"
+    FLUSH_UNSTORED = "Redis flushed, result worker down"
+    DATABASE = "database crashed"
+
+
+KILLS = tuple(Fault)[:8]  # those that need no server
+_UNSTORED = (Fault.ALL_UNSTORED, Fault.RESTART_UNSTORED, Fault.FLUSH_UNSTORED)
+_TWO_SHARES = (*_UNSTORED, Fault.SNAPSHOT)
+_CALM_SHARES = 2  # before the first fault, to open the tree out
+
+
+@dataclass(frozen=True)
+class Round:
+    landed: list[Fault]
+    longest_stall: tuple[float, Fault]  # from a fault until new pages were fetched
+    verdict: Verdict
+
+
+def draw(kinds: Sequence[Fault], count: int, seed: int) -> list[Fault]:
+    """Each kind as often as the others, give or take one."""
+    faults = [kinds[number % len(kinds)] for number in range(count)]
+    random.Random(seed).shuffle(faults)
+    return faults
+
+
+def run_round(
+    folder: Path,
+    faults: Sequence[Fault],
+    seed: int,
+    with_redis: bool = False,
+    database: DatabaseServer | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Round:
+    """The seed settles after which page each fault comes. What is in flight just then is up to the machine."""
+    shares = _CALM_SHARES + len(faults) + sum(fault in _TWO_SHARES for fault in faults) + 2
+    with ExitStack() as stack:
+        site = stack.enter_context(paced_site(shares))
+        server = _Redis(folder / "redis")
+        stack.callback(server.crash)
+        if with_redis:
+            server.start()
+        urls = server.url if with_redis else None, database.new_database() if database else None
+        crawl = stack.enter_context(started_crawl(folder, site, *urls))
+        driver = _Driver(crawl, server, database, random.Random(seed), env)
+        stack.callback(lambda: kill(*driver.orphans))
+        return driver.run(faults)
+
+
+class _Redis:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._port = folder, free_port()
+        self._running = ExitStack()
+        self.url = f"redis://127.0.0.1:{self._port}/0"
+
+    def start(self) -> None:
+        server = self._running.enter_context(redis_server(self._folder, self._port))
+        self._running.callback(server.process.kill)
+
+    def crash(self) -> None:
+        self._running.close()
+
+    def restart(self, from_snapshot: bool) -> None:
+        self.crash()
+        if not from_snapshot:
+            (self._folder / "dump.rdb").unlink(missing_ok=True)
+        self.start()
+
+    def command(self, name: str) -> None:
+        with redis.Redis.from_url(self.url, protocol=2) as client:
+            client.execute_command(name)
+
+
+class _Driver:
+    def __init__(
+        self,
+        crawl: Crawl,
+        server: _Redis,
+        database: DatabaseServer | None,
+        chance: random.Random,
+        env: Mapping[str, str] | None,
+    ) -> None:
+        self._crawl, self._site = crawl, crawl.site
+        self._redis, self._database = server, database
+        self._chance, self._env = chance, env
+        self.orphans: list[psutil.Process] = []
+        self._start_all()
+
+    def run(self, faults: Sequence[Fault]) -> Round:
+        for _ in range(_CALM_SHARES):
+            self._crawl.settle_share()
+        landed: list[Fault] = []
+        stalls, struck = [], 0.0
+        for fault in faults:
+            # Only the victim need be back, so a fault often lands on the recovery from the last one.
+            victim = self._victim(fault)
+            self._advance()
+            if landed:
+                stalls.append((time.monotonic() - struck, landed[-1]))
+            with self._results_unstored(victim) if fault in _UNSTORED else nullcontext():
+                self._strike(fault, victim)
+            struck = time.monotonic()
+            if self._site.served < self._site.size:
+                landed.append(fault)
+        self._advance()
+        stalls.append((time.monotonic() - struck, faults[-1]))
+        return Round(landed, max(stalls), self._crawl.finish())
+
+    def _advance(self) -> None:
+        """Let a share of pages through, and return in the thick of it."""
+        goal = self._site.allowed + self._chance.randint(SHARE // 4, SHARE // 2)
+        self._site.allow()
+        self._crawl.until("new pages to be fetched", lambda: self._is_up() and self._site.served >= goal)
+
+    def _strike(self, fault: Fault, victim: psutil.Process) -> None:
+        match fault:
+            case Fault.SUPERVISOR:
+                self._all.suspend()
+                self.orphans += self._all.children()
+                self._all.kill()
+                self._all.wait()
+                self._start_all()
+            case Fault.ALL | Fault.ALL_UNSTORED:
+                kill_tree(self._all)
+                self._start_all()
+            case Fault.RESTART | Fault.RESTART_UNSTORED:
+                self._redis.restart(from_snapshot=False)
+            case Fault.SNAPSHOT:
+                self._redis.command("SAVE")
+                self._advance()
+                self._redis.restart(from_snapshot=True)
+            case Fault.FLUSH | Fault.FLUSH_UNSTORED:
+                self._redis.command("FLUSHALL")
+            case Fault.DATABASE:
+                assert self._database
+                self._database.crash()
+                self._database.start()
+            case _:
+                victim.kill()
+
+    @contextmanager
+    def _results_unstored(self, worker: psutil.Process) -> Iterator[None]:
+        """Keep the result worker down until results wait in its queue, and for as long as this lasts."""
+        worker.kill()
+        heir = self._crawl.until(
+            "the next result worker",
+            lambda: next((child for child in self._children(Role.RESULT_WORKER) if child != worker), None),
+        )
+        heir.suspend()  # it is still loading its libraries
+        self._site.allow()
+        self._crawl.until(
+            "results to pile up",
+            lambda: (survey := self._survey()) and survey.depths[Queue.RESULT].items >= SHARE // 4,
+        )
+        yield
+        with suppress(psutil.NoSuchProcess):
+            heir.resume()
+
+    def _victim(self, fault: Fault) -> psutil.Process:
+        """Once it has joined the queues, since a process that is still starting has nothing to lose."""
+        if fault in _UNSTORED:
+            role = Role.RESULT_WORKER
+        elif fault.name in Role.__members__:
+            role = Role[fault.name]
+        else:
+            role = Role.SCHEDULER  # a supervisor that has yet to reach its servers would give up on them
+
+        def joined() -> psutil.Process | None:
+            survey = self._survey()
+            pids = {int(member.name.split(":")[-2]) for member in survey.members} if survey else set()
+            return next((child for child in self._children(role) if child.pid in pids), None)
+
+        return self._crawl.until(f"the {role} to join", joined)
+
+    def _children(self, role: Role) -> Iterator[psutil.Process]:
+        self._is_up()
+        for child in self._all.children():
+            with suppress(psutil.Error):
+                if child.cmdline()[-1:] == [role]:
+                    yield child
+
+    def _survey(self) -> Survey | None:
+        async def ask() -> Survey:
+            broker = await queues.connect(queue_url(self._crawl.settings), Member.new(Role.CLIENT), Limits())
+            try:
+                return await broker.survey()
+            finally:
+                await broker.close()
+
+        with suppress(QueueError):
+            return run_aside(ask())
+        return None
+
+    def _is_up(self) -> bool:
+        if (status := self._all.poll()) is not None:
+            raise BenchmarkError(f"`all` exited by itself, with status {status}.\n{self._crawl.log_tail()}")
+        return True
+
+    def _start_all(self) -> None:
+        settings = self._crawl.settings
+        options = [f"--message-queue={settings.message_queue}"] if settings.message_queue else []
+        options += database_options(settings.taskdb) if settings.taskdb else []
+        self._all = self._crawl.launch(*options, "all", env=self._env)
