@@ -6,6 +6,8 @@ import click
 import msgspec
 
 from benchmarks import machine
+from benchmarks.chaos.long_run import run_chaos
+from benchmarks.chaos.namespaces import run_namespaces
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
 from benchmarks.errors import BenchmarkError
 from benchmarks.idle import time_idle
@@ -19,7 +21,7 @@ from benchmarks.sites import SITES
 from pyspider_like.launch.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
-PARTS = ("peers", "recrawl", "idle", "broad", "polite", "throttled", "rendering")
+PARTS = ("peers", "recrawl", "idle", "broad", "polite", "throttled", "rendering", "chaos", "namespaces")
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
@@ -61,6 +63,10 @@ def main(
             click.echo(time_throttled(WORK, repeat, timeout))
         if "rendering" in parts:
             click.echo(time_rendering(WORK, scale, seed, repeat, timeout))
+        if "chaos" in parts:
+            click.echo(run_chaos(WORK, scale, seed))
+        if "namespaces" in parts:
+            click.echo(run_namespaces(WORK))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 
