@@ -17,11 +17,25 @@ from benchmarks.recrawl import time_recrawl
 from benchmarks.rendering import time_rendering
 from benchmarks.report import Report, markdown
 from benchmarks.runner import Runner
+from benchmarks.scale.report import time_scale
 from benchmarks.sites import SITES
+from benchmarks.soak import time_soak
 from pyspider_like.launch.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
-PARTS = ("peers", "recrawl", "idle", "broad", "polite", "throttled", "rendering", "chaos", "namespaces")
+PARTS = (
+    "peers",
+    "recrawl",
+    "idle",
+    "broad",
+    "polite",
+    "throttled",
+    "rendering",
+    "chaos",
+    "namespaces",
+    "scale",
+    "soak",
+)
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
 
@@ -67,6 +81,10 @@ def main(
             click.echo(run_chaos(WORK, scale, seed))
         if "namespaces" in parts:
             click.echo(run_namespaces(WORK))
+        if "scale" in parts:
+            click.echo(time_scale(WORK, scale, timeout))
+        if "soak" in parts:
+            click.echo(time_soak(WORK, scale))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 
