@@ -17,7 +17,7 @@ BACKLOG = """
     SELECT 'p', n, '', 'a.test', 0, 1, 0, x'80', 0, 0, 0 FROM numbers
 """
 QUERIES = {
-    "known": (["p", [str(n) for n in range(500)]], "tasks_identity (project=? AND taskid=?)"),
+    "known": (["p", [str(n) for n in range(500)]], "tasks_identity (taskid=?)"),
     "queued": (["p", "a.test", 10], "tasks_frontier (project=? AND state=? AND host=?)"),
     "revoke_leases": (["p"], "tasks_frontier (project=? AND state=?)"),
     "due": ([1.0, 10], "tasks_due"),

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import msgpack
-from sqlalchemy import Connection, String, bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.task import Kind, Options, TaskState
@@ -100,10 +100,10 @@ class Settled(NamedTuple):
 
 
 _c = tasks.c
-# Behind a subquery, which hides the name from PostgreSQL's planner. It would take a project that is newer
-# than its statistics to be empty, and read all of it by any index that starts with the project.
-_of_any_project = _c.project == select(bindparam("project", type_=String)).scalar_subquery()
-_KNOWN = select(*_c[Known._fields]).where(_of_any_project, _c.taskid.in_(bindparam("ids", expanding=True)))
+# In a form that no index can serve. PostgreSQL takes a project that is newer than its statistics to be
+# empty, and would read all of it by any index that starts with the project.
+_of_project = _c.project.concat("") == bindparam("project")
+_KNOWN = select(*_c[Known._fields]).where(_of_project, _c.taskid.in_(bindparam("ids", expanding=True)))
 _QUEUED = Lookup(
     select(*_c[Queued._fields])
     .where(

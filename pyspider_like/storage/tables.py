@@ -90,7 +90,7 @@ tasks = Table(
     Column("track", BYTES),
     Column("lastcrawltime", Double),
     Column("updatetime", Double, nullable=False),
-    Index("tasks_identity", "project", "taskid", unique=True),
+    Index("tasks_identity", "taskid", "project", unique=True),
     Index("tasks_frontier", "project", "state", "host", "rank", "id"),
     Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL"), postgresql_where=text("due IS NOT NULL")),
     Index("tasks_cause", "project", "cause", "id", sqlite_where=_HAS_CAUSE, postgresql_where=_HAS_CAUSE),

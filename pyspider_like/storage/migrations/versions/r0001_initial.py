@@ -62,7 +62,7 @@ def _taskdb() -> None:
         sa.Column("lastcrawltime", sa.Double),
         sa.Column("updatetime", sa.Double, nullable=False),
     )
-    op.create_index("tasks_identity", "tasks", ["project", "taskid"], unique=True)
+    op.create_index("tasks_identity", "tasks", ["taskid", "project"], unique=True)
     op.create_index("tasks_frontier", "tasks", ["project", "state", "host", "rank", "id"])
     has_due = sa.text("due IS NOT NULL")
     op.create_index("tasks_due", "tasks", ["due"], sqlite_where=has_due, postgresql_where=has_due)
