@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUN_STAMP := .venv/run.stamp
 DEV_STAMP := .venv/dev.stamp
+PACKAGING := pyproject.toml setup.cfg setup.py webui/package-lock.json webui/editor/editor.js
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all:
 
 .PHONY: run test lint bench
@@ -27,10 +28,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv .venv
 
-$(RUN_STAMP): pyproject.toml setup.cfg | $(BIN)/python
+$(RUN_STAMP): $(PACKAGING) | $(BIN)/python
 	$(INSTALL) --editable .
 	@touch $@
 
-$(DEV_STAMP): pyproject.toml setup.cfg | $(BIN)/python
+$(DEV_STAMP): $(PACKAGING) | $(BIN)/python
 	$(INSTALL) --editable '.[dev]'
 	@touch $@ $(RUN_STAMP)

@@ -1,5 +1,6 @@
 """A crawl framework in the style of pyspider."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,10 @@ __all__ = [
     "md5string",
     "run",
 ]
+
+# In a checkout the web UI lies beside this package. Installing moves it inside.
+if os.path.isfile(os.path.join(_checkout := os.path.dirname(__path__[0]), "webui", "package.json")):
+    __path__.append(_checkout)
 
 # Loaded on first use, so that each process pays only for the libraries that it needs.
 _HOMES = {

@@ -11,6 +11,8 @@ from tests.support import Cli, Site
 
 # Tests run side by side, so only those that ask for a port get one.
 os.environ["PYSPIDER_LIKE_SCHEDULER_XMLRPC"] = "no"
+os.environ["PYSPIDER_LIKE_ALL_WEBUI"] = "no"
+os.environ["PYSPIDER_LIKE_WEBUI_PORT"] = "0"
 
 _NO_SYNCING = {"postgresql": "-F", "mariadb": "--debug-no-sync"}
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")

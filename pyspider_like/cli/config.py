@@ -14,17 +14,17 @@ _ACCEPTED = {
         "puppeteer_proxy",
         "phantomjs",
         "puppeteer",
-        "webui",
         "add_sys_path",
         "amqp_url",
         "beanstalk",
     },
     "scheduler": {"inqueue_limit", "delete_time", "active_tasks", "loop_limit", "fail_pause_num", "threads"},
     "fetcher": {"phantomjs_endpoint", "puppeteer_endpoint", "splash_endpoint"},
+    "webui": {"process_time_limit", "webui_instance"},
     "one": {"enable_phantomjs", "enable_puppeteer"},
     "send_message": {"scheduler_rpc"},
 }
-_ACCEPTED_ANYWHERE = {"cdn"}.union(*_ACCEPTED.values()) - {"webui", "threads"}
+_ACCEPTED_ANYWHERE = {"cdn"}.union(*_ACCEPTED.values()) - {"threads", "process_time_limit"}
 
 
 def read_config(ctx: click.Context, _parameter: click.Parameter, path: str | None) -> None:

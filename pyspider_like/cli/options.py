@@ -56,6 +56,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 def get_settings(*components: str, **options: Any) -> Settings:
     """From the global options, those of `components`, and `options`. Sets logging up too."""
     from pyspider_like.cli.listening import take_listener
+    from pyspider_like.cli.webui import web_settings
     from pyspider_like.launch.logs import configure_logging
     from pyspider_like.launch.settings import Settings
     from pyspider_like.launch.tuning import tune_process
@@ -70,6 +71,8 @@ def get_settings(*components: str, **options: Any) -> Settings:
     for name in components:
         command = top.command.commands[name]
         given = dict((current if command is current.command else command.make_context(name, [], top)).params)
+        if name == "webui":
+            given = {name: web_settings(given)}
         if listener := take_listener(name, given):
             values["listeners"][Role(name)] = listener
         values.update({key: value for key, value in given.items() if not key.startswith("metrics_")})

@@ -221,10 +221,9 @@ def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
     from pyspider_like.model.errors import ProjectError
 
     found = control.status(name)
-    pages = found.pending + found.succeeded + found.failed + found.cancelled
     try:
         agreed = yes or click.confirm(
-            f"{question} {counted(pages, 'task')} and {counted(found.results, 'result')}?", err=True
+            f"{question} {counted(found.pages, 'task')} and {counted(found.results, 'result')}?", err=True
         )
     except click.Abort:
         agreed = False

@@ -22,6 +22,7 @@ _COUNT = click.IntRange(0, 256)
     show_default=True,
     help="Where each runs.",
 )
+@click.option("--webui/--no-webui", default=True, show_default=True, help="Run the web UI too.")
 @click.option(
     "--demo", is_flag=True, help="Serve a small site on loopback, and crawl it as the project `demo`."
 )
@@ -40,6 +41,7 @@ def all_components(
     processor_num: int,
     result_worker_num: int,
     run_in: str,
+    webui: bool,
     demo: bool,
     demo_port: int,
     **_metrics: object,
@@ -53,8 +55,9 @@ def all_components(
         Role.RENDERER: renderer_num,
         Role.PROCESSOR: processor_num,
         Role.RESULT_WORKER: result_worker_num,
+        Role.WEBUI: int(webui),
     }
-    serve_all(get_settings(*COMPONENTS), workers, run_in == "thread", demo_port if demo else None)
+    serve_all(get_settings(*COMPONENTS, "webui"), workers, run_in == "thread", demo_port if demo else None)
 
 
 @click.command()

@@ -51,12 +51,12 @@ def serve_all(
                 )
             elif not control.projects.names():
                 say(
-                    f"There are no projects yet. In another terminal: {program(settings)} project add SCRIPT --start"
+                    f"There are no projects yet. Make one in the web UI, or: {program(settings)} project add SCRIPT --start"
                 )
             await run_service(settings, workers, in_threads, stop)
 
     check_listeners(settings)
-    roles = [Role.SCHEDULER, *(role for role, count in workers.items() if count)]
+    roles = [Role.SCHEDULER, *(role for role, count in workers.items() if count and role is not Role.WEBUI)]
     with on_signals(lambda _: stop.set()), monitoring(settings, roles, alone=False):
         if settings.message_queue is not None:
             loop.run(pipeline_status(settings.message_queue))

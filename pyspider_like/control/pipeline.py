@@ -12,7 +12,7 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec, connect
 from pyspider_like.queues.protocol import Broker, Depth, Limits, Member, Put, Queue, Role
 
-_READERS = {
+READERS = {
     Queue.STATUS: Role.SCHEDULER,
     Queue.RESULT: Role.RESULT_WORKER,
     Queue.PROCESS: Role.PROCESSOR,
@@ -50,9 +50,7 @@ async def nudge_scheduler(url: str) -> None:
 async def pipeline_status(url: str) -> PipelineStatus:
     async with _visiting(url) as broker:
         survey = await broker.survey()
-    components = {
-        role: sorted(m.name for m in survey.members if m.role is role) for role in _READERS.values()
-    }
+    components = {role: sorted(m.name for m in survey.members if m.role is role) for role in READERS.values()}
     absent = [
         role
         for role, names in components.items()
@@ -61,8 +59,8 @@ async def pipeline_status(url: str) -> PipelineStatus:
     troubled = [member for member in survey.members if member.trouble]
     stuck = [*absent, *(member.role for member in troubled)]
     # Work piles up before the slowest stage. Of equal piles, the one furthest along causes the others.
-    fullest = max(_READERS, key=lambda queue: survey.depths[queue].items)
-    bottleneck = stuck[0] if stuck else _READERS[fullest] if survey.depths[fullest].items else None
+    fullest = max(READERS, key=lambda queue: survey.depths[queue].items)
+    bottleneck = stuck[0] if stuck else READERS[fullest] if survey.depths[fullest].items else None
     return PipelineStatus(
         components,
         survey.depths,

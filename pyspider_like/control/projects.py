@@ -8,15 +8,24 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import structs
 
 from pyspider_like.control.status import ProjectStatus, project_status
-from pyspider_like.model.errors import ProjectError
+from pyspider_like.model.errors import MissingError
 from pyspider_like.model.history import History
 from pyspider_like.model.outcome import MESSAGE_URL, call, message
-from pyspider_like.model.project import ON_START, Activity, Project, ProjectState, Script, Tally, check_name
+from pyspider_like.model.project import (
+    ON_START,
+    Activity,
+    Project,
+    ProjectState,
+    Script,
+    ScriptInfo,
+    Tally,
+    check_name,
+)
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import md5string, normalize
 from pyspider_like.script.source import comment_settings
@@ -26,6 +35,7 @@ from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.projects import ProjectStore
 from pyspider_like.storage.results import ResultStore
 from pyspider_like.storage.tables import Part
+from pyspider_like.storage.task_search import TaskSearch
 from pyspider_like.storage.tasks import TaskRecord, TaskStore
 
 if TYPE_CHECKING:
@@ -33,6 +43,13 @@ if TYPE_CHECKING:
     from pyspider_like.script.loader import LoadedScript
 
 log = logging.getLogger(__name__)
+
+
+class Checked(Protocol):
+    """What loading a script has shown."""
+
+    info: ScriptInfo
+    warnings: list[str]
 
 
 class Control:
@@ -47,6 +64,8 @@ class Control:
         self.projects = ProjectStore(databases[Part.PROJECTDB])
         self.tasks = TaskStore(databases[Part.TASKDB])
         self.results = ResultStore(databases[Part.RESULTDB])
+        self.task_search = TaskSearch(databases[Part.TASKDB])
+        self.check: Callable[[Project], Checked] = self.load
         self._nudge = nudge
 
     def project(self, name: str) -> Project:
@@ -58,7 +77,7 @@ class Control:
                 if names
                 else "Add one with `project add`, or check --data-path."
             )
-            raise ProjectError(f"There is no project {name!r}. {others}")
+            raise MissingError(f"There is no project {name!r}. {others}")
         return project
 
     def draft(
@@ -74,9 +93,7 @@ class Control:
         comments = comment_settings(script.source)
         rate = comments.get("rate", project.rate) if rate is None else rate
         if burst is None:
-            # A high rate cannot be kept up on a small burst, since tasks leave in batches.
-            raised = rate / 10 if project.rate != rate < math.inf else 0
-            burst = comments.get("burst", max(project.burst, raised))
+            burst = comments.get("burst", _burst_for(project, rate))
         return structs.replace(
             project, script=script, rate=rate, burst=burst, args={**project.args, **(args or {})}
         )
@@ -87,18 +104,27 @@ class Control:
 
         return load(project, lambda name: (siblings or {}).get(name) or self.projects.get(name))
 
-    def save(self, project: Project, loaded: LoadedScript) -> None:
+    def save(self, project: Project, loaded: Checked, based_on: int | None = None) -> int:
         """Takes the loaded script as proof: one that does not load never replaces one that does."""
         for warning in loaded.warnings:
             log.warning("%s: %s", project.name, warning)
-        self.projects.save(structs.replace(project, info=loaded.info))
+        version = self.projects.save(structs.replace(project, info=loaded.info), based_on)
+        self.announce()
+        return version
+
+    def configure(self, name: str, **changes: Any) -> None:
+        """Set some of `rate`, `burst`, `group` and `comments`."""
+        project = self.project(name)
+        if "rate" in changes:
+            changes.setdefault("burst", _burst_for(project, changes["rate"]))
+        self.projects.change(name, **changes)
         self.announce()
 
     def start(self, name: str, retries: int = 3) -> None:
         """Run `on_start`, and go on with whatever is queued."""
         project = self.project(name)
         if not project.info.digest:  # imported, and never yet loaded
-            self.save(project, self.load(project))
+            self.save(project, self.check(project))
         # In this order, so that it never looks running with nothing to do.
         self.tasks.submit(name, call(ON_START, retries))
         self._set_state(name, ProjectState.RUNNING)
@@ -113,8 +139,8 @@ class Control:
         self._nudge()
         return queued
 
-    def retry_failed(self, name: str) -> int:
-        queued = self.tasks.retry_failed(self.project(name).name)
+    def retry_failed(self, name: str, cause: str | None = None) -> int:
+        queued = self.tasks.retry_failed(self.project(name).name, cause)
         self._nudge()
         return queued
 
@@ -177,7 +203,7 @@ class Control:
             or self.tasks.record_at(name, url)
         )
         if record is None:
-            raise ProjectError(f"{name} has no task {url_or_id!r}. `project tasks {name}` lists them.")
+            raise MissingError(f"{name} has no task {url_or_id!r}. `project tasks {name}` lists them.")
         return record
 
     def _set_state(self, name: str, state: ProjectState) -> None:
@@ -188,3 +214,8 @@ class Control:
         """Have the scheduler read the projects again."""
         self.tasks.announce()
         self._nudge()
+
+
+def _burst_for(project: Project, rate: float) -> float:
+    """A high rate cannot be kept up on a small burst, since tasks leave in batches."""
+    return max(project.burst, rate / 10 if project.rate != rate < math.inf else 0)

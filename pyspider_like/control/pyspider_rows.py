@@ -124,7 +124,7 @@ def to_task(row: TaskRow, now: float, lose: Callable[[str], None]) -> ImportedTa
         failures=failures,
         due=due,
         reason=reason and reason.value,
-        cause=reason and cause_of(reason, track and track.status_code, None),
+        cause=reason and cause_of(reason, track.status_code if track else None, None),
         track=encode(track) if track else None,
         lastcrawltime=crawled,
         updatetime=updated,

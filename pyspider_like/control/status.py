@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from pyspider_like.model.errors import INSTALL_A_BROWSER
+from pyspider_like.model.history import EVENTS
 from pyspider_like.model.project import Activity, Project, ProjectState, Tally
 from pyspider_like.model.reasons import Reason
 
@@ -36,6 +37,15 @@ class ProjectStatus(Struct, frozen=True):
     finished: bool
     reason: Reason
     why: str
+
+    @property
+    def pages(self) -> int:
+        return self.pending + self.succeeded + self.failed + self.cancelled
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Under the names that its history uses."""
+        return dict(zip(EVENTS, (self.pending, self.succeeded, self.retries, self.failed), strict=True))
 
 
 def project_status(

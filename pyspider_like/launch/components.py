@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager
 from functools import cache, partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pyspider_like.launch.classes import load_class
@@ -63,6 +64,22 @@ def _renderer(settings: Settings) -> Iterator[Component]:
     yield Renderer(browser_settings(settings), fetch_defaults(settings), Guard(settings.public_networks))
 
 
+def project_finder(settings: Settings, stack: ExitStack, at_once: bool = False) -> FindProject:
+    """Unless `at_once`, projectdb is opened on first need, which may spare loading SQLAlchemy."""
+    handed = {project.name: project for project in settings.only or ()}
+
+    @cache
+    def stored() -> FindProject:
+        from pyspider_like.storage.projects import ProjectStore
+        from pyspider_like.storage.tables import Part
+
+        return ProjectStore(stack.enter_context(settings.databases([Part.PROJECTDB]))[Part.PROJECTDB]).get
+
+    if at_once:
+        stored()
+    return lambda name: handed.get(name) or stored()(name)
+
+
 @contextmanager
 def build_processor(
     settings: Settings, loaded: Mapping[str, LoadedScript] | None = None
@@ -70,21 +87,9 @@ def build_processor(
     from pyspider_like.processor.processor import Processor
 
     processor_class = load_class("--processor-cls", settings.processor_cls, Processor)
-    handed = {project.name: project for project in settings.only or ()}
     with ExitStack() as stack:
-
-        @cache
-        def stored() -> FindProject:
-            from pyspider_like.storage.projects import ProjectStore
-            from pyspider_like.storage.tables import Part
-
-            return ProjectStore(stack.enter_context(settings.databases([Part.PROJECTDB]))[Part.PROJECTDB]).get
-
-        if not handed:  # a processor that is handed its projects may never need to load SQLAlchemy
-            stored()
-        yield processor_class(
-            lambda name: handed.get(name) or stored()(name), settings.process_time_limit, loaded or {}
-        )
+        find_project = project_finder(settings, stack, at_once=not settings.only)
+        yield processor_class(find_project, settings.process_time_limit, loaded or {})
 
 
 @contextmanager
@@ -117,17 +122,24 @@ async def run_built(component: Component, settings: Settings, stop: Stop) -> Non
 
 async def run_component(role: Role, settings: Settings, stop: Stop) -> None:
     outage = Outage(role)
+    while True:
+        try:
+            await _build_and_run(role, settings, stop)
+            return
+        except StorageError as error:  # while it was being built: once it runs, it waits by itself
+            if not settings.patient:
+                raise
+            outage.note(error)
+        if await outage.pause(stop):
+            return
+
+
+async def _build_and_run(role: Role, settings: Settings, stop: Stop) -> None:
+    if role is Role.WEBUI:
+        await import_module("pyspider_like.webui.server").serve(settings, stop)
+        return
     async with AsyncExitStack() as stack:
-        while True:
-            try:
-                component = stack.enter_context(_BUILDERS[role](settings))
-                break
-            except StorageError as error:
-                if not settings.patient:
-                    raise
-                outage.note(error)
-            if await outage.pause(stop):
-                return
+        component = stack.enter_context(_BUILDERS[role](settings))
         if settings.only is None and (listener := settings.listeners.get(role)):
             from pyspider_like.launch.rpc import serving_rpc
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from pyspider_like.launch.settings import Settings
@@ -11,6 +12,7 @@ from pyspider_like.model.task import Fetch
 if TYPE_CHECKING:
     from pyspider_like.control.fetching import DirectFetcher
     from pyspider_like.renderer.settings import BrowserSettings
+    from pyspider_like.rpc.client import RemoteFetcher
 
 
 def fetch_defaults(settings: Settings) -> Fetch:
@@ -35,3 +37,16 @@ def open_direct_fetcher(settings: Settings) -> AbstractAsyncContextManager[Direc
 
     guard = Guard(settings.public_networks)
     return direct_fetcher(settings.poolsize, fetch_defaults(settings), guard, browser_settings(settings))
+
+
+@asynccontextmanager
+async def open_debugging_fetcher(settings: Settings) -> AsyncIterator[DirectFetcher | RemoteFetcher]:
+    if settings.webui.fetcher_rpc is None:
+        async with open_direct_fetcher(settings) as fetcher:
+            yield fetcher
+        return
+    from pyspider_like.rpc.client import RemoteFetcher
+    from pyspider_like.transport.transport import Transport
+
+    with Transport(settings.poolsize) as transport:
+        yield RemoteFetcher(transport, settings.webui.fetcher_rpc, settings.xmlrpc_secret)

@@ -25,6 +25,18 @@ class Listener(Struct, frozen=True):
     is_asked_for: bool = True  # or else it is a default, and gives way if its port is taken
 
 
+class WebSettings(Struct, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: int = 5000
+    allowed_hosts: tuple[str, ...] = ()
+    username: str | None = None
+    password: str | None = None
+    max_rate: float | None = None
+    max_burst: float | None = None
+    fetcher_rpc: str | None = None
+    debug_time_limit: float = 60
+
+
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     data_path: str = "data"
     message_queue: str | None = None
@@ -61,6 +73,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     processor_cls: str | None = None
 
     result_cls: str | None = None
+
+    webui: WebSettings = WebSettings()
 
     @property
     def folder(self) -> Path:

@@ -21,12 +21,34 @@ class RequestError(CrawlError):
     """Another program has asked for something that makes no sense."""
 
 
+class FieldError(RequestError):
+    """One value of a form or a request is wrong."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class ScriptError(CrawlError):
     """A project's script does not load, or asks for something that cannot be done."""
+
+    line: int | None = None
 
 
 class ProjectError(CrawlError):
     """A project does not exist, or its state does not allow the command."""
+
+
+class MissingError(ProjectError):
+    """There is no such project, task, version or page."""
+
+
+class ConflictError(ProjectError):
+    """Someone else has saved the script first."""
+
+    def __init__(self, name: str, version: int) -> None:
+        super().__init__(f"Someone else has saved {name} since you opened it, as version {version}.")
+        self.version = version
 
 
 class StorageError(CrawlError):

@@ -26,6 +26,7 @@ class Role(StrEnum):
     RENDERER = "renderer"
     PROCESSOR = "processor"
     RESULT_WORKER = "result_worker"
+    WEBUI = "webui"
     CLIENT = "client"
 
 

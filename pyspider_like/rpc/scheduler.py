@@ -58,12 +58,7 @@ def scheduler_methods(control: Callable[[], Control]) -> Methods:
     def counter(span: str, kind: str) -> dict[str, Any]:
         check_counter(span, kind)
         if span == "all":
-            return {
-                s.name: counted(
-                    zip(EVENTS, (s.pending, s.succeeded, s.retries, s.failed), strict=True), span, kind
-                )
-                for s in control().statuses()
-            }
+            return {each.name: counted(each.counts.items(), span, kind) for each in control().statuses()}
         now, histories = time.time(), control().histories()
         return {
             name: counted(((event, history.within(span, now)[event]) for event in EVENTS), span, kind)

@@ -21,22 +21,27 @@ from pyspider_like.runtime.supervisor import GRACE_SECONDS, DiedError, overdue
 _REFUSAL = b"\0cannot start: "
 
 
+def start_python(arguments: Sequence[str], stderr: int) -> subprocess.Popen[bytes]:
+    """Another interpreter that finds the same modules, with pipes to and from it."""
+    return subprocess.Popen(
+        [sys.executable, "-u", "-P", *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        env={
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            "PYTHONIOENCODING": "utf-8:backslashreplace",
+        },
+        start_new_session=True,  # Ctrl-C is for the supervisor, which stops its children in order
+    )
+
+
 class Child:
     """Started at once, so that it can load its libraries while the supervisor loads its own."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-u", "-P", *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={
-                **os.environ,
-                "PYTHONPATH": os.pathsep.join(sys.path),
-                "PYTHONIOENCODING": "utf-8:backslashreplace",
-            },
-            start_new_session=True,  # Ctrl-C is for the supervisor, which stops its children in order
-        )
+        self._process = start_python(arguments, subprocess.STDOUT)
         assert self._process.stdin and self._process.stdout
         self._stdin = self._process.stdin
         self._refusal: str | None = None

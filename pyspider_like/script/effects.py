@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 from pyspider_like.model.errors import ScriptError
@@ -19,6 +19,7 @@ from pyspider_like.script.values import encode_result, pack, printable
 
 if TYPE_CHECKING:
     from pyspider_like.script.recipes import Recipe, Recipes
+    from pyspider_like.script.trial import Trial
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,10 @@ _WARNINGS_PER_CALL = 10
 
 
 class Effects:
-    def __init__(self, task: Task, page_url: str | None, recipes: Recipes) -> None:
+    def __init__(
+        self, task: Task, page_url: str | None, recipes: Recipes, trial: Trial | None = None
+    ) -> None:
+        self.trial = trial
         self.task = task
         self.results: list[str] = []
         self.drops: Counter[Reason] = Counter()
@@ -98,11 +102,19 @@ class Effects:
         urls = self._resolve(urls)
         depth = self.task.depth + (self.task.options.kind is Kind.PAGE)
         if options.max_depth is not None and depth > options.max_depth:
-            self.drops[Reason.MAX_DEPTH] += len(urls)
+            self.drop(urls, Reason.MAX_DEPTH)
             return []
         return urls
 
+    def drop(self, urls: Collection[str], reason: Reason) -> None:
+        self.drops[reason] += len(urls)
+        if self.trial is not None:
+            self.trial.dropped += [(url, reason) for url in urls]
+
     def _resolve(self, urls: list[str]) -> list[str]:
+        if self.trial is not None:
+            fates = [(printable(url), resolve(url, self.page_url)) for url in urls]
+            self.trial.dropped += [(url, why) for url, why in fates if isinstance(why, Reason)]
         dropped = self.drops.total() if self.page_url is None else 0
         resolved = resolve_all(urls, self.page_url, self.drops)
         if self.page_url is None and self.drops.total() > dropped:

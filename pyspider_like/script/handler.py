@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class _NoTask:
     """Stands in for the effects between callbacks."""
 
-    view = None
+    view = trial = None
 
     def __getattr__(self, name: str) -> Any:
         raise ScriptError(
@@ -80,10 +80,13 @@ class BaseHandler:
                 "self.follow reads links from a page, and this callback has none. Use self.crawl."
             )
         urls, dropped = self.response.sift_links(css, allow, deny)
-        effects.drops.update(dropped)
+        for reason, links in dropped.items():
+            effects.drop(links, reason)
         if same_host:
-            found, urls = len(urls), same_site(urls, self.response.url)
-            effects.drops[Reason.OTHER_HOST] += found - len(urls)
+            found, urls = urls, same_site(urls, self.response.url)
+            if len(urls) < len(found):
+                kept = set(urls)
+                effects.drop([url for url in found if url not in kept], Reason.OTHER_HOST)
         self.crawl(urls, **options)
 
     def crawl_sitemap(self, url: Any, **options: Any) -> None:
@@ -121,7 +124,7 @@ class BaseHandler:
 
     def is_debugger(self) -> bool:
         """Whether a debugger, and not a crawl, runs this callback."""
-        return False
+        return self._effects_.trial is not None
 
     @property
     def __env__(self) -> dict[str, Any]:

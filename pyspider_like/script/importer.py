@@ -62,7 +62,7 @@ class Importer(MetaPathFinder, Loader):
 
     def _add(self, project: Project, name: str, package: str) -> None:
         script = project.script
-        path = PurePath(script.path or f"{project.name}.py")
+        path = PurePath(script_filename(project))
         self._sources[name] = _Source(project, package, script.source.removeprefix("\ufeff"), str(path), True)
         self._sources[package] = _Source(project, package)
         for relative, text in script.modules.items():
@@ -147,3 +147,8 @@ class Importer(MetaPathFinder, Loader):
         if f"{package}.{top}" in self._sources:
             return package
         return "pyspider" if top == "libs" else None  # pyspider's oldest scripts import libs.base_handler
+
+
+def script_filename(project: Project) -> str:
+    """As tracebacks name it."""
+    return str(PurePath(project.script.path or f"{project.name}.py"))

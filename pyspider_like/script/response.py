@@ -214,8 +214,8 @@ class Response:
 
     def sift_links(
         self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None
-    ) -> tuple[list[str], dict[Reason, int]]:
-        """`links`, and how many distinct links were left out for each reason."""
+    ) -> tuple[list[str], dict[Reason, list[str]]]:
+        """`links`, and the distinct links that were left out for each reason."""
         if tests_links(css):
             _ = self.doc, self.etree  # so that `a[href^="http"]` selects what it does there
         root = self._current_root()

@@ -18,11 +18,12 @@ from pyspider_like.model.urls import md5string
 from pyspider_like.script.calling import arity
 from pyspider_like.script.capture import Capture
 from pyspider_like.script.effects import Effects
-from pyspider_like.script.handler import NO_TASK
+from pyspider_like.script.handler import NO_TASK, BaseHandler
 from pyspider_like.script.loader import LoadedScript
 from pyspider_like.script.response import Response
 from pyspider_like.script.time_limit import TimeLimitExceeded, is_request_to_stop, run_limited
 from pyspider_like.script.tracebacks import definition_place, script_traceback, summarize
+from pyspider_like.script.trial import Trial
 from pyspider_like.script.values import BadResultError, unpack
 
 DEFAULT_TIME_LIMIT = 30.0
@@ -36,7 +37,9 @@ _REASONS = {
 Failure = tuple[Reason, str]
 
 
-def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_LIMIT) -> Outcome:
+def run_page(
+    script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_LIMIT, trial: Trial | None = None
+) -> Outcome:
     """Never raises for anything that the script does."""
     task = page.task
     if page.status_code == NOT_MODIFIED:
@@ -52,7 +55,7 @@ def run_page(script: LoadedScript, page: Page, time_limit: float = DEFAULT_TIME_
             cookie_changes=page.cookie_changes,
         )
     started = time.perf_counter()
-    attempt = _Attempt(script, page, time_limit)
+    attempt = _Attempt(script, page, time_limit, trial)
     name = task.options.callback
     failure = _fetch_failure(page)
     catches = getattr(getattr(script.handler, name, None), "_catch_status_code_error", False)
@@ -132,12 +135,14 @@ def _validators(page: Page, digest: str) -> Validators | None:
 
 
 class _Attempt:
-    def __init__(self, script: LoadedScript, page: Page, time_limit: float) -> None:
+    def __init__(self, script: LoadedScript, page: Page, time_limit: float, trial: Trial | None) -> None:
         self._script = script
         self._options = options = page.task.options
         self._time_limit = time_limit
         self.response = Response(page, unpack(options.save))
-        self.effects = Effects(page.task, page.url if options.kind is Kind.PAGE else None, script.recipes)
+        self.effects = Effects(
+            page.task, page.url if options.kind is Kind.PAGE else None, script.recipes, trial
+        )
         self.capture = Capture()
 
     def call(self, name: str) -> Failure | None:
@@ -186,6 +191,8 @@ class _Attempt:
         self._script.caller.drain(returned, self._on_result)
 
     def _on_result(self, result: object) -> Any:
+        if (trial := self.effects.trial) is not None and not trial.own_on_result:
+            return BaseHandler.on_result(self._script.handler, result)
         on_result = self._script.handler.on_result
         return on_result(result, *self._context(arity(on_result, usual=1) - 1))
 

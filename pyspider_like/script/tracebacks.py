@@ -89,6 +89,12 @@ def _place(filename: str, line_number: int | None, line: str | None) -> str:
     return f" ({PurePath(filename).name}, line {line_number}{source})"
 
 
+def line_in(summary: str | None, filename: str) -> int | None:
+    """The line of that file which `summarize` has named, if any."""
+    found = re.search(rf" \({re.escape(PurePath(filename).name)}, line (\d+)[:)]", summary or "")
+    return int(found[1]) if found else None
+
+
 def script_traceback(error: BaseException) -> str:
     """The traceback without our frames. Empty if none of the script's code was running."""
     report = traceback.TracebackException.from_exception(error)

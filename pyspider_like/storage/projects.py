@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Row, func, select
 
+from pyspider_like.model.errors import ConflictError
 from pyspider_like.model.project import Project, ProjectState, Script, ScriptInfo
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.tables import projects, script_versions
@@ -23,6 +24,8 @@ class ProjectStore:
         self._database = database
 
     def get(self, name: str) -> Project | None:
+        if not name.isprintable():  # a NUL would be an error in PostgreSQL
+            return None
         with self._database.transaction() as connection:
             row = connection.execute(select(projects).where(projects.c.name == name)).first()
         return _project(row) if row else None
@@ -40,10 +43,11 @@ class ProjectStore:
         with self._database.transaction() as connection:
             return tuple(connection.execute(select(func.count(), func.sum(projects.c.updatetime))).one())
 
-    def save(self, project: Project) -> None:
-        """Create or update a project, keeping its script as a new version if that differs.
+    def save(self, project: Project, based_on: int | None = None) -> int:
+        """Create or update a project, keeping its script as a new version if that differs. Returns the version.
 
-        An update leaves the state alone, so that it cannot undo a `start` or `stop` made meanwhile.
+        An update leaves the state alone, so that it cannot undo a `start` or `stop` made meanwhile. With
+        `based_on`, it is refused if that is no longer the newest version.
         """
         script = _json(project.script)
         values = {
@@ -70,6 +74,8 @@ class ProjectStore:
                 None,
             )
             if kept != script:
+                if kept is not None and based_on not in (None, version):
+                    raise ConflictError(project.name, version)
                 row = {
                     "project": project.name,
                     "version": version + 1,
@@ -77,11 +83,44 @@ class ProjectStore:
                     "savetime": time.time(),
                 }
                 connection.execute(script_versions.insert(), row)
+        return int(version + (kept != script))
 
     def set_state(self, name: str, state: ProjectState) -> None:
+        self.change(name, state=state.value)
+
+    def change(self, name: str, **values: Any) -> None:
+        """Set some of `state`, `rate`, `burst`, `group` and `comments`."""
+        columns = {
+            {"group": "group_name"}.get(key, key): None if value == math.inf else value
+            for key, value in values.items()
+        }
         with self._database.transaction() as connection:
-            change = {"state": state.value, "updatetime": time.time()}
-            connection.execute(projects.update().where(projects.c.name == name), change)
+            update = projects.update().where(projects.c.name == name)
+            connection.execute(update, {**columns, "updatetime": time.time()})
+
+    def version(self, name: str) -> int:
+        newest = select(func.max(script_versions.c.version)).where(script_versions.c.project == name)
+        with self._database.transaction() as connection:
+            return connection.scalar(newest) or 0
+
+    def savetimes(self, name: str) -> list[tuple[int, float]]:
+        """Of each version, newest first."""
+        history = script_versions.c
+        query = select(history.version, history.savetime).where(history.project == name)
+        with self._database.transaction() as connection:
+            return [
+                (row.version, row.savetime)
+                for row in connection.execute(query.order_by(history.version.desc()))
+            ]
+
+    def script_at(self, name: str, version: int) -> Script | None:
+        history = script_versions.c
+        query = select(history.script).where(
+            history.project == name, history.version == min(version, 2**31 - 1)
+        )
+        with self._database.transaction() as connection:
+            script = connection.scalar(query)
+        return None if script is None else msgspec.json.decode(script, type=Script)
 
     def versions(self, name: str) -> list[ScriptVersion]:
         query = (

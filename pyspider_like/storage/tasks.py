@@ -1,7 +1,7 @@
 """taskdb as operators see it: counts, records, and commands that hold while nothing runs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -14,9 +14,9 @@ from pyspider_like.model.page import Page, unpack_sample
 from pyspider_like.model.project import Tally
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Task, TaskState
-from pyspider_like.storage import lock, progress, samples
+from pyspider_like.storage import lock, progress, samples, sites
 from pyspider_like.storage.database import Database
-from pyspider_like.storage.frontier import decode_options
+from pyspider_like.storage.frontier import Frontier, Known, decode_options
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.tables import cookies, inbox, lanes, robots, tasks
 from pyspider_like.storage.tables import samples as sample_rows
@@ -102,6 +102,14 @@ class TaskStore:
 
     def record(self, project: str, taskid: str) -> TaskRecord | None:
         return self._first(_c.project == project, _c.taskid == taskid)
+
+    def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
+        with self._database.transaction() as connection:
+            return Frontier(connection).known(project, taskids)
+
+    def robots(self, origin: str) -> sites.StoredRobots | None:
+        with self._database.transaction() as connection:
+            return sites.read_robots(connection, origin)
 
     def replay(self, project: str, taskid: str) -> tuple[Task, Page | None] | None:
         """A stored task as it would go out, and its failed page if that was kept."""

@@ -31,17 +31,17 @@ _memory = LinkMemory()
 
 def sift(
     root: etree._Element, base: Base, css: str, allow: Patterns, deny: Patterns
-) -> tuple[list[str], dict[Reason, int]]:
-    """The URLs in document order, and how many distinct links were left out for each reason."""
+) -> tuple[list[str], dict[Reason, list[str]]]:
+    """The URLs in document order, and the distinct links that were left out for each reason."""
     known = _memory.near(base)
     found: dict[str, None] = {}
-    left_out: dict[Reason, int] = {}
+    left_out: dict[Reason, list[str]] = {}
     for link in {link.strip().partition("#")[0]: None for link in _written_links(root, css)}:
         url = known.get(link)
         if url is None:
             url = _crawlable(link, base)
             if isinstance(url, Reason):
-                left_out[url] = left_out.get(url, 0) + 1
+                left_out.setdefault(url, []).append(link)
                 continue
             _memory.keep(known, base, link, url)
         found[url] = None
@@ -52,7 +52,8 @@ def sift(
         for search in _searches(deny, "deny"):
             urls = [url for url in urls if not search(url)]
     if len(urls) < len(found):
-        left_out[Reason.FILTERED] = len(found) - len(urls)
+        kept = set(urls)
+        left_out[Reason.FILTERED] = [url for url in found if url not in kept]
     return urls, left_out
 
 

@@ -1,0 +1,69 @@
+"""`webui`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pyspider_like.cli.listening import LOOPBACK, PORT
+from pyspider_like.cli.options import Rate, get_settings
+from pyspider_like.model.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pyspider_like.launch.settings import WebSettings
+
+
+def _web_url(text: str) -> str:
+    from pyspider_like.model.urls import WEB_SCHEMES, normalize
+
+    if not (url := normalize(text if "://" in text else f"http://{text}")).startswith(WEB_SCHEMES):
+        raise ValueError("write it as http://HOST:24444/")
+    return url
+
+
+@click.command()
+@click.option("--host", metavar="ADDRESS", help=f"[default: {LOOPBACK}]")
+@click.option("--port", type=PORT, metavar="N", help="[default: 5000]")
+@click.option(
+    "--allowed-host", "allowed_hosts", metavar="NAME", multiple=True, help="A name that it is reached by."
+)
+@click.option("--username", metavar="TEXT", help="With --password, the login.  [default: a token]")
+@click.option("--password", metavar="TEXT")
+@click.option("--max-rate", type=Rate(), metavar="R", help="The highest rate that may be set here.")
+@click.option("--max-burst", type=Rate(), metavar="N", help="The highest burst.")
+@click.option(
+    "--fetcher-rpc", type=_web_url, metavar="URL", help="The debugger fetches through this fetcher."
+)
+@click.option(
+    "--debug-time-limit",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    metavar="SECONDS",
+    help="The longest a debug run may take.  [default: 60]",
+)
+@click.option("--need-auth", is_flag=True, help="Has no effect: there is always a login.")
+@click.option("--scheduler-rpc", metavar="URL", help="Has no effect: commands go through the databases.")
+def webui(**_options: Any) -> None:
+    """Run the web UI and the REST API."""
+    from pyspider_like.launch.components import run_component
+    from pyspider_like.queues.protocol import Role
+    from pyspider_like.runtime import loop
+    from pyspider_like.runtime.stop import Stop, on_signals
+
+    settings, stop = get_settings("fetcher", "renderer", "processor", "webui"), Stop()
+    with on_signals(lambda _: stop.set()):
+        loop.run(run_component(Role.WEBUI, settings, stop))
+
+
+def web_settings(options: dict[str, Any]) -> WebSettings:
+    from pyspider_like.launch.settings import WebSettings
+
+    given = {key: options[key] for key in WebSettings.__struct_fields__ if options[key] not in (None, "")}
+    if ("username" in given) != ("password" in given):
+        raise ConfigError(
+            "The web UI takes --username and --password together. With neither, it makes a token."
+        )
+    return WebSettings(**given)
+
+
+COMMANDS = (webui,)

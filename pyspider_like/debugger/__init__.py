@@ -1,0 +1,1 @@
+"""Running one task on unsaved code, and looking into its page."""

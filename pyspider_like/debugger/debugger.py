@@ -1,0 +1,120 @@
+"""Debug runs, and the pages that they have fetched."""
+
+import secrets
+import threading
+import time
+from collections import OrderedDict
+from typing import Any
+
+from msgspec import DecodeError, Raw, msgpack, structs
+
+from pyspider_like.control.projects import Control
+from pyspider_like.debugger.links import links_of
+from pyspider_like.debugger.orders import Answer, Making, Order
+from pyspider_like.debugger.runs import Message, PageInfo, Replay, Run, RunRequest, Step
+from pyspider_like.debugger.sandbox import Sandbox
+from pyspider_like.launch.settings import Settings
+from pyspider_like.model import cookies
+from pyspider_like.model.errors import MissingError, RequestError, ScriptError
+from pyspider_like.model.page import Page
+from pyspider_like.model.project import Project
+from pyspider_like.model.task import Kind
+from pyspider_like.script.importer import script_filename
+from pyspider_like.script.tracebacks import line_in
+from pyspider_like.script.values import unpack
+
+_MOST_LISTED = 2000
+_PAGES_KEPT = 200
+_BYTES_KEPT = 128 * 2**20
+
+
+class Debugger:
+    def __init__(self, settings: Settings, control: Control) -> None:
+        self.sandbox = Sandbox(settings.webui.debug_time_limit)
+        self._settings = settings
+        self._control = control
+        self._pages: OrderedDict[str, Page] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def check(self, project: Project) -> Answer:
+        """Raises ScriptError unless its script loads."""
+        answer = self.sandbox.run(Order(self._settings, project))
+        if answer.error is not None:
+            raise ScriptError(answer.error)
+        return answer
+
+    def page(self, page_id: str) -> Page:
+        with self._lock:
+            if page_id not in self._pages:
+                raise MissingError("The debugger no longer holds that page. Fetch it again.")
+            self._pages.move_to_end(page_id)
+            return self._pages[page_id]
+
+    def replay(self, name: str, taskid: str) -> Replay:
+        """A stored task, ready to be run."""
+        task, page = self._control.tasks.replay(name, taskid) or (None, None)
+        if task is None:
+            raise MissingError(f"{name} has no task {taskid!r}.")
+        url = "" if task.options.kind is Kind.CALL else task.url
+        step = Step(url, task.options.callback, msgpack.encode(Making(task.options, task.depth)))
+        return Replay(step, self._keep(page) if page else None)
+
+    def run(self, name: str, request: RunRequest) -> Run:
+        project, step = self._control.project(name), request.step
+        if request.source is not None:
+            project = structs.replace(project, script=structs.replace(project.script, source=request.source))
+        try:
+            making = msgpack.decode(step.making, type=Making) if step.making else None
+        except DecodeError:
+            raise RequestError("step.making is not as a run gave it. Leave it out.") from None
+        replayed = self.page(request.page) if request.page else None
+        answer = self.sandbox.run(
+            Order(
+                self._settings, project, step.callback, step.url.strip(), making, replayed, request.on_result
+            )
+        )
+        file, outcome = script_filename(project), answer.outcome
+        run = Run(file=file, warnings=answer.warnings, callbacks=answer.callbacks)
+        if outcome is None:
+            return structs.replace(run, error=answer.error, line=line_in(answer.error, file))
+        jar = cookies.changed(making.jar if making else (), outcome.cookie_changes, time.time())
+        depth = answer.page.task.depth + 1 if answer.page else 0
+        links = links_of(self._control, name, answer, depth, jar, _MOST_LISTED)
+        sent: list[tuple[str, Any]] = [
+            (g.project, unpack(g.options.save)) for g in outcome.links if g.project
+        ]
+        return structs.replace(
+            run,
+            error=outcome.track.error,
+            reason=outcome.reason,
+            line=line_in(outcome.track.error, file),
+            page=answer.page and self._describe(answer.page, request.page),
+            results=[Raw(result) for result in outcome.results[:_MOST_LISTED]],
+            links=links,
+            messages=[Message(receiver, content[1]) for receiver, content in sent[:_MOST_LISTED]],
+            more={
+                "results": max(len(outcome.results) - _MOST_LISTED, 0),
+                "links": outcome.track.links - len(sent) + len(set(answer.dropped)) - len(links),
+            },
+            log=outcome.track.log or "",
+            seconds=outcome.track.process_time,
+        )
+
+    def _describe(self, page: Page, replayed: str | None) -> PageInfo:
+        head = page.head.decode(errors="replace").strip()
+        page_id = replayed or self._keep(page)
+        return PageInfo(
+            page_id, page.url, page.status_code, head, len(page.body), page.elapsed, bool(replayed)
+        )
+
+    def _keep(self, page: Page) -> str:
+        """The id cannot be guessed: the preview's frame has no login, and holds nothing else."""
+        page_id = secrets.token_urlsafe(18)
+        with self._lock:
+            while (
+                len(self._pages) >= _PAGES_KEPT
+                or sum(each.size for each in self._pages.values()) > _BYTES_KEPT
+            ):
+                self._pages.popitem(last=False)
+            self._pages[page_id] = page
+        return page_id

@@ -1,0 +1,124 @@
+"""A page made fit to look at: its own scripts gone, its elements numbered, and its pictures and styles fetched
+by us, so that the user's browser never calls on the site."""
+
+import copy
+import json
+import re
+from collections.abc import Callable
+from html import escape
+
+import can_ada
+from lxml import etree, html
+from msgspec import structs
+
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.page import Page
+from pyspider_like.model.task import Hop, Task
+from pyspider_like.model.urls import WEB_SCHEMES, normalize, origin_of
+from pyspider_like.script.document.base import Base
+from pyspider_like.script.response import Response
+
+NUMBER = "data-pyspider-n"
+AssetUrl = Callable[[str], str]
+
+_LONGEST_TEXT = 2**20
+_REMOVED = ("script", "iframe", "frame", "frameset", "object", "embed", "base", "meta", "noscript", "source")
+_CSS_LINK = re.compile(r"""url\(\s*(["']?)([^"')]*)\1\s*\)|(@import\s+)(["'])([^"']*)\4""", re.IGNORECASE)
+_ASSET_TYPE = re.compile(r"text/css|(image|font)/[\w.+-]+|application/(x-)?font-\w+")
+
+
+def media_type(page: Page) -> str:
+    return (find_header(page.head, "content-type") or "text/html").partition(";")[0].strip().lower()
+
+
+def tree_of(page: Page) -> html.HtmlElement:
+    """With its links absolute, as `response.doc` has them."""
+    root: html.HtmlElement = Response(page).doc[0]
+    return root
+
+
+def preview(page: Page, asset_url: AssetUrl) -> str:
+    kind, response = media_type(page), Response(page)
+    if kind.startswith("image/"):
+        return f'<img alt="" src="{escape(asset_url(page.url))}">'
+    if page.error or "html" not in kind:
+        text = (
+            response.text
+            if response.json is None
+            else json.dumps(response.json, indent=2, ensure_ascii=False)
+        )
+        return f'<pre class="pyspider-text">{escape(page.error or text[:_LONGEST_TEXT])}</pre>'
+    root = copy.deepcopy(tree_of(page))
+    base = Base(root, page.url).url
+    for number, element in enumerate(list(root.iter(etree.Element))):
+        element.set(NUMBER, str(number))
+        try:
+            _defuse(element, base, asset_url)
+        except ValueError:  # lxml takes back no name or text that XML forbids
+            element.tag = "script"
+    etree.strip_elements(root, *_REMOVED, etree.Comment, with_tail=False)
+    return "" if root.tag in _REMOVED else html.tostring(root, encoding="unicode", with_tail=False)
+
+
+def _defuse(element: html.HtmlElement, base: can_ada.URL | None, asset_url: AssetUrl) -> None:
+    attributes, tag = element.attrib, element.tag
+    for name in [
+        name for name in attributes if name.startswith("on") or name in ("srcset", "ping", "integrity")
+    ]:
+        del attributes[name]
+    if "url(" in attributes.get("style", ""):
+        attributes["style"] = restyled(attributes["style"], base, asset_url)
+    if tag == "style" and element.text:
+        element.text = restyled(element.text, base, asset_url)
+    elif tag == "link" and attributes.get("rel", "").lower().strip() == "stylesheet":
+        attributes["href"] = _through_us(attributes.get("href", ""), base, asset_url)
+    elif tag == "link":
+        element.tag = "script"
+    elif tag == "img":
+        attributes["src"] = _through_us(
+            attributes.get("data-src") or attributes.get("src", ""), base, asset_url
+        )
+        attributes["loading"] = "lazy"
+    else:
+        for name in {"href", "src", "poster", "background", "xlink:href"} & set(attributes):
+            if not attributes[name].startswith("#"):
+                del attributes[name]
+                if tag == "a":
+                    attributes["href"] = "#"
+
+
+def restyled(css: str, base: can_ada.URL | None, asset_url: AssetUrl) -> str:
+    def replace(found: re.Match[str]) -> str:
+        link = found[2] or found[5] or ""
+        if link.startswith(("data:", "#")):
+            return found[0]
+        return f'{found[3] or ""}url("{_through_us(link, base, asset_url)}")'
+
+    return _CSS_LINK.sub(replace, css)
+
+
+def _through_us(link: str, base: can_ada.URL | None, asset_url: AssetUrl) -> str:
+    url = normalize(link, base) if link.strip() else ""
+    return asset_url(url) if url.startswith(WEB_SCHEMES) else url if url.startswith("data:") else "data:,"
+
+
+def asset_task(page: Page, url: str) -> Task:
+    """With the page's proxy and guard. The script's credentials go to the page's own origin alone."""
+    task = page.task
+    fetch = structs.replace(
+        task.options.fetch, method=None, data=None, fetch_type=None, timeout=15, max_body_size=8 * 2**20
+    )
+    is_home = task.url.startswith(WEB_SCHEMES) and origin_of(url) == origin_of(task.url)
+    hop = Hop(url, as_get=True, left_origin=not is_home, guarded=page.guards_links)
+    return structs.replace(task, url=url, options=structs.replace(task.options, fetch=fetch), hop=hop)
+
+
+def asset_of(fetched: Page, asset_url: AssetUrl) -> tuple[str, bytes] | None:
+    """Its type and its bytes, if it is a picture, a font or a style sheet."""
+    kind = media_type(fetched)
+    if fetched.status_code != 200 or not _ASSET_TYPE.fullmatch(kind):
+        return None
+    if kind != "text/css":
+        return kind, fetched.body
+    css = restyled(Response(fetched).text, can_ada.parse(fetched.url), asset_url)
+    return "text/css; charset=utf-8", css.encode()

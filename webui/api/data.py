@@ -1,0 +1,90 @@
+"""Tasks and results."""
+
+from typing import Annotated
+
+from flask import Response
+from msgspec import Meta, Struct
+
+from pyspider_like.model.fields import Fields
+from pyspider_like.storage.paging import LAST, Listing
+from pyspider_like.storage.results import Result
+from pyspider_like.storage.task_search import FailureGroup, TaskFilter
+from pyspider_like.storage.tasks import TaskRecord
+
+from ..downloads import export_response
+from ..services import control
+from .routing import route
+
+CursorText = Annotated[str | None, Meta(description=f'A page\'s `next` or `previous`, or "{LAST}".')]
+PageSize = Annotated[int, Meta(ge=1, le=1000)]
+
+
+class TaskQuery(TaskFilter, frozen=True, kw_only=True):
+    cursor: CursorText = None
+    limit: PageSize = 50
+    thorough: Annotated[
+        bool, Meta(description="Search further for a callback or a prefix before answering.")
+    ] = False
+
+
+class ResultQuery(Struct, frozen=True):
+    cursor: CursorText = None
+    limit: PageSize = 50
+
+
+class TaskName(Struct, frozen=True):
+    id: Annotated[str, Meta(description="Its id, or its URL.")]
+
+
+class ExportQuery(Struct, frozen=True):
+    format: str = "jsonl"
+
+
+class FieldView(Struct, frozen=True):
+    name: str
+    fill_rate: float
+    gone_empty: bool
+    empty_streak: Annotated[int, Meta(description="How many of the latest results have it empty.")]
+
+
+@route("GET", "/projects/<name>/tasks")
+def list_tasks(name: str, query: TaskQuery) -> Listing[TaskRecord]:
+    """A page of tasks: by state, then host, then the order of dispatch."""
+    return control().task_search.page(
+        control().project(name).name, query, query.cursor, query.limit, query.thorough
+    )
+
+
+@route("GET", "/projects/<name>/task")
+def get_task(name: str, query: TaskName) -> TaskRecord:
+    """One task's record."""
+    return control().task(name, query.id)
+
+
+@route("GET", "/projects/<name>/failures")
+def list_failures(name: str) -> list[FailureGroup]:
+    """The tasks whose latest attempt failed, grouped by cause."""
+    return control().task_search.failures(control().project(name).name)
+
+
+@route("GET", "/projects/<name>/results")
+def list_results(name: str, query: ResultQuery) -> Listing[Result]:
+    """A page of results, newest first."""
+    return control().results.page(control().project(name).name, query.cursor, query.limit)
+
+
+@route("GET", "/projects/<name>/fields")
+def list_fields(name: str) -> list[FieldView]:
+    """How often each field of its results is filled."""
+    fields = control().results.fields(control().project(name).name).get(name) or Fields()
+    gone = fields.gone_empty()
+    return [
+        FieldView(field, rate, field in gone, fields.by_name[field].empty_streak)
+        for field, rate in fields.fill_rates().items()
+    ]
+
+
+@route("GET", "/projects/<name>/export")
+def export_results(name: str, query: ExportQuery) -> Response:
+    """One snapshot of all its results, as a file."""
+    return export_response(name, query.format, query.format)

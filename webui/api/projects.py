@@ -1,0 +1,155 @@
+"""Projects, and the commands on them."""
+
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
+
+from pyspider_like.control.board import ProjectView, project_views
+from pyspider_like.control.outside_tasks import outside_task
+from pyspider_like.control.pipeline import PipelineStatus
+from pyspider_like.control.starter import starter_script
+from pyspider_like.model.errors import FieldError, ProjectError
+from pyspider_like.model.project import Script, check_name, parse_rate
+from pyspider_like.script.values import printable
+
+from ..services import control, services
+from .routing import route
+from .scripts import check_pace, save_checked
+
+Pace = Annotated[float | str | UnsetType, Meta(description='Pages. "inf" is no limit.')]
+
+
+class NewProject(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    url: Annotated[str, Meta(description="Where a first script is to start.")] = ""
+    source: Annotated[str | None, Meta(description="Or a script of your own.")] = None
+    args: dict[str, str] = {}
+    start: bool = False
+
+
+class Changes(Struct, frozen=True, forbid_unknown_fields=True):
+    rate: Pace = UNSET
+    burst: Pace = UNSET
+    group: Annotated[str, Meta(max_length=64)] | UnsetType | None = UNSET
+    comments: Annotated[str, Meta(max_length=10_000)] | UnsetType | None = UNSET
+    args: Annotated[dict[str, str] | UnsetType, Meta(description="Replaces all of self.args.")] = UNSET
+
+
+class Retry(Struct, frozen=True, forbid_unknown_fields=True):
+    cause: Annotated[str | None, Meta(description="Only this group of failures.")] = None
+
+
+class Queued(Struct, frozen=True):
+    queued: int
+
+
+class Note(Struct, frozen=True, forbid_unknown_fields=True):
+    message: Any
+
+
+@route("GET", "/pipeline")
+def get_pipeline() -> PipelineStatus:
+    """The live components, the queues, and the stage that holds the rest back."""
+    return services().pipeline()
+
+
+@route("GET", "/projects")
+def list_projects() -> list[ProjectView]:
+    """Every project, with its counts and why it waits."""
+    return project_views(control())
+
+
+@route("POST", "/projects", status=201)
+def create_project(body: NewProject) -> ProjectView:
+    """Create a project, from a start URL or a script."""
+    try:
+        name = check_name(body.name.strip())
+    except ProjectError:
+        raise FieldError("name", "Use up to 64 letters, digits, '_', '-' and '.', with no spaces.") from None
+    if control().projects.get(name) is not None:
+        raise FieldError("name", f"There is already a project {name}.")
+    source = starter_script(body.url) if body.source is None else body.source
+    save_checked(name, Script(source), based_on=-1, args=body.args)
+    if body.start:
+        control().start(name)
+    return get_project(name)
+
+
+@route("GET", "/projects/<name>")
+def get_project(name: str) -> ProjectView:
+    """One project."""
+    return project_views(control(), [control().project(name)])[0]
+
+
+@route("PATCH", "/projects/<name>")
+def change_project(name: str, body: Changes) -> ProjectView:
+    """Change its settings. What is left out stays."""
+    project = control().project(name)
+    changes: dict[str, Any] = {
+        key: value for key, value in structs.asdict(body).items() if value is not UNSET
+    }
+    for key in changes.keys() & {"rate", "burst"}:
+        try:
+            changes[key] = parse_rate(str(changes[key]).replace("∞", "inf"))
+        except ValueError as error:
+            raise FieldError(key, f"{error}.") from None
+        check_pace(key, changes[key])
+    for key in changes.keys() & {"group", "comments"}:
+        changes[key] = printable(changes[key] or "").strip() or None
+    if "args" in changes:  # the script reads them when it loads
+        project = structs.replace(project, args=changes.pop("args"))
+        version = control().projects.version(name)
+        control().save(project, control().check(project), based_on=version)
+    control().configure(name, **changes)
+    return get_project(name)
+
+
+@route("DELETE", "/projects/<name>")
+def delete_project(name: str) -> None:
+    """Delete it, with its tasks and results."""
+    control().delete(name)
+
+
+@route("POST", "/projects/<name>/start")
+def start_project(name: str) -> ProjectView:
+    """Run on_start, and go on with whatever is queued."""
+    control().start(name)
+    return get_project(name)
+
+
+@route("POST", "/projects/<name>/stop")
+def stop_project(name: str) -> ProjectView:
+    """Send no more of its tasks out."""
+    control().stop(name)
+    return get_project(name)
+
+
+@route("POST", "/projects/<name>/reset")
+def reset_project(name: str) -> ProjectView:
+    """Delete its tasks and results, and keep its script."""
+    control().reset(name)
+    return get_project(name)
+
+
+@route("POST", "/projects/<name>/rerun")
+def rerun_project(name: str) -> Queued:
+    """Fetch everything again. Old results stay until they are replaced."""
+    return Queued(control().rerun(name))
+
+
+@route("POST", "/projects/<name>/retry-failed")
+def retry_failed(name: str, body: Retry) -> Queued:
+    """Queue the failed tasks again."""
+    return Queued(control().retry_failed(name, body.cause))
+
+
+@route("POST", "/projects/<name>/tasks")
+def add_task(name: str, body: dict[str, Any]) -> None:
+    """Hand it a task, as pyspider writes one: {"url", "process": {"callback"}, "fetch", "schedule"}."""
+    control().submit(outside_task({**body, "project": name}))
+
+
+@route("POST", "/projects/<name>/messages")
+def send_message(name: str, body: Note) -> None:
+    """Have its on_message called."""
+    control().send_message(name, body.message)

@@ -1,0 +1,106 @@
+"""A project's script, and its saved versions."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct, structs
+
+from pyspider_like.model.errors import FieldError, MissingError, ScriptError
+from pyspider_like.model.project import Script
+from pyspider_like.script.importer import script_filename
+from pyspider_like.script.source import comment_settings
+from pyspider_like.script.tracebacks import line_in
+
+from ..services import control, services
+from .routing import route
+
+
+class Source(Struct, frozen=True):
+    source: str
+    version: int
+    warnings: list[str] = []
+
+
+class Edit(Struct, frozen=True, forbid_unknown_fields=True):
+    source: str
+    based_on: Annotated[
+        int | None, Meta(description="The version that was edited. If another has been saved since: 409.")
+    ] = None
+
+
+class Version(Struct, frozen=True):
+    version: int
+    savetime: float
+
+
+class Comparison(Struct, frozen=True, forbid_unknown_fields=True):
+    source: Annotated[str | None, Meta(description="By default, the saved script.")] = None
+
+
+class Difference(Struct, frozen=True):
+    source: Annotated[str, Meta(description="The version's.")]
+    diff: Annotated[list[str], Meta(description="Unified, from the version to what it was compared with.")]
+
+
+def check_pace(key: str, value: float) -> None:
+    most = getattr(services().settings.webui, f"max_{key}")
+    if most is not None and value > most:
+        raise FieldError(key, f"The {key} may be {most:g} at most here (webui --max-{key}).")
+
+
+def save_checked(
+    name: str, script: Script, based_on: int | None, args: Mapping[str, str] | None = None
+) -> Source:
+    script = structs.replace(script, source=script.source.removeprefix("\ufeff").replace("\r\n", "\n"))
+    for key, value in comment_settings(script.source).items():
+        check_pace(key, value)
+    project = control().draft(name, script, args=args)
+    try:
+        checked = control().check(project)
+    except ScriptError as error:
+        error.line = line_in(str(error), script_filename(project))
+        raise
+    return Source(script.source, control().save(project, checked, based_on), checked.warnings)
+
+
+def _script_of(name: str, version: int) -> Script:
+    script = control().projects.script_at(control().project(name).name, version)
+    if script is None:
+        raise MissingError(f"{name} has no version {version}.")
+    return script
+
+
+@route("GET", "/projects/<name>/script")
+def get_script(name: str) -> Source:
+    """The saved script."""
+    version = control().projects.version(name)  # first, so that a save in between shows as a conflict
+    return Source(control().project(name).script.source, version)
+
+
+@route("PUT", "/projects/<name>/script")
+def save_script(name: str, body: Edit) -> Source:
+    """Save a new version, which a running crawl takes up within seconds. One that does not load is refused."""
+    return save_checked(
+        name, structs.replace(control().project(name).script, source=body.source), body.based_on
+    )
+
+
+@route("GET", "/projects/<name>/versions")
+def list_versions(name: str) -> list[Version]:
+    """The script's saved versions, newest first."""
+    return [Version(*each) for each in control().projects.savetimes(control().project(name).name)]
+
+
+@route("POST", "/projects/<name>/versions/<int:version>/diff")
+def compare_version(name: str, version: int, body: Comparison) -> Difference:
+    """A version's source, and how other code differs from it."""
+    old = _script_of(name, version).source
+    new = control().project(name).script.source if body.source is None else body.source
+    return Difference(old, list(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))[2:])
+
+
+@route("POST", "/projects/<name>/versions/<int:version>/restore")
+def restore_version(name: str, version: int) -> Source:
+    """Save an earlier version again, as the newest."""
+    return save_checked(name, _script_of(name, version), None)

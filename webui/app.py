@@ -1,0 +1,75 @@
+"""Putting the Flask application together."""
+
+import logging
+from datetime import timedelta
+
+from flask import Flask, Response, render_template, request
+from flask_bootstrap import Bootstrap5
+from flask_wtf.csrf import CSRFError
+from werkzeug.exceptions import HTTPException
+
+from pyspider_like.model import errors
+from pyspider_like.script.source import LARGEST_SCRIPT
+
+from . import guards, login, pages, previews, wording
+from .api import blueprint as api
+from .api.routing import as_json
+from .services import Services
+
+log = logging.getLogger(__name__)
+
+LARGEST_REQUEST = LARGEST_SCRIPT
+_STATUSES = {
+    errors.MissingError: 404,
+    errors.ConflictError: 409,
+    errors.ScriptError: 422,
+    errors.StorageError: 503,
+    errors.QueueError: 503,
+}
+
+
+def create_app(services: Services, token: str) -> Flask:
+    app = Flask(__name__)
+    doorman = login.Doorman(services.settings.webui, token)
+    app.extensions.update(services=services, doorman=doorman)
+    app.config.update(
+        SECRET_KEY=doorman.session_key,
+        # Cookies do not tell ports apart, so two installations on one host need two names.
+        SESSION_COOKIE_NAME=f"pyspider_like_{login.public_name(token)}",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+        MAX_CONTENT_LENGTH=LARGEST_REQUEST,
+        WTF_CSRF_CHECK_DEFAULT=False,
+        WTF_CSRF_TIME_LIMIT=None,
+        BOOTSTRAP_SERVE_LOCAL=True,
+    )
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    Bootstrap5(app)
+    guards.install(app, services.settings.webui)
+    wording.install(app)
+    for blueprint in (login.blueprint, pages.blueprint, previews.blueprint, api):
+        app.register_blueprint(blueprint)
+    app.register_error_handler(Exception, _explain)
+    return app
+
+
+def _explain(error: Exception) -> Response:
+    headers: list[tuple[str, str]] = []
+    if isinstance(error, CSRFError):
+        status, message = 403, "This page is older than your login. Load it again."
+    elif isinstance(error, HTTPException):
+        status, message = error.code or 500, error.description or error.name
+        headers = [header for header in error.get_headers() if header[0] != "Content-Type"]
+    elif isinstance(error, errors.CrawlError):
+        status, message = _STATUSES.get(type(error), 400), str(error)
+    else:
+        log.error("%s %s failed.", request.method, request.path, exc_info=error)
+        status, message = 500, "Something went wrong on the server. Its log says what."
+    if request.path.startswith(("/api/", "/results/dump/")):
+        details = {key: getattr(error, key) for key in ("field", "line", "version") if hasattr(error, key)}
+        response = as_json({"error": message, **details}, status)
+    else:
+        response = Response(render_template("error.html", status=status, message=message), status)
+    response.headers.extend(headers)
+    return response

@@ -1,0 +1,154 @@
+"""Who may use the UI. It runs code, so there is always a login."""
+
+import hashlib
+import hmac
+import math
+import os
+import secrets
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+from flask import Blueprint, current_app, g, redirect, render_template, request, session, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import TooManyRequests, Unauthorized
+
+from pyspider_like.launch.settings import WebSettings
+from pyspider_like.model.errors import StorageError
+
+TOKEN_FILE = "webui.token"
+_SHORTEST_TOKEN = 16
+_FREE_GUESSES = 5
+_LONGEST_LOCK = 60.0
+_MEMORY_SECONDS = 900
+_ADDRESSES_REMEMBERED = 10_000
+
+blueprint = Blueprint("login", __name__)
+
+
+def read_token(folder: Path) -> str:
+    """Made on first use, for the folder's owner alone."""
+    path = folder / TOKEN_FILE
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (
+            suppress(FileExistsError),
+            open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file,
+        ):
+            file.write(secrets.token_urlsafe(24) + "\n")
+        token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise StorageError(f"Cannot use {path}: {error.strerror}.") from None
+    if len(token) < _SHORTEST_TOKEN:
+        raise StorageError(
+            f"{path} holds fewer than {_SHORTEST_TOKEN} characters. Delete it to get a new token."
+        )
+    return token
+
+
+class Doorman:
+    """With a password set, the token opens nothing."""
+
+    def __init__(self, options: WebSettings, token: str) -> None:
+        self.wants_password = options.password is not None
+        self._expected = _digest(options.username or "", options.password or token)
+        # Changing either logs everyone out.
+        self.session_key = hmac.digest(token.encode(), self._expected, "sha256")
+        self._lock = threading.Lock()
+        self._misses: dict[str, tuple[int, float]] = {}  # by address: how many, and when the last was
+
+    def admits(self, username: str, secret: str) -> bool:
+        address, now = request.remote_addr or "", time.monotonic()
+        with self._lock:
+            misses, last = self._misses.get(address, (0, -math.inf))
+            misses = misses if now - last < _MEMORY_SECONDS else 0
+            lock = (
+                min(2.0 ** min(misses - _FREE_GUESSES, 10), _LONGEST_LOCK) if misses >= _FREE_GUESSES else 0
+            )
+            # A token cannot be guessed, so a client with an old one need not lock its neighbours out.
+            if self.wants_password and (wait := math.ceil(last + lock - now) if misses else 0) > 0:
+                raise TooManyRequests(f"Too many wrong passwords. Try again in {wait} s.", retry_after=wait)
+            if hmac.compare_digest(_digest(username if self.wants_password else "", secret), self._expected):
+                return True
+            if len(self._misses) >= _ADDRESSES_REMEMBERED:
+                del self._misses[next(iter(self._misses))]
+            self._misses[address] = misses + 1, now
+        return False
+
+
+def public_name(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()[:8]
+
+
+def _digest(username: str, secret: str) -> bytes:
+    return hashlib.sha256(repr((username, secret)).encode()).digest()
+
+
+def _doorman() -> Doorman:
+    doorman: Doorman = current_app.extensions["doorman"]
+    return doorman
+
+
+def require_login() -> ResponseReturnValue | None:
+    """Sets `g.by_cookie`, which is when a request needs its CSRF token."""
+    doorman, given = _doorman(), request.authorization
+    g.by_cookie = False
+    if given is not None and given.type in ("basic", "bearer"):
+        if doorman.admits(given.username or "", given.token or given.password or ""):
+            return None
+    elif "token" in request.args and request.method == "GET" and not doorman.wants_password:
+        if doorman.admits("", request.args["token"]):
+            _open_session()
+        rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
+        return redirect(_local(request.path + (f"?{rest}" if rest else "")))  # out of the address bar
+    elif session.get("in"):
+        g.by_cookie = True
+        return None
+    if given is not None or request.path.startswith(("/api/", "/results/dump/")):
+        way = (
+            "--username and --password by HTTP Basic"
+            if doorman.wants_password
+            else "the token as a Bearer token"
+        )
+        raise Unauthorized(f"Log in first, or send {way}.")
+    return redirect(url_for("login.login", next=request.full_path.rstrip("?")))
+
+
+def _open_session() -> None:
+    session["in"] = True
+    session.permanent = True
+
+
+def _local(target: str) -> str:
+    is_ours = (
+        target.startswith("/") and not target.startswith("//") and "\\" not in target and target.isprintable()
+    )
+    return target if is_ours else "/"
+
+
+@blueprint.route("/login", methods=["GET", "POST"])
+def login() -> ResponseReturnValue:
+    doorman, error, status = _doorman(), None, 200
+    if request.method == "POST":
+        secret = request.form.get("secret", "")
+        # People paste the whole link as often as the token in it.
+        secret = secret if doorman.wants_password else secret.strip().rpartition("token=")[2]
+        try:
+            if doorman.admits(request.form.get("username", ""), secret):
+                _open_session()
+                return redirect(_local(request.args.get("next", "/")))
+            error, status = (
+                "Wrong user name or password." if doorman.wants_password else "That is not the token.",
+                401,
+            )
+        except TooManyRequests as refusal:
+            error, status = refusal.description, 429
+    return render_template("login.html", wants_password=doorman.wants_password, error=error), status
+
+
+@blueprint.post("/logout")
+def logout() -> ResponseReturnValue:
+    session.clear()
+    return redirect(url_for("login.login"))

@@ -1,0 +1,123 @@
+"""The pages. Each shows what the API gives, and its buttons call the API."""
+
+from pathlib import Path
+
+from flask import Blueprint, abort, current_app, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from pyspider_like.control.export import FORMATS
+from pyspider_like.model.errors import FieldError, QueueError, StorageError
+from pyspider_like.model.fields import records_of
+
+from .api import data, projects, scripts
+from .api.routing import query_as
+from .downloads import export_response
+from .services import control, services
+from .stages import stages_of
+
+_MOST_COLUMNS = 30
+_MOST_RECORDS = 20  # of one result
+
+blueprint = Blueprint("pages", __name__)
+
+
+@blueprint.get("/")
+def dashboard() -> str:
+    views, pipeline, outages = None, None, []
+    try:
+        views = projects.list_projects()
+    except StorageError as error:
+        outages.append(str(error))
+    try:
+        pipeline = services().pipeline()
+    except QueueError as error:
+        outages.append(str(error))
+    groups = sorted({view.group for view in views or () if view.group})
+    if views and (group := request.args.get("group")) in groups:
+        views = [view for view in views if view.group == group]
+    return render_template(
+        "dashboard.html",
+        views=views and sorted(views, key=lambda view: (view.group or "", view.status.name)),
+        groups=groups,
+        stages=pipeline and stages_of(pipeline),
+        outages=outages,
+    )
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+def new_project() -> ResponseReturnValue:
+    if request.method == "GET":
+        return render_template("new.html")
+    name, url = request.form.get("name", "").strip(), request.form.get("url", "")
+    try:
+        projects.create_project(projects.NewProject(name, url))
+    except FieldError as error:
+        return render_template("new.html", errors={error.field: str(error)}), 400
+    return redirect(url_for(".debug", name=name, fresh=1), 303)
+
+
+@blueprint.get("/debug/<name>")
+def debug(name: str) -> str:
+    script, view = scripts.get_script(name), projects.get_project(name)
+    services().debugger.sandbox.warm_up()
+    has_editor = Path(current_app.static_folder or "", "editor.bundle.js").is_file()
+    path = control().project(name).script.path
+    return render_template("debug.html", view=view, script=script, has_editor=has_editor, path=path)
+
+
+@blueprint.get("/tasks/<name>")
+def tasks(name: str) -> str:
+    query = query_as(data.TaskQuery)
+    return render_template(
+        "tasks.html",
+        view=projects.get_project(name),
+        query=query,
+        listing=data.list_tasks(name, query),
+        failures=data.list_failures(name),
+    )
+
+
+@blueprint.get("/tasks/<name>/latest")
+def latest_tasks(name: str) -> str:
+    return render_template(
+        "latest.html", view=projects.get_project(name), tasks=control().tasks.active(name, 50)
+    )
+
+
+@blueprint.get("/task/<name>")
+def task(name: str) -> str:
+    record = data.get_task(name, query_as(data.TaskName))
+    results = control().results.of_task(name, record.taskid, _MOST_RECORDS)
+    return render_template("task.html", view=projects.get_project(name), task=record, results=results)
+
+
+@blueprint.get("/results/<name>")
+def results(name: str) -> str:
+    listing, fields = data.list_results(name, query_as(data.ResultQuery)), data.list_fields(name)
+    rows = [(result, records_of(result.result)) for result in listing.items]
+    names = dict.fromkeys(key for _, records in rows for record in records[:_MOST_RECORDS] for key in record)
+    return render_template(
+        "results.html",
+        view=projects.get_project(name),
+        listing=listing,
+        rows=rows,
+        most_records=_MOST_RECORDS,
+        columns=list(names)[:_MOST_COLUMNS],
+        more_columns=len(names) - _MOST_COLUMNS,
+        fields=fields,
+        formats=FORMATS,
+    )
+
+
+@blueprint.get("/results/dump/<filename>")
+def dump(filename: str) -> ResponseReturnValue:
+    """At pyspider's addresses, where .json means JSON Lines."""
+    name, _, ending = filename.rpartition(".")
+    is_array = request.args.get("style") == "full"
+    return export_response(name, "jsonl" if ending == "json" and not is_array else ending, ending)
+
+
+@blueprint.get("/<any(tasks, results):page>")
+def by_query(page: str) -> ResponseReturnValue:
+    """As pyspider addressed them."""
+    return redirect(url_for(f".{page}", name=request.args.get("project") or abort(404)))
