@@ -139,6 +139,14 @@ def test_one_leaves_a_configs_databases_alone(cli, site):
     assert not (cli.folder / "production.db").exists()
 
 
+def test_a_proxy_port_that_cannot_exist(cli):
+    env = {"PYSPIDER_LIKE_FETCHER_PROXY": "me:secret@127.0.0.1:65536"}
+    script = cli.script("class H(BaseHandler):\n  def on_start(self): pass")
+    message = cli.run("one", script, env=env, status=1).stderr
+    assert "'127.0.0.1:65536' is not valid. A port is a number from 1 to 65535." in message
+    assert "secret" not in message
+
+
 def test_a_port_in_use(cli, site):
     message = complaint(cli, "all", "--demo", "--demo-port", site.port)
     assert f"127.0.0.1:{site.port}: Address already in use. Choose another port with --demo-port" in message

@@ -10,7 +10,7 @@ import trustme
 from benchmarks.servers import HOST, find_program, free_port, serving
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Options, Task
+from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.script.options import make_fetch
 from tests.conftest import require
 from tests.support import Site
@@ -190,7 +190,8 @@ def test_a_sites_own_407_is_not_blamed_on_the_proxy(tinyproxy, authority):
 @pytest.mark.parametrize("scheme", ["", "socks5://"])
 @pytest.mark.parametrize("password", [PASSWORD, PASSWORD * 50], ids=["short", "long"])
 def test_a_proxy_with_an_impossible_port_is_named_without_its_password(site, scheme, password):
-    page = fetch(site.url, proxy=f"{scheme}me:{password}@{HOST}:99999")
+    unchecked = Fetch(proxy=f"{scheme}me:{password}@{HOST}:99999")  # a script's would be refused sooner
+    (page,) = fetch_all(Task("p", "t", site.url, Options(fetch=unchecked)))
     assert (page.reason, page.error) == (
         Reason.PROXY_ERROR,
         f"the proxy's address, {HOST}:99999, is not valid",

@@ -31,7 +31,8 @@ MAKING_KEYS = SCHEDULE_KEYS | {
 CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | {"taskid"}
 PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages"})
 _PROXY = re.compile(
-    r"(?P<scheme>\w+://|)(?:(?P<credentials>.*)@)?(?P<address>(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::\d{1,5})?)/?"
+    r"(?P<scheme>\w+://|)(?:(?P<credentials>.*)@)?"
+    r"(?P<address>(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::(?P<port>[0-9]{1,5}))?)/?"
 )
 _PROXY_SCHEMES = ("", "http://", "https://", "socks4://", "socks4a://", "socks5://", "socks5h://")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -137,6 +138,10 @@ def _proxy(given: object) -> str:
         raise ScriptError(
             f"The proxy {shown!r:.80} is not valid. Write it as USER:PASSWORD@HOST:PORT, after http://, https://, "
             "socks5:// or socks5h://."
+        )
+    if found["port"] and not 0 < int(found["port"]) <= 65535:
+        raise ScriptError(
+            f"The proxy {found['address']!r:.80} is not valid. A port is a number from 1 to 65535."
         )
     user, colon, password = (found["credentials"] or "").partition(":")
     credentials = f"{quote(unquote(user), '')}{colon}{quote(unquote(password), '')}@" if user or colon else ""
