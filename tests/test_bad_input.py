@@ -123,12 +123,12 @@ def test_a_pyspider_config_works_with_one_warning(cli):
         "taskdb": "sqlalchemy+sqlite+taskdb:///db/tasks.db",
         "phantomjs-proxy": "127.0.0.1:25555",
         "scheduler": {"inqueue-limit": 0, "delete-time": 10, "scheduler-cls": "pyspider.scheduler.Scheduler"},
-        "webui": {"username": "me", "need-auth": True},
+        "webui": {"username": "me", "password": "secret", "need-auth": True, "cdn": "//cdn.example"},
     }
     (cli.folder / "config.json").write_text(json.dumps(config))
     done = cli.run("-c", "config.json", "project", "add", cli.script(TREE_SCRIPT))
     assert done.stderr.count("Warning") == 1
-    assert "phantomjs-proxy, scheduler.inqueue-limit, scheduler.delete-time, webui" in done.stderr
+    assert "phantomjs-proxy, scheduler.inqueue-limit, scheduler.delete-time, webui.cdn." in done.stderr
     assert (cli.folder / "db" / "projects.db").exists()
 
 

@@ -250,14 +250,19 @@ def test_a_link_to_the_page_itself_is_not_carried_over_to_its_neighbour():
 
 
 @pytest.mark.parametrize("doc_first", [False, True])
-def test_links_left_out_are_counted_by_reason(doc_first):
+def test_links_left_out_are_listed_by_reason(doc_first):
     bad = ["http://[x", "javascript:go()", "mailto:a@b.example", "data:,x", "/" + "a" * 40_000, "/skip"]
     response = respond(anchors(*bad, *bad, "/ok"))
     if doc_first:
         assert response.doc("a").attr.href == "http://[x"
     assert response.sift_links(deny="skip") == (
         ["http://example.com/ok"],
-        {Reason.INVALID_URL: 1, Reason.UNSUPPORTED_SCHEME: 3, Reason.URL_TOO_LONG: 1, Reason.FILTERED: 1},
+        {
+            Reason.INVALID_URL: bad[:1],
+            Reason.UNSUPPORTED_SCHEME: bad[1:4],
+            Reason.URL_TOO_LONG: bad[4:5],
+            Reason.FILTERED: ["http://example.com/skip"],
+        },
     )
 
 
