@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 from pyspider_like.control.export import FORMATS
 from pyspider_like.model.errors import FieldError, QueueError, StorageError
 from pyspider_like.model.fields import records_of
+from pyspider_like.storage.paging import Cursor
 
 from .api import data, projects, scripts
 from .api.routing import query_as
@@ -72,6 +73,7 @@ def tasks(name: str) -> str:
         "tasks.html",
         view=projects.get_project(name),
         query=query,
+        backwards=Cursor.read(query.cursor, tuple).backwards,
         listing=data.list_tasks(name, query),
         failures=data.list_failures(name),
     )

@@ -17,10 +17,26 @@ from pyspider_like.storage.task_search import MOST_COUNTED
 
 _LONGEST_CELL = 300
 _CHART_HEIGHT = 22
+_MOVING = (
+    Reason.STARTING,
+    Reason.FETCHING,
+    Reason.PROCESSING,
+    Reason.RATE_LIMIT,
+    Reason.HOST_CONCURRENCY,
+    Reason.HOST_DELAY,
+    Reason.CRAWL_DELAY,
+)
+_WAITING = ("Waiting", "◔")
+_STANDINGS = {
+    Reason.NOT_STARTED: ("New", "○"),
+    Reason.STOPPED: ("Stopped", "■"),
+    Reason.FINISHED: ("Finished", "✓"),
+    **dict.fromkeys(_MOVING, ("Running", "►")),
+}
 
 
 def install(app: Flask) -> None:
-    for each in (number, short, pace, ago, moment, cell, pretty, why, prose, bars, masked, is_web):
+    for each in (number, short, pace, ago, moment, cell, pretty, standing, why, prose, bars, masked, is_web):
         app.add_template_filter(each)
     app.jinja_env.globals.update(with_cursor=with_cursor, most_counted=MOST_COUNTED)
 
@@ -68,6 +84,12 @@ def is_web(url: str) -> bool:
     return url.startswith(WEB_SCHEMES)
 
 
+def standing(status: ProjectStatus) -> tuple[str, str]:
+    """In a word, and as a shape."""
+    is_held = status.reason is Reason.RATE_LIMIT and not status.rate
+    return _WAITING if is_held else _STANDINGS.get(status.reason, _WAITING)
+
+
 def why(status: ProjectStatus) -> Markup:
     """Where the command line's sentence names a command, there is a button here."""
     match status.reason:
@@ -75,6 +97,8 @@ def why(status: ProjectStatus) -> Markup:
             return escape("Not started yet.")
         case Reason.STOPPED:
             return escape("Stopped. Its tasks stay queued." if status.pending else "Stopped.")
+        case Reason.RATE_LIMIT if not status.rate:
+            return escape("Held by its rate of 0.")
         case Reason.RATE_LIMIT:
             return escape(f"Held to its rate of {status.rate:g} pages a second.")
         case Reason.FINISHED if status.start_failed:

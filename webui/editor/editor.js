@@ -1,4 +1,4 @@
-// CodeMirror over the debugger's text box. static/code.js has the same interface without it.
+// CodeMirror over the debugger's text box. static/debugger/code.js has the same interface without it.
 import { indentWithTab } from "@codemirror/commands";
 import { python } from "@codemirror/lang-python";
 import { indentUnit, syntaxHighlighting } from "@codemirror/language";
