@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.contenders import program
+from benchmarks.contenders import on_free_ports, program
 from benchmarks.errors import BenchmarkError
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
@@ -38,7 +38,8 @@ def time_idle(work: Path) -> str:
             project = control.draft(f"idle{number}", Script(_SCRIPT))
             control.save(project, control.load(project))
             control.start(project.name)
-        with subprocess.Popen([*program(Path(name)), "all"], stderr=subprocess.DEVNULL) as service:
+        command = [*program(Path(name)), "all"]
+        with subprocess.Popen(command, env=on_free_ports(), stderr=subprocess.DEVNULL) as service:
             try:
                 while not all(status.finished for status in control.statuses()):
                     if service.poll() is not None:

@@ -5,7 +5,7 @@ import resource
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,15 +21,16 @@ class Usage(msgspec.Struct, frozen=True):
     wall_seconds: float
     cpu_seconds: float
     peak_bytes: int  # resident sizes added up, so pages that processes share count once for each
+    server_cpu_seconds: dict[str, float] = {}  # the part of `cpu_seconds` that each server took
 
 
-def measure(command: list[str], folder: Path, timeout: float, server_pids: Sequence[int] = ()) -> Usage:
-    """Run `command` in `folder`. The servers, already running, are counted with it."""
-    servers = [psutil.Process(pid) for pid in server_pids]
+def measure(command: list[str], folder: Path, timeout: float, server_names: Mapping[int, str] = {}) -> Usage:
+    """Run `command` in `folder`. The servers, already running and named by pid, are counted with it."""
+    servers = [psutil.Process(pid) for pid in server_names]
     log = folder / "output.log"
     # A proxy would take the crawl off loopback.
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    servers_before, waited_before = sum(map(_own_cpu, servers)), _waited_cpu()
+    servers_before, waited_before = [_own_cpu(server) for server in servers], _waited_cpu()
     with log.open("wb") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -49,7 +50,11 @@ def measure(command: list[str], folder: Path, timeout: float, server_pids: Seque
         raise BenchmarkError(f"Exit status {process.returncode}. {log} ends:\n{log_tail(log)}")
     # The kernel's total is exact but misses a process that nobody waited for; the samples catch that one.
     cpu = max(_waited_cpu() - waited_before, sum(watcher.cpu.values()))
-    return Usage(wall, cpu + sum(map(_own_cpu, servers)) - servers_before, watcher.peak_bytes)
+    served = {
+        server_names[server.pid]: _own_cpu(server) - before
+        for server, before in zip(servers, servers_before, strict=True)
+    }
+    return Usage(wall, cpu + sum(served.values()), watcher.peak_bytes, served)
 
 
 class _Watcher(threading.Thread):

@@ -4,7 +4,7 @@ from statistics import median
 
 import msgspec
 
-from benchmarks.contenders import CONNECTIONS, CONTENDERS, Peer
+from benchmarks.contenders import CONNECTIONS, CONTENDERS, Peer, Service
 from benchmarks.measure import Usage
 
 
@@ -30,6 +30,8 @@ def markdown(report: Report) -> str:
     for site in dict.fromkeys(run.site for run in report.runs):
         runs = [run for run in report.runs if run.site == site]
         lines += [f"### {site}: {runs[0].pages:,} pages", "", *_table(runs), ""]
+    if served := [run for run in report.runs if isinstance(CONTENDERS[run.crawler], Service) and run.pages]:
+        lines += ["### CPU a page, in ms", "", *_costs(served), ""]
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     lines += [
         f"Median of {report.repeat}, {CONNECTIONS} connections, seed {report.seed}, scale {report.scale:g}.",
@@ -37,6 +39,18 @@ def markdown(report: Report) -> str:
         f"{versions}.",
     ]
     return "\n".join(lines)
+
+
+def _costs(runs: list[Run]) -> list[str]:
+    sites = list(dict.fromkeys(run.site for run in runs))
+    lines = [f"| Process | {' | '.join(sites)} |", "|---|" + "--:|" * len(sites)]
+    for process in runs[0].usage.server_cpu_seconds:
+        costs = [
+            median(run.usage.server_cpu_seconds[process] / run.pages for run in runs if run.site == site)
+            for site in sites
+        ]
+        lines.append(f"| {process} | {' | '.join(f'{cost * 1000:.3f}' for cost in costs)} |")
+    return lines
 
 
 def _table(runs: list[Run]) -> list[str]:

@@ -40,7 +40,7 @@ class Runner:
         folder = Path(tempfile.mkdtemp(prefix=f"run-{site.name}-{contender.name}-", dir=self.work))
         job = Job(url, site.field, folder, self.peers_python)
         with contender.prepare(job) as launch:
-            usage = measure(launch.command, folder, self.timeout, launch.server_pids)
+            usage = measure(launch.command, folder, self.timeout, launch.servers)
         results = read_results(job.output)
         click.echo(f"{len(results):,} pages in {usage.wall_seconds:.2f} s", err=True)
         problems = comparison.problems(contender.name, results)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.contenders import SCRIPTS, program
+from benchmarks.contenders import SCRIPTS, on_free_ports, program
 from benchmarks.errors import BenchmarkError, log_tail
 from benchmarks.servers import nginx, redis_server
 from pyspider_like.launch.operating import open_control
@@ -62,7 +62,10 @@ def time_soak(work: Path, scale: float) -> str:
 def _watch(command: list[str], log: Path, redis_pid: int, seconds: float) -> list[Sample]:
     samples = []
     pids: dict[str, int] = {}
-    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as service:
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(command, env=on_free_ports(), stdout=output, stderr=output) as service,
+    ):
         try:
             supervisor, started = psutil.Process(service.pid), time.monotonic()
             for number in range(1, _SAMPLES + 1):

@@ -237,4 +237,4 @@ class _Driver:
         settings = self._crawl.settings
         options = [f"--message-queue={settings.message_queue}"] if settings.message_queue else []
         options += database_options(settings.taskdb) if settings.taskdb else []
-        self._all = self._crawl.launch(*options, "all", env=self._env)
+        self._all = self._crawl.launch(*options, "all", "--no-webui", env=self._env)
