@@ -149,7 +149,7 @@ def test_a_proxy_port_that_cannot_exist(cli):
 
 def test_a_port_in_use(cli, site):
     message = complaint(cli, "all", "--demo", "--demo-port", site.port)
-    assert f"127.0.0.1:{site.port}: Address already in use. Choose another port with --demo-port" in message
+    assert f"127.0.0.1:{site.port}: Address already in use. Choose another with --demo-port" in message
 
 
 def test_a_second_all_on_one_data_folder(cli):
