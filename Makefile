@@ -5,13 +5,12 @@ DEV_STAMP := .venv/dev.stamp
 PACKAGING := pyproject.toml setup.cfg setup.py webui/package-lock.json webui/editor/editor.js
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --only-binary :all:
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench packages
 
 run: $(RUN_STAMP)
 	$(BIN)/python run.py all --demo
 
-test: $(DEV_STAMP)
-	scripts/system-packages.sh
+test: packages $(DEV_STAMP)
 	$(BIN)/python -m pytest -n 2
 
 lint: $(DEV_STAMP)
@@ -20,9 +19,11 @@ lint: $(DEV_STAMP)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(RUN_STAMP)
-	scripts/system-packages.sh
+bench: packages $(DEV_STAMP)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+packages:
+	scripts/system-packages.sh
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'

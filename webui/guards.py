@@ -17,7 +17,8 @@ from .login import require_login
 _OPEN_ENDPOINTS = frozenset({"static", "bootstrap.static", "login.login"})
 _POLICY = (
     "default-src 'self'; style-src 'self' 'nonce-{}'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
-    "form-action 'self'; frame-ancestors 'none'"
+    "form-action 'self'; frame-ancestors 'none'; "
+    "style-src-attr 'unsafe-inline'"  # the browser itself sets such styles when text is typed into the editor
 )
 
 

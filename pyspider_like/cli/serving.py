@@ -50,9 +50,8 @@ def serve_all(
                     f"This folder holds pyspider's projects: `import-pyspider {settings.folder}` copies them."
                 )
             elif not control.projects.names():
-                say(
-                    f"There are no projects yet. Make one in the web UI, or: {program(settings)} project add SCRIPT --start"
-                )
+                command = f"{program(settings)} project add SCRIPT --start"
+                say(f"There are no projects yet. Make one in the web UI, or: {command}")
             await run_service(settings, workers, in_threads, stop)
 
     check_listeners(settings)
