@@ -1,5 +1,7 @@
 """What is particular to PostgreSQL and MariaDB. The stores' own tests run on them too."""
 
+import socket
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
 from benchmarks.databases import KINDS
-from pyspider_like.model.errors import StorageError
+from pyspider_like.model.errors import ConfigError, StorageError
 from pyspider_like.model.outcome import Outcome, call
 from pyspider_like.storage import lock, servers
 from pyspider_like.storage.database import open_databases
@@ -18,6 +20,7 @@ from pyspider_like.storage.migrations import upgrade
 from pyspider_like.storage.results import ResultStore
 from pyspider_like.storage.tables import HEAD, METADATA, Part
 from pyspider_like.storage.tasks import TaskStore
+from pyspider_like.storage.urls import parse_url
 
 
 @pytest.fixture(params=KINDS)
@@ -90,10 +93,50 @@ def test_a_writer_that_freezes_loses_its_lock_and_a_slow_export_goes_on(url, tmp
     assert len(list(export)) == 999
 
 
+def test_a_writer_that_freezes_within_a_batch_loses_its_lock(shared_server, tmp_path, monkeypatch):
+    monkeypatch.setattr(servers, "SILENCE_SECONDS", 1)
+    url = shared_server("postgresql").new_database()
+    taskdb, other = opened(url, Part.TASKDB, tmp_path), opened(url, Part.TASKDB, tmp_path)
+
+    def rows():
+        yield (1,)
+        frozen.connection.dbapi_connection.pgconn.send_flush_request()
+        frozen.connection.dbapi_connection.pgconn.flush()
+        pool.submit(TaskStore(other).submit, "p", call("on_start")).result(15)
+        yield (2,)
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(StorageError), taskdb.transaction() as frozen:
+        lock.take_turn(frozen)
+        frozen.connection.cursor().executemany("UPDATE scheduler_lock SET lease = %s", rows())
+    assert TaskStore(other).overview().inbox == {"p": 1}
+
+
 def test_a_postgresql_database_that_cannot_hold_all_text_is_refused(shared_server, tmp_path):
     url = shared_server("postgresql").new_database("ENCODING 'LATIN1' TEMPLATE template0")
     with pytest.raises(StorageError, match=r"is in LATIN1.*ENCODING 'UTF8'"):
         opened(url, Part.RESULTDB, tmp_path)
+
+
+def test_a_result_too_large_for_mariadb_names_the_setting(shared_server, tmp_path):
+    store = ResultStore(opened(shared_server("mariadb").new_database(), Part.RESULTDB, tmp_path))
+    with pytest.raises(StorageError, match="max_allowed_packet there"):
+        store.write([Outcome("p", 1, "big", "u", results=["1" * 17 * 2**20])])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's socket options")
+def test_a_mariadb_session_notices_a_host_that_has_vanished(shared_server, tmp_path):
+    with opened(shared_server("mariadb").new_database(), Part.TASKDB, tmp_path).transaction() as connection:
+        link = connection.connection.dbapi_connection._sock
+        assert link.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert link.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 10
+        assert link.getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) == 15_000
+
+
+@pytest.mark.parametrize("password", ["a@hush", "a@b/hush"])
+def test_a_password_with_a_bare_at_sign_is_refused_unseen(password):
+    with pytest.raises(ConfigError, match="%40") as error:
+        parse_url(Part.TASKDB, f"postgresql://me:{password}@db.test/crawl")
+    assert "hush" not in str(error.value)
 
 
 def test_a_crawl_and_its_commands(cli, site, url):

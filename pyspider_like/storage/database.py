@@ -63,6 +63,8 @@ class Database:
             self._tune_sqlite if self.file else partial(servers.tune_session, url.get_backend_name(), durable)
         )
         event.listen(self.engine, "connect", tune)
+        if url.get_backend_name() == "postgresql":
+            servers.watch_for_frozen(self.engine)
 
     def _tune_sqlite(self, connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")
@@ -90,10 +92,12 @@ class Database:
         try:
             yield
         except DBAPIError as error:
-            raise self._unusable(str(error.orig).strip().partition("\n")[0]) from None
+            cause = str(error.orig).strip().partition("\n")[0]
+            advice = "that its server runs, and that max_allowed_packet there is above the largest row"
+            raise self._unusable(cause, advice if servers.may_be_too_large(error) else None) from None
 
-    def _unusable(self, cause: str) -> StorageError:
-        advice = (
+    def _unusable(self, cause: str, advice: str | None = None) -> StorageError:
+        advice = advice or (
             "the path, its permissions and the free space"
             if self.file
             else "that its server runs and has free space, and the URL"

@@ -1,24 +1,38 @@
 """What a database server's sessions need, so that a client which freezes or is cut off holds no one up."""
 
+import socket
+import threading
+import time
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy import URL, Connection, Engine, NullPool, QueuePool, create_engine, text
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 # A session that falls silent inside a transaction is ended after this long, which frees its locks.
 SILENCE_SECONDS = 10
 _DAY = 86_400
 _SCHEMA_LOCK = "pyspider_like.schema"
+_TCP_OPTIONS = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 2, "TCP_USER_TIMEOUT": 15_000}
+_PACKET_ERRORS = ((1153,), (2006,), (2013,))  # MySQL mostly just hangs up on a statement that is too large
 _CONNECT_ARGUMENTS: dict[str, dict[str, Any]] = {
     "psycopg": {
+        "application_name": "pyspider_like",
         "client_encoding": "utf8",
         "keepalives_idle": 10,
         "keepalives_interval": 2,
         "tcp_user_timeout": 15_000,
     },
 }
+_END_FROZEN = text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND application_name = current_setting('application_name')
+        AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+        AND state_change < now() - make_interval(secs => :seconds)
+        AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')
+""")
 
 
 def engine_options(url: URL) -> dict[str, Any]:
@@ -37,13 +51,42 @@ def _silence_limit(backend: str, seconds: int) -> str:
     return f"SET SESSION wait_timeout = {seconds}, net_write_timeout = {max(seconds, 60)}"
 
 
+def _watch_link(link: socket.socket) -> None:
+    """Without this, a client waits two hours for the answer of a host that has vanished."""
+    for name, value in _TCP_OPTIONS.items():
+        with suppress(AttributeError, OSError):  # a system that lacks it, or a Unix socket
+            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
 def tune_session(backend: str, durable: bool, connection: Any, _record: object) -> None:
+    if link := getattr(connection, "_sock", None):  # PyMySQL's, which has no options for it
+        _watch_link(link)
     cursor = connection.cursor()
     cursor.execute(_silence_limit(backend, SILENCE_SECONDS))
     if backend == "postgresql" and not durable:
         cursor.execute("SET synchronous_commit = off")
     cursor.close()
     connection.commit()
+
+
+def watch_for_frozen(engine: Engine) -> None:
+    """PostgreSQL's limit on silence does not run in the midst of a batch of statements. So while this engine
+    has a session in use, which may be waiting, end those of ours that have stopped there holding a lock."""
+    watched = weakref.ref(engine)
+    own = create_engine(engine.url, poolclass=NullPool, **engine_options(engine.url))
+
+    def is_in_use() -> bool:
+        pool = getattr(watched(), "pool", None)
+        return isinstance(pool, QueuePool) and pool.checkedout() > 0
+
+    def watch() -> None:
+        while watched() is not None:
+            time.sleep(SILENCE_SECONDS / 3)
+            if is_in_use():
+                with suppress(SQLAlchemyError), own.connect() as connection:  # its own calls report an outage
+                    connection.execute(_END_FROZEN, {"seconds": SILENCE_SECONDS})
+
+    threading.Thread(target=watch, name="frozen sessions", daemon=True).start()
 
 
 @contextmanager
@@ -56,6 +99,10 @@ def unhurried(connection: Connection) -> Iterator[None]:
     finally:
         with suppress(SQLAlchemyError):  # the session is lost, or the rollback will undo it
             connection.exec_driver_sql(_silence_limit(backend, SILENCE_SECONDS))
+
+
+def may_be_too_large(error: DBAPIError) -> bool:
+    return error.orig is not None and error.orig.args[:1] in _PACKET_ERRORS
 
 
 def lock_schema(connection: Connection) -> None:

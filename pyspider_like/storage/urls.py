@@ -33,6 +33,9 @@ def parse_url(part: Part, text: str) -> URL:
         url = make_url(f"{'+'.join(words) if words[1:] else _DRIVERS[words[0]]}://{rest}")
     except (ArgumentError, ValueError):
         raise _not_a_url(part, text) from None
+    if "@" in (url.host or "") or ("@" in (url.database or "") and url.password):
+        # The rest of the password has been taken for an address, which the driver's errors would show.
+        raise ConfigError(f"--{part} has an @ in its password. Write that one as %40.")
     if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
         raise ConfigError(
             f"--{part} must name a file, since components share it: sqlite:///data/{part}.sqlite"
