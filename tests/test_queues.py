@@ -15,7 +15,7 @@ from msgspec import msgpack, structs
 from benchmarks.servers import free_port
 from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.task import Task
-from pyspider_like.queues import codec, connect, redis_streams, socket_link
+from pyspider_like.queues import check_url, codec, connect, redis_streams, socket_link
 from pyspider_like.queues.memory import MemoryQueues
 from pyspider_like.queues.protocol import Depth, Limits, Member, Put, Queue, Role
 from pyspider_like.runtime.worker import read
@@ -293,6 +293,26 @@ async def test_a_redis_password_is_decoded_and_never_shown(redis_server, tmp_pat
                 await connect(f"redis://:{password}@{address}", Member.new(Role.CLIENT), LIMITS)
             assert f"redis://:***@{address}" in str(error.value)
             assert password not in str(error.value)
+
+
+@asynchronous
+async def test_a_wiped_or_full_redis_is_not_blamed_on_its_address(redis_server, tmp_path):
+    with redis_server(tmp_path) as server, redis.Redis.from_url(server.url) as client:
+        async with queues_at(server.url) as join:
+            broker = await join()
+            client.flushall()
+            with pytest.raises(QueueError, match="have been wiped"):
+                await take(broker)
+            client.config_set("maxmemory", 1)
+            with pytest.raises(QueueError, match="more memory"):
+                await join()
+
+
+@pytest.mark.parametrize("password", ["12/hush", "/hush=", "12#hush", "12?hush", "hush now"])
+def test_a_redis_password_that_needs_encoding_is_refused_unseen(password):
+    with pytest.raises(ConfigError, match=r"redis://:\*\*\*@redis.test/0 must be percent-encoded"):
+        check_url(f"redis://:{password}@redis.test/0?prefix=mine")
+    check_url("redis://redis.test/0?password=a@b")
 
 
 @asynchronous

@@ -1,5 +1,7 @@
 """The queues between components: one protocol, with an embedded and a Redis back end."""
 
+import re
+
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues.protocol import Broker, Limits, Member
@@ -22,4 +24,12 @@ def check_url(url: str) -> None:
         raise ConfigError(
             f"The message queue {mask_password(url)} is not supported. Use Redis "
             "(--message-queue redis://HOST:6379/0), or leave the option out for the embedded queues."
+        )
+    # These would end the password early: we would connect to the wrong place, and log the rest of it.
+    scheme, _, rest = re.split(r"\?\w+=", url)[0].partition("://")
+    credentials, _, address = rest.rpartition("@")
+    if scheme in ("redis", "rediss") and re.search(r"[/?#\s]", credentials):
+        raise ConfigError(
+            f"The password in {scheme}://:***@{address} must be percent-encoded: "
+            "%2F for /, %3F for ?, %23 for # and %20 for a space."
         )

@@ -112,10 +112,8 @@ class RedisBroker:
         try:
             yield
         except (redis.RedisError, OSError) as error:
-            raise QueueError(
-                f"Cannot use Redis at {self._place}: {str(error).rstrip('.')}. "
-                "Check that Redis 6.2 or newer runs there, and the address and password in --message-queue."
-            ) from None
+            cause = str(error).rstrip(".")
+            raise QueueError(f"Cannot use Redis at {self._place}: {cause}. {_advice(cause)}") from None
 
     async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
         with self._reporting():
@@ -217,6 +215,14 @@ def delete_keys(url: str) -> None:
     names += ["marker", "members", "rejected", "rejected:count"]
     with suppress(redis.RedisError, OSError), redis.Redis.from_url(address, **_CLIENT_OPTIONS) as client:
         client.delete(*(prefix + name for name in names))
+
+
+def _advice(cause: str) -> str:
+    if "NOGROUP" in cause or "UNBLOCKED" in cause:
+        return "Its keys have been wiped, and the tasks that were under way are sent again."
+    if "maxmemory" in cause or "MISCONF" in cause:
+        return "Give it more memory or disk space; the crawl waits until then."
+    return "Check that Redis 6.2 or newer runs there, and the address and password in --message-queue."
 
 
 def _compressed(put: Put) -> Put:
