@@ -14,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.databases import database_options
 from benchmarks.servers import free_port
+from pyspider_like.launch.logs import harmless
 from pyspider_like.queues.redis_streams import SILENCE_SECONDS
 from tests.support import TREE_SCRIPT, Cli, until
 
@@ -68,6 +69,37 @@ def test_a_dead_fetchers_task_moves_again_and_a_slow_ones_does_not(cli, site, re
         assert_whole(cli, 4)
         assert len(cli.lines("status", "--json")[0]["components"]["fetcher"]) == 1
     assert not (tmp_path / "node" / "data").exists()
+
+
+def test_a_lone_processor_that_hangs_in_c_gives_up_its_batch(cli, redis_url):
+    queue = ["--message-queue", redis_url]
+    script = cli.script("""
+        import ctypes
+        class Handler(BaseHandler):
+            def on_start(self):
+                for name in ("a", "stuck", "b"):
+                    self.crawl(f"data:,{name}", callback=self.page, retries=0, process_time_limit=0.2)
+            def page(self, response):
+                mutex = ctypes.create_string_buffer(256)
+                while response.text == "stuck":
+                    ctypes.CDLL(None).pthread_mutex_lock(mutex)
+                return response.text
+    """)
+    cli.run("project", "add", script, "--start")
+    cli.start_all(*queue, "all", "--processor-num", 0, "--run-in", "thread")
+    processor = cli.start(*queue, "processor")
+    assert processor.process.wait(20) == 1
+    assert "spider.py" in processor.output
+
+
+@pytest.mark.parametrize(("role", "part"), [("result_worker", "resultdb"), ("processor", "projectdb")])
+def test_a_worker_that_lacks_the_schedulers_database_does_not_make_its_own(cli, redis_url, role, part):
+    queue = ["--message-queue", redis_url]
+    cli.start(*queue, "scheduler")
+    until(lambda: cli.lines(*queue, "status", "--json")[0]["components"]["scheduler"])
+    refusal = cli.run(*queue, "--data-path", "elsewhere", role, status=1, timeout=20).stderr
+    assert f"the same --{part}" in refusal
+    assert not (cli.folder / "elsewhere").exists()
 
 
 def test_a_paused_scheduler_is_replaced_and_stands_by_when_it_wakes(cli, site, redis_url, shared_server):
@@ -199,6 +231,11 @@ def test_a_lone_fetcher_answers_for_its_own_health(cli, redis_server, tmp_path):
     assert get(f"{url}/health")[0] == 503
     assert "pyspider_like_healthy 0" in get(f"{url}/metrics")[1]
     assert not (cli.folder / "data").exists()
+
+
+@pytest.mark.parametrize("key", ["password", "sslpassword", "ssl_password", "passwd"])
+def test_a_password_in_a_query_is_masked(key):
+    assert harmless(f"at db://db.test/x?{key}=hush&a=1") == f"at db://db.test/x?{key}=***&a=1"
 
 
 @pytest.mark.parametrize("suffix", ["json", "ini"])

@@ -1,22 +1,36 @@
 """Commands that run one component alone."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from pyspider_like.cli.listening import check_listeners, metrics_options, monitoring, xmlrpc_options
 from pyspider_like.cli.options import get_settings
+from pyspider_like.model.errors import ConfigError
+
+if TYPE_CHECKING:
+    from pyspider_like.launch.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _SECONDS = click.FloatRange(min=0, max=1e9)
+_DATABASES = {"processor": "projectdb", "result_worker": "resultdb"}
 
 
 def _network(text: str) -> str:
     from ipaddress import ip_network
 
     return str(ip_network(text, strict=False))
+
+
+def _refuse_stray_database(part: str, settings: "Settings") -> None:
+    """A worker would fail its share of the tasks, or store their results where no one looks."""
+    if getattr(settings, part) is None and not any(settings.folder.glob("*.sqlite")):
+        raise ConfigError(
+            f"A scheduler runs on these queues, but its data is not in {settings.folder}, so this worker would "
+            f"make a {part} of its own. Give it the same --{part} or --data-path as the other components."
+        )
 
 
 def _run(role_name: str, *sections: str) -> None:
@@ -37,7 +51,13 @@ def _run(role_name: str, *sections: str) -> None:
     if role is Role.FETCHER and settings.listeners and settings.message_queue is None:
         settings = structs.replace(settings, patient=True)  # it has callers to serve, with or without queues
     else:
-        loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
+        pipeline = loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
+        if pipeline.components[Role.SCHEDULER] and role_name in _DATABASES:
+            _refuse_stray_database(_DATABASES[role_name], settings)
+    if role is Role.PROCESSOR:
+        from pyspider_like.script import time_limit
+
+        time_limit.exit_when_beyond_hope()  # or its heartbeats would keep the batch for ever
     log.info("The %s is starting. Ctrl-C stops it.", role_name.replace("_", " "))
     with on_signals(lambda _: stop.set()), monitoring(settings, [role], alone=True):
         loop.run(run_component(role, settings, stop))

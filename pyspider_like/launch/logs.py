@@ -14,7 +14,7 @@ from pyspider_like.model.errors import ConfigError
 
 # Crawled text reaches the log inside error messages, and must not drive the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
-_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)|([?&]password=)[^&\s]*")
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)|([?&]\w*passw(?:or)?d=)[^&\s]*")
 
 
 def harmless(text: str) -> str:

@@ -17,6 +17,7 @@ from tornado import web
 from pyspider_like.control import metrics
 from pyspider_like.control.pipeline import PipelineStatus, pipeline_status
 from pyspider_like.launch.folder import queue_url
+from pyspider_like.launch.logs import harmless
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import CrawlError
@@ -66,7 +67,7 @@ class _Answers(web.RequestHandler):
             self.write(prometheus_client.generate_latest(checkup))
         else:
             self.set_status(503 if checkup.problems else 200)
-            self.write({"healthy": not checkup.problems, "problems": checkup.problems})
+            self.write({"healthy": not checkup.problems, "problems": list(map(harmless, checkup.problems))})
 
 
 @contextmanager
