@@ -93,7 +93,7 @@ class Control:
         comments = comment_settings(script.source)
         rate = comments.get("rate", project.rate) if rate is None else rate
         if burst is None:
-            burst = comments.get("burst", _burst_for(project, rate))
+            burst = comments.get("burst", burst_for(project, rate))
         return structs.replace(
             project, script=script, rate=rate, burst=burst, args={**project.args, **(args or {})}
         )
@@ -116,7 +116,7 @@ class Control:
         """Set some of `rate`, `burst`, `group` and `comments`."""
         project = self.project(name)
         if "rate" in changes:
-            changes.setdefault("burst", _burst_for(project, changes["rate"]))
+            changes.setdefault("burst", burst_for(project, changes["rate"]))
         self.projects.change(name, **changes)
         self.announce()
 
@@ -200,7 +200,7 @@ class Control:
         record = (
             self.tasks.record(name, url_or_id)
             or self.tasks.record(name, md5string(url))
-            or self.tasks.record_at(name, url)
+            or (None if isinstance(url, Reason) else self.tasks.record_at(name, url))
         )
         if record is None:
             raise MissingError(f"{name} has no task {url_or_id!r}. `project tasks {name}` lists them.")
@@ -216,6 +216,6 @@ class Control:
         self._nudge()
 
 
-def _burst_for(project: Project, rate: float) -> float:
+def burst_for(project: Project, rate: float) -> float:
     """A high rate cannot be kept up on a small burst, since tasks leave in batches."""
     return max(project.burst, rate / 10 if project.rate != rate < math.inf else 0)

@@ -58,6 +58,7 @@ def _start() -> subprocess.Popen[bytes]:
 def _end(process: subprocess.Popen[bytes]) -> None:
     """With whatever it has started, such as a browser."""
     with suppress(OSError), process:
-        if process.poll() is None and sys.platform != "win32":
-            os.killpg(process.pid, signal.SIGKILL)
-        process.kill()
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)  # a group outlives its leader

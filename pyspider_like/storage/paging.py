@@ -2,15 +2,17 @@
 
 import base64
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from msgspec import DecodeError, Struct, msgpack
+from msgspec import DecodeError, Meta, Struct, msgpack
 
-from pyspider_like.model.errors import RequestError
+from pyspider_like.model.errors import FieldError
 
 Item = TypeVar("Item")
 
 LAST = "last"
+RowId = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]  # PostgreSQL cannot compare with a NUL
 
 
 class Listing(Struct, Generic[Item], frozen=True):
@@ -31,8 +33,8 @@ class Cursor(NamedTuple):
         try:
             return cls(*msgpack.decode(base64.urlsafe_b64decode(text), type=tuple[bool, key_type]))
         except (ValueError, DecodeError):
-            raise RequestError(
-                "That cursor is not one of this list's. Start again from the first page."
+            raise FieldError(
+                "cursor", "That cursor is not one of this list's. Start again from the first page."
             ) from None
 
     def text(self) -> str:

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from pyspider_like.model.fields import Fields
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.storage.database import Database, in_chunks
-from pyspider_like.storage.paging import Cursor, Listing, listing
+from pyspider_like.storage.paging import Cursor, Listing, RowId, listing
 from pyspider_like.storage.statements import Bulk, claim_row
 from pyspider_like.storage.tables import result_counts, results
 
@@ -104,7 +104,7 @@ class ResultStore:
 
     def page(self, project: str, cursor_text: str | None, size: int) -> Listing[Result]:
         """The newest come first."""
-        cursor = Cursor.read(cursor_text, tuple[int])
+        cursor = Cursor.read(cursor_text, tuple[RowId])
         query = _ROWS.where(_c.project == project).order_by(_c.id if cursor.backwards else _c.id.desc())
         if cursor.key is not None:
             query = query.where(_c.id > cursor.key[0] if cursor.backwards else _c.id < cursor.key[0])

@@ -12,7 +12,7 @@ from pyspider_like.model.urls import WEB_SCHEMES, host_of, normalize
 from pyspider_like.storage import samples
 from pyspider_like.storage.column_types import BYTES
 from pyspider_like.storage.database import Database
-from pyspider_like.storage.paging import Cursor, Listing, listing
+from pyspider_like.storage.paging import Cursor, Listing, RowId, Text, listing
 from pyspider_like.storage.tables import tasks
 from pyspider_like.storage.tasks import STANDS_IN, TaskRecord, task_record
 
@@ -30,10 +30,10 @@ _ORDER = (_c.host, _c.rank, _c.id)
 
 class TaskFilter(Struct, frozen=True, kw_only=True):
     state: Literal["queued", "leased", "delayed", "succeeded", "failed", "cancelled"] | None = None
-    host: Annotated[str, Meta(description="With its port, if that is not the usual one.")] = ""
+    host: Annotated[Text, Meta(description="With its port, if that is not the usual one.")] = ""
     callback: str = ""
-    prefix: Annotated[str, Meta(description="How the URL begins.")] = ""
-    cause: Annotated[str, Meta(description="That of a group of failures.")] = ""
+    prefix: Annotated[Text, Meta(description="How the URL begins.")] = ""
+    cause: Annotated[Text, Meta(description="That of a group of failures.")] = ""
 
 
 class FailureGroup(Struct, frozen=True):
@@ -53,7 +53,7 @@ class TaskSearch:
     ) -> Listing[TaskRecord]:
         """By state, then host, then the order of dispatch. No index knows callbacks or URLs, so a request looks
         through a bounded stretch for those: a longer one if it is `thorough`."""
-        cursor = Cursor.read(cursor_text, tuple[int, str, float, int])
+        cursor = Cursor.read(cursor_text, tuple[TaskState, Text, float, RowId])
         sieve = _sieve(wanted)
         order = [column.desc() if cursor.backwards else column for column in _order(wanted)]
         stretch = _FURTHER_SEARCH if thorough else _FIRST_SEARCH
@@ -131,25 +131,28 @@ def _stretches(wanted: TaskFilter, cursor: Cursor) -> Iterator[Conditions]:
                 yield [*fixed, *(column == value for column, value in pairs[:place]), beyond(*pairs[place])]
 
 
-def _prefix(wanted: TaskFilter) -> str:
-    """As URLs are stored, once it reaches past the host."""
+def _prefixes(wanted: TaskFilter) -> list[str]:
+    """One for each scheme that it may mean. As URLs are stored, once it reaches past the host."""
     typed = wanted.prefix.strip()
-    normal = normalize(typed) if typed.count("/") > 2 else typed
-    return typed if isinstance(normal, Reason) else normal
+    if not typed:
+        return []
+    has_scheme = typed.lower().startswith(("http:", "https:", "data:"))
+    starts = [typed] if has_scheme else [scheme + typed for scheme in WEB_SCHEMES]
+    normal = (normalize(start) if start.count("/") > 2 else start for start in starts)
+    return [start if isinstance(url, Reason) else url for start, url in zip(starts, normal, strict=True)]
 
 
 def _host(wanted: TaskFilter) -> str:
-    typed, prefix = wanted.host.strip(), _prefix(wanted)
-    if typed:
+    if typed := wanted.host.strip():
         url = normalize(typed if "://" in typed else f"http://{typed}")
         return typed if isinstance(url, Reason) else host_of(url)
-    return host_of(prefix) if prefix.startswith(WEB_SCHEMES) and prefix.count("/") > 2 else ""
+    hosts = {host_of(url) for url in _prefixes(wanted) if url.startswith(WEB_SCHEMES) and url.count("/") > 2}
+    return hosts.pop() if len(hosts) == 1 else ""
 
 
 def _sieve(wanted: TaskFilter) -> Conditions:
     sieve = []
-    if prefix := _prefix(wanted):
-        starts = [prefix] if ":" in prefix[:6] else [scheme + prefix for scheme in WEB_SCHEMES]
+    if starts := _prefixes(wanted):
         sieve.append(or_(*(func.substr(_c.url, 1, len(start)) == start for start in starts)))
     if callback := wanted.callback.strip():
         # The callback is the first of the stored options, and is left out when it is the default.

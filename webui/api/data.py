@@ -5,8 +5,9 @@ from typing import Annotated
 from flask import Response
 from msgspec import Meta, Struct
 
+from pyspider_like.model.errors import ConfigError, FieldError
 from pyspider_like.model.fields import Fields
-from pyspider_like.storage.paging import LAST, Listing
+from pyspider_like.storage.paging import LAST, Listing, Text
 from pyspider_like.storage.results import Result
 from pyspider_like.storage.task_search import FailureGroup, TaskFilter
 from pyspider_like.storage.tasks import TaskRecord
@@ -33,7 +34,7 @@ class ResultQuery(Struct, frozen=True):
 
 
 class TaskName(Struct, frozen=True):
-    id: Annotated[str, Meta(description="Its id, or its URL.")]
+    id: Annotated[Text, Meta(description="Its id, or its URL.")]
 
 
 class ExportQuery(Struct, frozen=True):
@@ -87,4 +88,7 @@ def list_fields(name: str) -> list[FieldView]:
 @route("GET", "/projects/<name>/export")
 def export_results(name: str, query: ExportQuery) -> Response:
     """One snapshot of all its results, as a file."""
-    return export_response(name, query.format, query.format)
+    try:
+        return export_response(name, query.format, query.format)
+    except ConfigError as error:
+        raise FieldError("format", str(error)) from None

@@ -35,6 +35,9 @@ def describe() -> dict[str, Any]:
 def _description() -> dict[str, Any]:
     types = [Error, *(kind for each in OPERATIONS for kind in each.types.values() if kind is not Response)]
     made, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    for key in ("rate", "burst"):  # JSON has no infinity
+        unlimited = {"type": ["number", "null"], "description": "null is no limit."}
+        components["ProjectStatus"]["properties"][key] = unlimited
     schemas = dict(zip(types, made, strict=True))
     paths: dict[str, dict[str, Any]] = {}
     for operation in OPERATIONS:

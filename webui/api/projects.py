@@ -7,14 +7,16 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 from pyspider_like.control.board import ProjectView, project_views
 from pyspider_like.control.outside_tasks import outside_task
 from pyspider_like.control.pipeline import PipelineStatus
+from pyspider_like.control.projects import burst_for
 from pyspider_like.control.starter import starter_script
 from pyspider_like.model.errors import FieldError, ProjectError
 from pyspider_like.model.project import Script, check_name, parse_rate
 from pyspider_like.script.values import printable
+from pyspider_like.storage.paging import Text
 
 from ..services import control, services
 from .routing import route
-from .scripts import check_pace, save_checked
+from .scripts import capped, check_pace, save_checked
 
 Pace = Annotated[float | str | UnsetType, Meta(description='Pages. "inf" is no limit.')]
 
@@ -36,7 +38,7 @@ class Changes(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Retry(Struct, frozen=True, forbid_unknown_fields=True):
-    cause: Annotated[str | None, Meta(description="Only this group of failures.")] = None
+    cause: Annotated[Text | None, Meta(description="Only this group of failures.")] = None
 
 
 class Queued(Struct, frozen=True):
@@ -100,6 +102,8 @@ def change_project(name: str, body: Changes) -> ProjectView:
         project = structs.replace(project, args=changes.pop("args"))
         version = control().projects.version(name)
         control().save(project, control().check(project), based_on=version)
+    if "rate" in changes:
+        changes.setdefault("burst", capped("burst", burst_for(project, changes["rate"]), project.burst))
     control().configure(name, **changes)
     return get_project(name)
 

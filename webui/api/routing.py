@@ -41,7 +41,7 @@ def _checked(read: Callable[[], Shape]) -> Shape:
     try:
         return read()
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        if field := re.search(r"`\$\.(\w+)", str(error)):
+        if field := re.search(r"`\$\.(\w+)", str(error)) or re.search(r"field `(\w+)`", str(error)):
             raise FieldError(field[1], f"{error}.") from None
         raise RequestError(f"The request cannot be read: {error}.") from None
 

@@ -43,9 +43,14 @@ class Difference(Struct, frozen=True):
     diff: Annotated[list[str], Meta(description="Unified, from the version to what it was compared with.")]
 
 
+def capped(key: str, value: float, granted: float = 0) -> float:
+    """What the command line has `granted` a project stays, even above the UI's limit."""
+    most: float | None = getattr(services().settings.webui, f"max_{key}")
+    return value if most is None else min(value, max(most, granted))
+
+
 def check_pace(key: str, value: float) -> None:
-    most = getattr(services().settings.webui, f"max_{key}")
-    if most is not None and value > most:
+    if value > (most := capped(key, value)):
         raise FieldError(key, f"The {key} may be {most:g} at most here (webui --max-{key}).")
 
 
@@ -55,7 +60,12 @@ def save_checked(
     script = structs.replace(script, source=script.source.removeprefix("\ufeff").replace("\r\n", "\n"))
     for key, value in comment_settings(script.source).items():
         check_pace(key, value)
-    project = control().draft(name, script, args=args)
+    project, old = control().draft(name, script, args=args), control().projects.get(name)
+    project = structs.replace(
+        project,
+        rate=capped("rate", project.rate, old.rate if old else 0),
+        burst=capped("burst", project.burst, old.burst if old else 0),
+    )
     try:
         checked = control().check(project)
     except ScriptError as error:
