@@ -20,6 +20,7 @@ from benchmarks.runner import Runner
 from benchmarks.scale.report import time_scale
 from benchmarks.sites import SITES
 from benchmarks.soak import time_soak
+from benchmarks.webui import time_webui
 from pyspider_like.launch.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
@@ -35,6 +36,7 @@ PARTS = (
     "namespaces",
     "scale",
     "soak",
+    "webui",
 )
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
@@ -85,6 +87,8 @@ def main(
             click.echo(time_scale(WORK, scale, timeout))
         if "soak" in parts:
             click.echo(time_soak(WORK, scale))
+        if "webui" in parts:
+            click.echo(time_webui(WORK, scale, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 

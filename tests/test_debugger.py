@@ -91,7 +91,7 @@ def test_logs_messages_and_long_lists(web):
         "logger.warning('logged')",
         "self.send_message('other', {'a': 1})",
         "self.crawl([f'http://127.0.0.1/{n}' for n in range(2003)], callback=self.page)",
-        "yield from range(2001)",
+        "yield from range(1, 2002)",
     )
     done = run(web, source=source)
     assert "printed" in done["log"] and "logged" in done["log"]

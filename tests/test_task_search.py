@@ -133,7 +133,9 @@ def test_a_page_too_large_is_not_kept():
 def test_results_are_paged_and_fill_rates_follow_them(tmp_path, database_urls):
     def crawl(lease, numbers, price):
         texts = {number: json.dumps({"n": number, "price": price}) for number in numbers}
-        store.write([Outcome("p", lease, str(n), "http://a.test/", results=[text]) for n, text in texts.items()])
+        store.write(
+            [Outcome("p", lease, str(n), "http://a.test/", results=[text]) for n, text in texts.items()]
+        )
         return store.fields("p")["p"]
 
     with closing(open_databases(database_urls, tmp_path, [Part.RESULTDB])[Part.RESULTDB]) as database:

@@ -6,7 +6,7 @@ import time
 from collections import OrderedDict
 from typing import Any
 
-from msgspec import DecodeError, Raw, msgpack, structs
+from msgspec import DecodeError, Raw, json, msgpack, structs
 
 from pyspider_like.control.projects import Control
 from pyspider_like.debugger.links import links_of
@@ -91,7 +91,7 @@ class Debugger:
             page=answer.page and self._describe(answer.page, request.page),
             results=[Raw(result) for result in outcome.results[:_MOST_LISTED]],
             links=links,
-            messages=[Message(receiver, content[1]) for receiver, content in sent[:_MOST_LISTED]],
+            messages=[Message(receiver, _showable(content[1])) for receiver, content in sent[:_MOST_LISTED]],
             more={
                 "results": max(len(outcome.results) - _MOST_LISTED, 0),
                 "links": outcome.track.links - len(sent) + len(set(answer.dropped)) - len(links),
@@ -118,3 +118,12 @@ class Debugger:
                 self._pages.popitem(last=False)
             self._pages[page_id] = page
         return page_id
+
+
+def _showable(message: object) -> object:
+    """A message may hold what JSON cannot."""
+    try:
+        json.encode(message)
+    except (TypeError, ValueError, RecursionError):
+        return repr(message)
+    return message

@@ -1,0 +1,255 @@
+"""The web UI's pages on large tables and on small ones, and what an open dashboard costs a crawl."""
+
+import http.client
+import math
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean, median, stdev
+
+import psutil
+from msgspec import json
+
+from benchmarks.contenders import SCRIPTS, program
+from benchmarks.errors import BenchmarkError, log_tail
+from benchmarks.servers import HOST, free_port, nginx
+from pyspider_like.control.starter import starter_script
+from pyspider_like.launch.operating import open_control
+from pyspider_like.launch.settings import Settings
+from pyspider_like.model.fields import Field, Fields
+from pyspider_like.model.history import EVENTS, SPANS
+from pyspider_like.model.project import Activity, Project, ProjectState, Script, Tally
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Kind, Options, TaskState
+from pyspider_like.model.urls import md5string
+from pyspider_like.storage import progress
+from pyspider_like.storage.frontier import encode
+from pyspider_like.storage.projects import ProjectStore
+from pyspider_like.storage.results import add_counts, lock_counts
+from pyspider_like.storage.statements import Bulk
+from pyspider_like.storage.tables import Part, results, tasks
+
+PROJECTS = 200
+FEW, MANY = 1000, 1_000_000
+POLL_SECONDS = 2
+_HOSTS = 10
+_REQUESTS = 7
+_BATCH = 20_000
+_PAIRS = 5  # for each --repeat
+_ENDLESS_SITE = """default_type text/html;
+    return 200 '<title>$uri</title><h1>A page</h1><p>Text</p><a href="${uri}0">0</a><a href="${uri}1">1</a>';"""
+_TASKS = Bulk.insert(
+    tasks,
+    *("project", "taskid", "url", "host", "kind", "state", "rank", "options", "depth", "run"),
+    *("due", "reason", "cause", "updatetime"),
+)
+_RESULTS = Bulk.insert(
+    results, "project", "taskid", "position", "url", "result", "lease", "succeeded", "updatetime"
+)
+# Of each ten tasks. Those that wait are what `auto_recrawl` leaves.
+_STATES = (*[TaskState.SUCCEEDED] * 6, *[TaskState.DELAYED] * 3, TaskState.FAILED)
+
+
+def _url(number: int) -> str:
+    return f"http://www.site{number // len(_STATES) % _HOSTS}.test/items/{number}.html"
+
+
+PAGES = (
+    "/",
+    "/tasks/big",
+    "/tasks/big?cursor=last",
+    "/tasks/big?state=failed",
+    "/tasks/big?host=www.site7.test",
+    "/tasks/big?callback=page",
+    "/tasks/big?callback=absent",
+    "/tasks/big?prefix=http://www.site7.test/items/",
+    "/tasks/big?cause=http_4xx-404&cursor=last",
+    "/tasks/big/latest",
+    f"/task/big?id={md5string(_url(500))}",
+    "/results/big",
+    "/results/big?cursor=last",
+    "/debug/big",
+)
+
+
+def time_webui(work: Path, scale: float, repeat: int, timeout: float) -> str:
+    return _time_pages(work, max(FEW, round(MANY * scale)), timeout) + _time_watching(work, repeat, timeout)
+
+
+def _add_projects(folder: Path, count: int) -> None:
+    """Each with a full day of history, which is the most that a row of the dashboard has to add up."""
+    script, now = Script(starter_script(f"http://{HOST}/")), time.time()
+    moments = sorted(now - span * step / 30 for span in SPANS.values() for step in range(30))
+    with Settings(data_path=str(folder / "data")).databases(Part, durable=False) as databases:
+        for number in range(count):
+            name = f"project{number}"
+            ProjectStore(databases[Part.PROJECTDB]).save(Project(name, script, state=ProjectState.STOP))
+            with databases[Part.TASKDB].transaction() as connection:
+                progress.write(connection, name, progress.Progress(0, Tally()))
+                for moment in moments:
+                    progress.record(connection, name, dict.fromkeys(EVENTS, 100), (), moment)
+
+
+def _add_big_project(folder: Path, size: int) -> None:
+    options, now, tally = encode(Options("page")), time.time(), Tally()
+    with (
+        Settings(data_path=str(folder / "data")).databases(Part, durable=False) as databases,
+        databases[Part.TASKDB].transaction() as taskdb,
+        databases[Part.RESULTDB].transaction() as resultdb,
+    ):
+        project = Project("big", Script(starter_script(f"http://{HOST}/")), state=ProjectState.RUNNING)
+        ProjectStore(databases[Part.PROJECTDB]).save(project)
+        for connection in (taskdb, resultdb):
+            connection.exec_driver_sql("PRAGMA cache_size=-500000")
+        for start in range(0, size, _BATCH):
+            task_rows, result_rows = [], []
+            for number in range(start, min(start + _BATCH, size)):
+                url, state = _url(number), _STATES[number % len(_STATES)]
+                taskid, host = md5string(url), url.split("/")[2]
+                # A month away, so that the scheduler never calls on these hosts.
+                due = now + 30 * 86_400 + number if state is TaskState.DELAYED else None
+                reason = Reason.HTTP_4XX if state is TaskState.FAILED else None
+                failure = (
+                    (reason.value, f"{reason}-{(404, 410, 403)[number % 3]}") if reason else (None, None)
+                )
+                tally.count(Kind.PAGE, state, reason, 1)
+                task_rows.append(
+                    (
+                        "big",
+                        taskid,
+                        url,
+                        host,
+                        int(Kind.PAGE),
+                        int(state),
+                        0.0,
+                        options,
+                        1,
+                        1,
+                        due,
+                        *failure,
+                        now,
+                    )
+                )
+                result = f'{{"title":"Item {number}","price":{number % 97}.5}}'
+                result_rows.append(("big", taskid, 0, url, result, 1, True, now))
+            _TASKS.run(taskdb, task_rows)
+            _RESULTS.run(resultdb, result_rows)
+        progress.write(taskdb, "big", progress.Progress(0, tally, Activity(Reason.NOT_DUE)))
+        progress.record(taskdb, "big", {}, range(1, 101), now)
+        lock_counts(resultdb, "big")
+        filled = Field(size, size, size, size, 0, size)
+        add_counts(resultdb, "big", size, Fields(size, size, {"title": filled, "price": filled}))
+
+
+@dataclass(frozen=True)
+class _Ui:
+    port: int
+    folder: Path
+    process: psutil.Process
+
+    def get(self, path: str) -> bytes:
+        token = (self.folder / "data" / "webui.token").read_text().strip()
+        with closing(http.client.HTTPConnection(HOST, self.port, timeout=60)) as connection:
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+            response = connection.getresponse()
+            if response.status != 200:
+                raise BenchmarkError(f"{path} gave {response.status}.\n{log_tail(self.folder / 'all.log')}")
+            return response.read()
+
+    def seconds(self, path: str) -> float:
+        started = time.perf_counter()
+        self.get(path)
+        return time.perf_counter() - started
+
+
+@contextmanager
+def _serving(folder: Path, timeout: float, *options: str) -> Iterator[_Ui]:
+    port, log, deadline = free_port(), folder / "all.log", time.monotonic() + timeout
+    config = folder / "config.json"
+    config.write_bytes(json.encode({"webui": {"port": port}, "scheduler": {"xmlrpc": False}}))
+    command = [*program(folder), "-c", str(config), "all", "--webui", "--renderer-num", "0", *options]
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as service:
+        try:
+            while "The web UI is at" not in log.read_text():
+                if service.poll() is not None or time.monotonic() > deadline:
+                    raise BenchmarkError(f"The web UI did not start:\n{log_tail(log)}")
+                time.sleep(0.05)
+            yield _Ui(port, folder, psutil.Process(service.pid))
+        finally:
+            service.terminate()
+
+
+def _time_pages(work: Path, size: int, timeout: float) -> str:
+    lines = [f"| Page | {FEW:,} (ms) | {size:,} (ms) | Ratio |", "|---|--:|--:|--:|"]
+    with tempfile.TemporaryDirectory(dir=work) as name:
+        small, large = Path(name, "small"), Path(name, "large")
+        for folder, rows in ((small, FEW), (large, size)):
+            _add_projects(folder, PROJECTS - 1)
+            _add_big_project(folder, rows)
+        with _serving(small, timeout) as first, _serving(large, timeout) as second:
+            for ui in (first, second):
+                _wait_for(ui, "big", "not_due", timeout)
+            for path in PAGES:
+                turns = [(first.seconds(path), second.seconds(path)) for _ in range(_REQUESTS + 1)][1:]
+                few, many = (median(times) * 1000 for times in zip(*turns, strict=True))
+                lines.append(
+                    f"| `{path.partition('?id=')[0]}` | {few:.1f} | {many:.1f} | {many / few:.2f}× |"
+                )
+    return (
+        f"### Web UI\n\n{PROJECTS} projects, one of which holds the tasks and as many results, on SQLite. "
+        f"Median of {_REQUESTS} requests.\n\n" + "\n".join(lines) + "\n\n"
+    )
+
+
+def _wait_for(ui: _Ui, project: str, reason: str, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
+    while (status := json.decode(ui.get(f"/api/projects/{project}"))["status"])["reason"] != reason:
+        if time.monotonic() > deadline:
+            raise BenchmarkError(f"After {timeout:g} s, {project} still says: {status['why']}")
+        time.sleep(0.2)
+
+
+def _time_watching(work: Path, repeat: int, timeout: float) -> str:
+    """One endless crawl, watched for one polling period and left alone for the next."""
+    with tempfile.TemporaryDirectory(dir=work) as name:
+        folder = Path(name)
+        _add_projects(folder, PROJECTS - 1)
+        with (
+            nginx(folder / "nginx", folder, extra=[_ENDLESS_SITE]) as site,
+            _serving(folder, timeout, "--processor-num", "2") as ui,
+            open_control(Settings(data_path=f"{name}/data")) as control,
+        ):
+            script, args = Script((SCRIPTS / "follow.py").read_text()), {"url": f"{site.url}/0", "field": "p"}
+            project = control.draft("crawl", script, math.inf, math.inf, args)
+            control.save(project, control.load(project))
+            control.start("crawl")
+            (server,) = (child for child in ui.process.children() if child.cmdline()[-1] == "webui")
+
+            def speed(is_watched: bool) -> float:
+                started, before = time.perf_counter(), control.results.counts().get("crawl", 0)
+                if is_watched:
+                    ui.get("/")
+                time.sleep(max(0, started + POLL_SECONDS - time.perf_counter()))
+                return (control.results.counts().get("crawl", 0) - before) / (time.perf_counter() - started)
+
+            for _ in range(2):  # to warm up
+                speed(True)
+            pairs, cpu = [], sum(server.cpu_times()[:2])
+            for turn in range(_PAIRS * repeat):
+                # The order alternates, so that a crawl that slows as it grows favours neither.
+                pairs.append({is_watched: speed(is_watched) for is_watched in (turn % 2 == 0, turn % 2 == 1)})
+            cpu = (sum(server.cpu_times()[:2]) - cpu) / len(pairs)
+    alone, watched = (mean(pair[is_watched] for pair in pairs) for is_watched in (False, True))
+    if not alone:
+        raise BenchmarkError("The crawl that was to be watched stored no results.")
+    error = stdev(pair[False] - pair[True] for pair in pairs) / math.sqrt(len(pairs)) / alone
+    return (
+        f"A crawl makes {alone:,.0f} pages/s alone, and {watched:,.0f} while a dashboard of {PROJECTS} projects "
+        f"is loaded every {POLL_SECONDS} s: a cost of {1 - watched / alone:.1%} (standard error {error:.1%}, "
+        f"{len(pairs)} interleaved pairs). Each load takes {cpu * 1000:.0f} ms of CPU, which is "
+        f"{cpu / POLL_SECONDS:.1%} of a core.\n"
+    )
