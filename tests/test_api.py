@@ -121,6 +121,20 @@ def test_tasks_and_messages_from_outside(web, site):
     assert web.get("/projects/fed/task", id=f"{site.url}/0")["taskid"] == "own"
 
 
+def test_a_waiting_project_says_when_its_next_task_is_due(web, site):
+    for name, days, count in (("soon", 3, 201), ("later", 9, 1)):
+        source = f"""
+            import time
+            class Handler(BaseHandler):
+                def on_start(self):
+                    urls = [f"{site.url}/{{n}}" for n in range({count})]
+                    self.crawl(urls, callback=self.on_start, exetime=time.time() + {days} * 86400)
+        """
+        web.add(name, source, start=True)
+        until(lambda name=name: web.get(f"/projects/{name}")["status"]["reason"] == "not_due")
+        assert f"due in {days} d" in web.get(f"/projects/{name}")["status"]["why"]
+
+
 def test_settings_change_one_at_a_time(web):
     web.add("tuned", IDLE)
     web.patch("/projects/tuned", rate="2.5", group=" shops ", comments="Mine", args={"a": "1"})

@@ -52,10 +52,10 @@ FILTERS = [
     (TaskFilter(callback="page"), lambda n, row: n % 4 == 0),
     (TaskFilter(callback="__call__"), lambda n, row: n % 4 == 2),
     (TaskFilter(callback="页面", host="a.test"), lambda n, row: n % 12 == 3),
-    (TaskFilter(prefix="http://a.test/a_b"), lambda n, row: "a.test/a_b" in row["url"]),
-    (TaskFilter(prefix="http://a.test/café"), lambda n, row: "a.test/caf" in row["url"]),
-    (TaskFilter(prefix="a.test/a_b/"), lambda n, row: "a.test/a_b" in row["url"]),
-    (TaskFilter(prefix="a.test/café/1"), lambda n, row: "a.test/caf%C3%A9/1" in row["url"]),
+    (TaskFilter(prefix="http://a.test/a_b"), lambda n, row: "/a.test/a_b" in row["url"]),
+    (TaskFilter(prefix="http://a.test/café"), lambda n, row: "/a.test/caf" in row["url"]),
+    (TaskFilter(prefix="a.test/a_b/"), lambda n, row: "/a.test/a_b" in row["url"]),
+    (TaskFilter(prefix="a.test/café/1"), lambda n, row: "/a.test/caf%C3%A9/1" in row["url"]),
     (TaskFilter(prefix="b.test:80"), lambda n, row: n % 3 == 1),
     (TaskFilter(prefix="http://b."), lambda n, row: n % 3 == 1),
     (TaskFilter(cause="http_4xx-404"), lambda n, row: row["cause"] and n % 4),
@@ -122,6 +122,16 @@ def test_failure_groups_and_their_kept_pages(taskdb, monkeypatch):
         for cause in "abc":
             samples.keep(connection, "p", cause, cause, b"page")
         assert list(samples.listed(connection, "p")) == ["c", "b", "a", "15"]
+
+
+def test_the_next_due_task_of_each_project(taskdb, monkeypatch):
+    monkeypatch.setattr(task_search, "_SOONEST", 2)
+    with taskdb.transaction() as connection:
+        connection.execute(tasks.insert(), [row(3, "late")])
+        delayed = tasks.update().where(tasks.c.state == TaskState.DELAYED.value)
+        connection.execute(delayed.values(due=tasks.c.updatetime + 100))
+        connection.execute(delayed.where(tasks.c.project == "late").values(due=1000))
+    assert TaskSearch(taskdb).due_soon() == {"p": 103}
 
 
 def test_a_page_too_large_is_not_kept():

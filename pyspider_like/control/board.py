@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from pyspider_like.control.projects import Control
 from pyspider_like.control.status import ProjectStatus
-from pyspider_like.model.history import FAILED, RETRY, SPANS, SUCCESS, History
+from pyspider_like.model.history import EVENTS, FAILED, RETRY, SPANS, SUCCESS, History
 from pyspider_like.model.project import Project
 
 
@@ -34,11 +34,13 @@ class ProjectView(Struct, frozen=True):
 
 def project_views(control: Control, projects: Sequence[Project] | None = None) -> list[ProjectView]:
     projects = control.projects.all() if projects is None else projects
-    histories, fields, now = control.tasks.histories(), control.results.fields(), time.time()
+    only = projects[0].name if len(projects) == 1 else None
+    histories = {only: control.task_search.history(only)} if only else control.tasks.histories()
+    fields, now = control.results.fields(only), time.time()
     views = []
     for project, status in zip(projects, control.statuses(list(projects)), strict=True):
         history = histories.get(project.name) or History()
-        counts = {span: history.within(span, now) for span in SPANS}
+        counts = {span: _totals(history.series(span, now)) for span in SPANS}
         chart = [
             (at.get(SUCCESS, 0), at.get(RETRY, 0) + at.get(FAILED, 0)) for at in history.series("5m", now)
         ]
@@ -55,3 +57,8 @@ def project_views(control: Control, projects: Sequence[Project] | None = None) -
             )
         )
     return views
+
+
+def _totals(series: list[dict[str, int]]) -> dict[str, int]:
+    buckets = list(filter(None, series))
+    return {event: sum([bucket.get(event, 0) for bucket in buckets]) for event in EVENTS}

@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import structs
@@ -67,6 +67,7 @@ class Control:
         self.task_search = TaskSearch(databases[Part.TASKDB])
         self.check: Callable[[Project], Checked] = self.load
         self._nudge = nudge
+        self._dues: dict[str, tuple[Progress, float | None]] = {}
 
     def project(self, name: str) -> Project:
         project = self.projects.get(name)
@@ -177,7 +178,7 @@ class Control:
         # After the tasks: a project that is seen finished then has all its results counted.
         results = self.results.counts()
         absence = None if overview.scheduler_alive else self._explain_absence()
-        statuses = []
+        statuses, due_soon = [], cache(self.task_search.due_soon)
         for project in projects:
             progress = overview.progress.get(project.name) or Progress(0, Tally())
             statuses.append(
@@ -188,11 +189,23 @@ class Control:
                     has_mail=project.name in overview.inbox,
                     absence=absence,
                     results=results.get(project.name, 0),
-                    next_due=partial(self.tasks.next_due, project.name),
+                    next_due=partial(self._next_due, project.name, progress, due_soon),
                     now=time.time(),
                 )
             )
         return statuses
+
+    def _next_due(
+        self, name: str, progress: Progress, due_soon: Callable[[], dict[str, float]]
+    ) -> float | None:
+        """No index has it by project, so a search of all its waiting tasks is kept until the project moves."""
+        if name in due_soon():
+            return due_soon()[name]
+        then, due = self._dues.get(name, (None, None))
+        if then != progress or due is None or due < time.time():
+            due = self.tasks.next_due(name)
+            self._dues[name] = progress, due
+        return due
 
     def task(self, name: str, url_or_id: str) -> TaskRecord:
         self.project(name)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, msgpack
 from sqlalchemy import ColumnElement, Connection, Row, func, literal, or_, select
 
+from pyspider_like.model.history import History
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, TaskState
 from pyspider_like.model.urls import WEB_SCHEMES, host_of, normalize
@@ -13,7 +14,7 @@ from pyspider_like.storage import samples
 from pyspider_like.storage.column_types import BYTES
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.paging import Cursor, Listing, RowId, Text, listing
-from pyspider_like.storage.tables import tasks
+from pyspider_like.storage.tables import progress, tasks
 from pyspider_like.storage.tasks import STANDS_IN, TaskRecord, task_record
 
 Conditions = list[ColumnElement[bool]]
@@ -21,6 +22,7 @@ Found = list[tuple[tuple[Any, ...], TaskRecord]]
 
 MOST_COUNTED = 1000
 _MOST_GROUPS = 50
+_SOONEST = 200
 _FIRST_SEARCH = 2000
 _FURTHER_SEARCH = 50_000
 
@@ -97,6 +99,18 @@ class TaskSearch:
                     )
                 )
         return sorted(groups, key=lambda group: -group.count)
+
+    def history(self, project: str) -> History:
+        with self._database.transaction() as connection:
+            packed = connection.scalar(select(progress.c.history).where(progress.c.project == project))
+        return msgpack.decode(packed, type=History) if packed else History()
+
+    def due_soon(self) -> dict[str, float]:
+        """When each project's next task is due, for the projects that have one of the very next."""
+        query = select(_c.project, _c.state, _c.due).where(_c.due.is_not(None)).order_by(_c.due)
+        with self._database.transaction() as connection:
+            rows = connection.execute(query.limit(_SOONEST)).all()
+        return {project: due for project, state, due in reversed(rows) if state == TaskState.DELAYED}
 
 
 def _still_failing(connection: Connection, project: str) -> list[Row[Any]]:
