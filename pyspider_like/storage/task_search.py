@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, msgpack
-from sqlalchemy import ColumnElement, Connection, Row, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, literal, or_, select
 
 from pyspider_like.model.history import History
 from pyspider_like.model.reasons import Reason
@@ -57,15 +57,16 @@ class TaskSearch:
         through a bounded stretch for those: a longer one if it is `thorough`."""
         cursor = Cursor.read(cursor_text, tuple[TaskState, Text, float, RowId])
         sieve = _sieve(wanted)
-        order = [column.desc() if cursor.backwards else column for column in _order(wanted)]
+        index = "tasks_cause" if wanted.cause else "tasks_frontier"
         stretch = _FURTHER_SEARCH if thorough else _FIRST_SEARCH
         found: Found = []
         with self._database.transaction() as connection:
-            for conditions in _stretches(wanted, cursor):
+            for conditions, free in _stretches(wanted, cursor):
+                order = [column.desc() if cursor.backwards else column for column in free]
                 within = [_c.project == project, *conditions]
-                query, edge = select(tasks).where(*within), None
+                query, edge = _along(index, tasks).where(*within), None
                 if sieve:
-                    keys = select(_c.state, *_ORDER).where(*within).order_by(*order)
+                    keys = _along(index, _c.state, *_ORDER).where(*within).order_by(*order)
                     edge = connection.execute(keys.offset(stretch - 1).limit(1)).first()
                     near = keys.limit(stretch).subquery()
                     query = select(tasks).join(near, near.c.id == _c.id).where(*sieve)
@@ -85,7 +86,7 @@ class TaskSearch:
             while len(groups) < _MOST_GROUPS:
                 later = (_c.project == project, _c.cause > (groups[-1].cause if groups else ""))
                 row = connection.execute(
-                    select(tasks).where(*later).order_by(_c.cause, _c.id).limit(1)
+                    _along("tasks_cause", tasks).where(*later).order_by(_c.cause, _c.id).limit(1)
                 ).first()
                 if row is None:
                     break
@@ -119,30 +120,37 @@ def _still_failing(connection: Connection, project: str) -> list[Row[Any]]:
     return sorted((row for row in rows if row.cause == causes[row.taskid]), key=lambda row: -row.updatetime)
 
 
-def _order(wanted: TaskFilter) -> tuple[Any, ...]:
-    return (_c.id,) if wanted.cause else _ORDER
+def _along(index: str, *columns: Any) -> Select[Any]:
+    """Left to itself, MariaDB reads from the start of the index's equal columns, and not from a range's bound."""
+    query = select(*columns)
+    for dialect in ("mysql", "mariadb"):
+        query = query.with_hint(tasks, f"FORCE INDEX ({index})", dialect)
+    return query
 
 
-def _stretches(wanted: TaskFilter, cursor: Cursor) -> Iterator[Conditions]:
+def _stretches(wanted: TaskFilter, cursor: Cursor) -> Iterator[tuple[Conditions, tuple[Any, ...]]]:
     """The ranges of an index that lie beyond the cursor, nearest first. MariaDB reads the whole index to compare
-    rows of values, so each column has a range of its own."""
+    rows of values, so each column has a range of its own. Each comes with the columns that vary within it:
+    ordered by a fixed one too, MariaDB sorts the whole range."""
 
     def beyond(column: Any, value: Any) -> ColumnElement[bool]:
         return column < value if cursor.backwards else column > value  # type: ignore[no-any-return]
 
     if wanted.cause:
-        yield [_c.cause == wanted.cause, *([beyond(_c.id, cursor.key[-1])] if cursor.key else [])]
+        yield [_c.cause == wanted.cause, *([beyond(_c.id, cursor.key[-1])] if cursor.key else [])], (_c.id,)
         return
     host = _host(wanted)
+    free = _ORDER[bool(host) :]
     states = [TaskState[wanted.state.upper()]] if wanted.state else list(TaskState)
     for state in sorted(states, reverse=cursor.backwards):
         fixed = [_c.state == state.value, *([_c.host == host] if host else [])]
         if cursor.key is None or (state < cursor.key[0] if cursor.backwards else state > cursor.key[0]):
-            yield fixed
+            yield fixed, free
         elif state == cursor.key[0]:
             pairs = list(zip(_ORDER, cursor.key[1:], strict=True))[bool(host) :]
             for place in reversed(range(len(pairs))):
-                yield [*fixed, *(column == value for column, value in pairs[:place]), beyond(*pairs[place])]
+                equal = (column == value for column, value in pairs[:place])
+                yield [*fixed, *equal, beyond(*pairs[place])], free[place:]
 
 
 def _prefixes(wanted: TaskFilter) -> list[str]:
