@@ -45,6 +45,7 @@ def create_app(services: Services, token: str) -> Flask:
         BOOTSTRAP_SERVE_LOCAL=True,
     )
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.globals["has_bridge"] = services.settings.bridge_redis is not None
     Bootstrap5(app)
     guards.install(app, services.settings.webui)
     wording.install(app)

@@ -10,7 +10,7 @@ from pyspider_like.model.errors import FieldError, QueueError, StorageError
 from pyspider_like.model.fields import records_of
 from pyspider_like.storage.paging import Cursor
 
-from .api import data, projects, scripts
+from .api import bridge, data, projects, scripts
 from .api.routing import query_as
 from .downloads import export_response
 from .services import control, services
@@ -109,6 +109,11 @@ def results(name: str) -> str:
         fields=fields,
         formats=FORMATS,
     )
+
+
+@blueprint.get("/bridge")
+def bridge_log() -> str:
+    return render_template("bridge.html", traffic=bridge.get_bridge_traffic())
 
 
 @blueprint.get("/results/dump/<filename>")

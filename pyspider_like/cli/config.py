@@ -90,6 +90,8 @@ def _checked(ctx: click.Context, option: click.Option, value: Any, complaint: st
     if option.multiple:
         pairs = [f"{key}={text}" for key, text in value.items()] if isinstance(value, dict) else value
         value = [str(each) for each in (pairs if isinstance(pairs, list) else [pairs])]
+    elif isinstance(value, dict | list) and option.type.name == "json":
+        value = json.dumps(value)
     elif isinstance(value, dict | list):
         raise ConfigError(f"{complaint}: it takes a single value.")
     else:

@@ -25,6 +25,20 @@ class Rate(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"{error}.", param, ctx)
 
 
+class Json(click.ParamType):  # type: ignore[type-arg]
+    """In the config file it is written as it is, not as a string."""
+
+    name = "json"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        import json
+
+        try:
+            return json.loads(value) if value.lstrip().startswith(("[", "{")) else value
+        except ValueError as error:
+            self.fail(f"it is not valid JSON ({error}).", param, ctx)
+
+
 def _arguments(_ctx: click.Context, _parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     arguments = {}
     for pair in pairs:
@@ -55,6 +69,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def get_settings(*components: str, **options: Any) -> Settings:
     """From the global options, those of `components`, and `options`. Sets logging up too."""
+    from pyspider_like.cli.bridge import bridge_settings
     from pyspider_like.cli.listening import take_listener
     from pyspider_like.cli.webui import web_settings
     from pyspider_like.launch.logs import configure_logging
@@ -73,6 +88,8 @@ def get_settings(*components: str, **options: Any) -> Settings:
         given = dict((current if command is current.command else command.make_context(name, [], top)).params)
         if name == "webui":
             given = {name: web_settings(given)}
+        elif name == "bridge":
+            given = {name: bridge_settings(given)}
         if listener := take_listener(name, given):
             values["listeners"][Role(name)] = listener
         values.update({key: value for key, value in given.items() if not key.startswith("metrics_")})

@@ -2,6 +2,7 @@
 
 import click
 
+from pyspider_like.cli.bridge import check_bridge
 from pyspider_like.cli.listening import metrics_options
 from pyspider_like.cli.options import COMPONENTS, get_settings, json_option, print_json
 
@@ -24,6 +25,11 @@ _COUNT = click.IntRange(0, 256)
 )
 @click.option("--webui/--no-webui", default=True, show_default=True, help="Run the web UI too.")
 @click.option(
+    "--bridge/--no-bridge",
+    default=None,
+    help="Run the Redis API bridge too.  [default: if the queues are in Redis, or the config has its section]",
+)
+@click.option(
     "--demo", is_flag=True, help="Serve a small site on loopback, and crawl it as the project `demo`."
 )
 @click.option(
@@ -42,6 +48,7 @@ def all_components(
     result_worker_num: int,
     run_in: str,
     webui: bool,
+    bridge: bool | None,
     demo: bool,
     demo_port: int,
     **_metrics: object,
@@ -50,14 +57,21 @@ def all_components(
     from pyspider_like.cli.serving import serve_all
     from pyspider_like.queues.protocol import Role
 
+    settings = get_settings(*COMPONENTS, "webui", "bridge")
+    if bridge is None:
+        has_section = "bridge" in (click.get_current_context().find_root().default_map or {})
+        bridge = has_section or settings.bridge_redis is not None
+    if bridge:
+        check_bridge(settings)
     workers = {
         Role.FETCHER: fetcher_num,
         Role.RENDERER: renderer_num,
         Role.PROCESSOR: processor_num,
         Role.RESULT_WORKER: result_worker_num,
         Role.WEBUI: int(webui),
+        Role.BRIDGE: int(bridge),
     }
-    serve_all(get_settings(*COMPONENTS, "webui"), workers, run_in == "thread", demo_port if demo else None)
+    serve_all(settings, workers, run_in == "thread", demo_port if demo else None)
 
 
 @click.command()

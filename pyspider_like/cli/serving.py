@@ -11,7 +11,7 @@ from importlib.resources import files
 from pyspider_like.cli.listening import check_listeners, monitoring
 from pyspider_like.cli.progress import Display, displaying, repeating, say
 from pyspider_like.cli.wording import summary
-from pyspider_like.control.pipeline import pipeline_status
+from pyspider_like.control.pipeline import READERS, pipeline_status
 from pyspider_like.control.projects import Control
 from pyspider_like.control.status import ProjectStatus
 from pyspider_like.launch.folder import owning
@@ -55,7 +55,7 @@ def serve_all(
             await run_service(settings, workers, in_threads, stop)
 
     check_listeners(settings)
-    roles = [Role.SCHEDULER, *(role for role, count in workers.items() if count and role is not Role.WEBUI)]
+    roles = [Role.SCHEDULER, *(role for role, count in workers.items() if count and role in READERS.values())]
     with on_signals(lambda _: stop.set()), monitoring(settings, roles, alone=False):
         if settings.message_queue is not None:
             loop.run(pipeline_status(settings.message_queue))

@@ -50,7 +50,7 @@ def webui(**_options: Any) -> None:
     from pyspider_like.runtime import loop
     from pyspider_like.runtime.stop import Stop, on_signals
 
-    settings, stop = get_settings("fetcher", "renderer", "processor", "webui"), Stop()
+    settings, stop = get_settings("fetcher", "renderer", "processor", "bridge", "webui"), Stop()
     with on_signals(lambda _: stop.set()):
         loop.run(run_component(Role.WEBUI, settings, stop))
 

@@ -27,7 +27,8 @@ def robots_request(task: Task) -> Task:
     )
     last = task.hop or Hop(url)
     hop = Hop(url, as_get=True, left_origin=last.left_origin, guarded=last.guarded)
-    return structs.replace(task, url=url, options=structs.replace(task.options, fetch=fetch), hop=hop)
+    options = structs.replace(task.options, fetch=fetch)
+    return structs.replace(task, url=url, options=options, hop=hop, takes_part=True)
 
 
 def read_robots(task: Task, page: Page, default_agent: str) -> RobotsAnswer | Page:

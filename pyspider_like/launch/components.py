@@ -138,6 +138,11 @@ async def _build_and_run(role: Role, settings: Settings, stop: Stop) -> None:
     if role is Role.WEBUI:
         await import_module("pyspider_like.webui.server").serve(settings, stop)
         return
+    if role is Role.BRIDGE:
+        from pyspider_like.launch.bridging import run_bridge
+
+        await run_bridge(settings, stop)
+        return
     async with AsyncExitStack() as stack:
         component = stack.enter_context(_BUILDERS[role](settings))
         if settings.only is None and (listener := settings.listeners.get(role)):

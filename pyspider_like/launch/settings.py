@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from pyspider_like.bridge.settings import BridgeSettings
 from pyspider_like.model.project import Project
 from pyspider_like.queues.protocol import Limits, Role
 
@@ -75,6 +76,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     result_cls: str | None = None
 
     webui: WebSettings = WebSettings()
+    bridge: BridgeSettings = BridgeSettings()
 
     @property
     def folder(self) -> Path:
@@ -83,6 +85,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def limits(self) -> Limits:
         return Limits(items=self.queue_maxsize or 2**31)  # 0 is pyspider's "no limit"
+
+    @property
+    def bridge_redis(self) -> str | None:
+        is_redis = self.message_queue is not None and not self.message_queue.startswith("embedded:")
+        return self.bridge.redis or (self.message_queue if is_redis else None)
 
     @contextmanager
     def databases(self, parts: Iterable[Part], durable: bool = True) -> Iterator[dict[Part, Database]]:

@@ -64,6 +64,16 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     sample: bytes | None = None  # its failed page, to be kept
 
 
+class Notice(Struct, frozen=True, array_like=True, gc=False):
+    """Tells a task's waiter what it came to, once that is committed."""
+
+    ticket: int
+    status_code: int | None
+    reason: Reason | None
+    error: str | None
+    results: list[str]
+
+
 class Health(IntEnum):
     """What a fetch says about its host."""
 

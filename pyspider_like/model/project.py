@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from pyspider_like.model.errors import ProjectError
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Fetch, Kind, TaskState
+from pyspider_like.model.task import Fetch, Kind, Options, TaskState
 
 DEFAULT_RATE = 10.0
 DEFAULT_BURST = 10.0
@@ -47,6 +47,9 @@ class ScriptInfo(Struct, frozen=True, omit_defaults=True):
     timers: tuple[Timer, ...] = ()
     has_on_start: bool = False
     has_on_finished: bool = False
+    # The public methods that take a page, each with the options that a link to it gets. The first is the one
+    # that start pages go to.
+    callbacks: dict[str, Options] = {}
 
 
 class Script(Struct, frozen=True, omit_defaults=True):

@@ -29,10 +29,14 @@ _FINAL = frozenset(
 )
 
 
+def is_final(reason: Reason, status_code: int | None) -> bool:
+    return reason in _FINAL and status_code not in (408, 429)
+
+
 def retry_delay(task: Task, reason: Reason, status_code: int, delays: RetryDelays) -> float | None:
     """Seconds until the next attempt, or None when the task has failed for good."""
     schedule = task.options.schedule
-    if reason in _FINAL and status_code not in (408, 429):
+    if is_final(reason, status_code):
         return None
     if 0 <= schedule.retries <= task.failures:
         return None

@@ -60,6 +60,7 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
     max_redirects: Count | None = None
     validate_cert: bool | None = None
     proxy: str | tuple[str, ...] | None = None  # empty: none, whatever the defaults say
+    proxy_rest: Seconds | None = None
     etag: bool | str | None = None
     last_modified: bool | str | None = None
     use_gzip: bool | None = None
@@ -100,6 +101,13 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
         return structs.replace(self, **gaps, headers=headers, cookies=cookies)
 
 
+class Waiter(Struct, frozen=True, array_like=True):
+    """Someone who waits for a task's outcome. Such a task goes first, whatever its host's limits."""
+
+    member: str  # of the queues
+    ticket: int
+
+
 class Options(Struct, frozen=True, omit_defaults=True):
     """Everything about a task but its URL, so that a page's links can share one copy."""
 
@@ -112,6 +120,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     guarded: bool = False  # a public page led here, so private addresses are out of bounds
     schedule: Schedule = Schedule()
     fetch: Fetch = Fetch()
+    waiter: Waiter | None = None
 
 
 class Hop(Struct, frozen=True, omit_defaults=True):
@@ -153,6 +162,7 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     jar: Jar = ()  # its session's cookies for this host
     asks_robots: bool = False  # fetch its origin's robots.txt instead, and hand the task back
     redirects_return: bool = False  # the host has rules or a delay, which the scheduler applies to each hop
+    takes_part: bool = False  # a body that passes max_body_size is cut short, and no failure
 
     @property
     def needs_browser(self) -> bool:

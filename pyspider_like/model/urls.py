@@ -10,7 +10,7 @@ from pyspider_like.model.reasons import Reason
 MAX_URL_LENGTH = 32_768
 MAX_HOST_LENGTH = 260  # the longest name in DNS, and a port
 WEB_SCHEMES = ("http://", "https://")
-_PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@|([?&]password)=[^&\s]*")
+_PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@|([?&]\w*passw(?:or)?d)=[^&\s]*")
 
 
 def normalize(url: str, base: can_ada.URL | None = None) -> str | Reason:

@@ -11,9 +11,11 @@ from contextlib import suppress
 from msgspec import structs
 
 from pyspider_like.queues.protocol import (
+    LETTERS_PER_READ,
     REJECTED_KEPT,
     Delivery,
     Depth,
+    Letter,
     Limits,
     Member,
     Put,
@@ -23,6 +25,8 @@ from pyspider_like.queues.protocol import (
 )
 
 Waiters = set[asyncio.Future[None]]
+
+_NO_RECEIPT = Receipt(Queue.STATUS, "", 0, 0)
 
 
 class _Line:
@@ -40,6 +44,7 @@ class MemoryQueues:
         self.epoch = os.urandom(8).hex()
         self.lines = {queue: _Line() for queue in Queue}
         self.members: dict[str, Member] = {}
+        self.letterboxes: dict[str, _Line] = {}
         self.rejected: deque[bytes] = deque(maxlen=REJECTED_KEPT)
         self.rejected_count = 0
         self.ids = itertools.count()
@@ -47,6 +52,7 @@ class MemoryQueues:
     def join(self, member: Member) -> "MemoryBroker":
         with self.lock:
             self.members[member.name] = member
+            self.letterboxes[member.name] = _Line()
         return MemoryBroker(self, member)
 
 
@@ -81,8 +87,23 @@ class MemoryBroker:
         return None
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
+        return await self._take([self._queues.lines[queue] for queue in queues], limit, timeout, self._held)
+
+    async def tell(self, letters: Sequence[Letter]) -> None:
+        with self._queues.lock:
+            for letter in letters:
+                if box := self._queues.letterboxes.get(letter.to):
+                    box.waiting.append(Delivery(_NO_RECEIPT, letter.body))
+                    _wake(box.readers)
+
+    async def listen(self, timeout: float) -> list[bytes]:
+        box = self._queues.letterboxes[self._member.name]
+        return [letter.body for letter in await self._take([box], LETTERS_PER_READ, timeout, {})]
+
+    async def _take(
+        self, lines: list[_Line], limit: int, timeout: float, held: dict[str, Delivery]
+    ) -> list[Delivery]:
         loop = asyncio.get_running_loop()
-        lines = [self._queues.lines[queue] for queue in queues]
         deadline = loop.time() + timeout
         # As any other back end would, let the other components on this loop run.
         await asyncio.sleep(0)
@@ -92,7 +113,7 @@ class MemoryBroker:
                     line.waiting.popleft() for line in lines for _ in range(min(limit, len(line.waiting)))
                 ]
                 if taken or loop.time() >= deadline:
-                    self._held.update((delivery.receipt.id, delivery) for delivery in taken)
+                    held.update((delivery.receipt.id, delivery) for delivery in taken)
                     return taken
                 arrival = loop.create_future()
                 for line in lines:
@@ -125,6 +146,7 @@ class MemoryBroker:
     async def close(self, died: bool = False) -> None:
         with self._queues.lock:
             self._queues.members.pop(self._member.name, None)
+            self._queues.letterboxes.pop(self._member.name, None)
             while self._held:
                 _, delivery = self._held.popitem()
                 line = self._queues.lines[delivery.receipt.queue]

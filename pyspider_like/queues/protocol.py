@@ -9,6 +9,7 @@ from typing import Protocol, Self
 from msgspec import Struct
 
 REJECTED_KEPT = 100
+LETTERS_PER_READ = 256
 
 
 class Queue(StrEnum):
@@ -27,6 +28,7 @@ class Role(StrEnum):
     PROCESSOR = "processor"
     RESULT_WORKER = "result_worker"
     WEBUI = "webui"
+    BRIDGE = "bridge"
     CLIENT = "client"
 
 
@@ -60,6 +62,11 @@ class Put(Struct, frozen=True, array_like=True, gc=False):
     items: int = 1
     wait: bool = False  # for room
     deaths: int = 0
+
+
+class Letter(Struct, frozen=True, array_like=True, gc=False):
+    to: str  # a member's name
+    body: bytes
 
 
 class Limits(Struct, frozen=True):
@@ -100,6 +107,12 @@ class Broker(Protocol):
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         """Lease up to `limit` messages from each queue, blocking until there is one or time is up."""
+
+    async def tell(self, letters: Sequence[Letter]) -> None:
+        """Write to single members. Letters are not leased, and are lost if their reader has left."""
+
+    async def listen(self, timeout: float) -> list[bytes]:
+        """Take this member's letters, blocking until there is one or time is up."""
 
     async def describe(self, member: Member) -> None:
         """Change what surveys say of this member. Its name stays."""

@@ -18,9 +18,11 @@ from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues import redis_scripts
 from pyspider_like.queues.protocol import (
+    LETTERS_PER_READ,
     REJECTED_KEPT,
     Delivery,
     Depth,
+    Letter,
     Limits,
     Member,
     Put,
@@ -34,7 +36,8 @@ DEFAULT_PREFIX = "pyspider_like"
 HEARTBEAT_SECONDS = 2.0
 SILENCE_SECONDS = 8.0
 _LONGEST_BLOCK = 5.0
-_CLIENT_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 15, "socket_connect_timeout": 5}
+_LETTER_SECONDS = 60
+CLIENT_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 15, "socket_connect_timeout": 5}
 
 
 def split_prefix(url: str) -> tuple[str, str]:
@@ -54,7 +57,7 @@ class RedisBroker:
         self._limits = limits
         # No silent retries: a read whose reply was lost would leave messages leased to a live member.
         self._redis: Any = redis.asyncio.Redis.from_url(
-            self._url, retry=Retry(NoBackoff(), 0), **_CLIENT_OPTIONS
+            self._url, retry=Retry(NoBackoff(), 0), **CLIENT_OPTIONS
         )
         self._depths = dict.fromkeys(Queue, Depth(limits.items, limits.size))
         self._queue_of = {(self._prefix + queue).encode(): queue for queue in Queue}
@@ -98,7 +101,7 @@ class RedisBroker:
         pipe.sadd(self._prefix + "members", self._member.name)
 
     def _beat(self, run_id: str) -> None:
-        with redis.Redis.from_url(self._url, **_CLIENT_OPTIONS) as client:
+        with redis.Redis.from_url(self._url, **CLIENT_OPTIONS) as client:
             while not self._leaving.wait(HEARTBEAT_SECONDS):
                 with suppress(redis.RedisError, OSError):  # the member's own calls report it
                     pipe = client.pipeline(transaction=False)
@@ -169,6 +172,20 @@ class RedisBroker:
             for entry_id, fields in entries
         ]
 
+    async def tell(self, letters: Sequence[Letter]) -> None:
+        with self._reporting():
+            pipe = self._redis.pipeline()
+            for letter in letters:
+                box = f"{self._prefix}letters:{letter.to}"
+                pipe.rpush(box, letter.body).expire(box, _LETTER_SECONDS)
+            await pipe.execute()
+
+    async def listen(self, timeout: float) -> list[bytes]:
+        box = f"{self._prefix}letters:{self._member.name}"
+        with self._reporting():
+            first = await self._redis.blpop([box], min(max(timeout, 0.01), _LONGEST_BLOCK))
+            return [first[1], *(await self._redis.lpop(box, LETTERS_PER_READ) or ())] if first else []
+
     async def describe(self, member: Member) -> None:
         self._member = member
         with self._reporting():
@@ -213,7 +230,7 @@ def delete_keys(url: str) -> None:
     address, prefix = split_prefix(url)
     names = [queue + suffix for queue in Queue for suffix in ("", ":depth", ":room")]
     names += ["marker", "members", "rejected", "rejected:count"]
-    with suppress(redis.RedisError, OSError), redis.Redis.from_url(address, **_CLIENT_OPTIONS) as client:
+    with suppress(redis.RedisError, OSError), redis.Redis.from_url(address, **CLIENT_OPTIONS) as client:
         client.delete(*(prefix + name for name in names))
 
 

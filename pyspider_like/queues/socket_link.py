@@ -17,7 +17,7 @@ from msgspec import Struct, msgpack
 from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues.memory import MemoryBroker, MemoryQueues
-from pyspider_like.queues.protocol import Broker, Delivery, Member, Put, Queue, Receipt, Survey
+from pyspider_like.queues.protocol import Broker, Delivery, Letter, Member, Put, Queue, Receipt, Survey
 
 _HOST = "127.0.0.1"
 _HANDSHAKE_SECONDS = 10
@@ -41,6 +41,14 @@ class _Get(_Request):
     timeout: float
 
 
+class _Tell(_Request):
+    letters: Sequence[Letter]
+
+
+class _Listen(_Request):
+    timeout: float
+
+
 class _SetAside(_Request):
     delivery: Delivery
 
@@ -61,9 +69,10 @@ class _Reply(Struct, array_like=True):
     id: int
     deliveries: list[Delivery] = []
     survey: Survey | None = None
+    letters: list[bytes] = []
 
 
-_requests = msgpack.Decoder(_Send | _Get | _SetAside | _Describe | _Survey | _Leave)
+_requests = msgpack.Decoder(_Send | _Get | _Tell | _Listen | _SetAside | _Describe | _Survey | _Leave)
 _replies = msgpack.Decoder(_Reply)
 
 
@@ -114,6 +123,10 @@ async def _attend(broker: MemoryBroker, reader: asyncio.StreamReader, writer: as
                 await broker.send(request.puts, request.acks)
             case _Get():
                 reply.deliveries = await broker.get(request.queues, request.limit, request.timeout)
+            case _Tell():
+                await broker.tell(request.letters)
+            case _Listen():
+                reply.letters = await broker.listen(request.timeout)
             case _SetAside():
                 await broker.set_aside(request.delivery)
             case _Describe():
@@ -198,6 +211,12 @@ class SocketBroker:
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         return (await self._call(_Get(next(self._ids), queues, limit, timeout))).deliveries
+
+    async def tell(self, letters: Sequence[Letter]) -> None:
+        await self._call(_Tell(next(self._ids), letters))
+
+    async def listen(self, timeout: float) -> list[bytes]:
+        return (await self._call(_Listen(next(self._ids), timeout))).letters
 
     async def describe(self, member: Member) -> None:
         await self._call(_Describe(next(self._ids), member))

@@ -26,7 +26,8 @@ class ResultWriter(Worker[Outcome]):
         self._store.write(await self._sink.offer(outcomes, self.complain) if self._sink else outcomes)
         # Only now, with the results on disk, may the scheduler hear that these tasks are done.
         for outcome in outcomes:
-            outbox.put(Queue.STATUS, structs.replace(outcome, results=[], options=None))
+            told = outcome.results if outcome.options and outcome.options.waiter else []
+            outbox.put(Queue.STATUS, structs.replace(outcome, results=told, options=None))
         for parcel in parcels:
             outbox.ack(parcel.receipt)
         await outbox.room()

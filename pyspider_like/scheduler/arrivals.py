@@ -8,12 +8,12 @@ from msgspec import structs
 
 from pyspider_like.model.causes import cause_of
 from pyspider_like.model.history import FAILED, RETRY, SUCCESS
-from pyspider_like.model.outcome import FetchReport, Links, Nudge, Outcome, RobotsAnswer
+from pyspider_like.model.outcome import FetchReport, Links, Notice, Nudge, Outcome, RobotsAnswer
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.model.urls import host_of, origin_of
-from pyspider_like.queues.protocol import Receipt
+from pyspider_like.queues.protocol import Letter, Receipt
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.crawl import Crawl, Flight
 from pyspider_like.scheduler.intake import Found, admit
@@ -42,6 +42,7 @@ class Arrivals:
         self._settled: list[Settled] = []
         self._requeued: list[tuple[int, str, bytes | None]] = []
         self._finds: dict[Crawl, list[Found]] = defaultdict(list)
+        self._letters: list[Letter] = []
 
     @property
     def has_backlog(self) -> bool:
@@ -73,6 +74,11 @@ class Arrivals:
         held = {huge.receipt for huge in self._huge}
         return [receipt for receipt in receipts if receipt not in held]
 
+    def take_letters(self) -> list[Letter]:
+        """For those who wait for a task. They may be sent once the step is committed."""
+        letters, self._letters = self._letters, []
+        return letters
+
     def flush(self, frontier: Frontier, now: float) -> None:
         # Statuses first, so that a page which asks for itself again finds itself finished.
         frontier.settle(self._settled)
@@ -86,7 +92,7 @@ class Arrivals:
         """Put a task back in line, at no cost to its retries."""
         if self._books.flights.land(flight, now):
             hop = flight.task.hop
-            host = host_of(hop.url) if hop else flight.host
+            host = host_of(hop.url) if hop and flight.host != LOCAL else flight.host
             self._requeued.append((flight.row_id, host, encode(hop) if hop else None))
             flight.crawl.lanes.offer(host, flight.rank)
 
@@ -99,7 +105,8 @@ class Arrivals:
         self._books.flights.fetched(flight, report, now)
         if report.hop is not None or report.robots is not None:
             flight.task = structs.replace(flight.task, hop=report.hop or flight.task.hop)
-            flight.crawl.bucket.spend(-1)  # the rate counts pages, not the requests that lead to one
+            if flight.host != LOCAL:
+                flight.crawl.bucket.spend(-1)  # the rate counts pages, not the requests that lead to one
             self.requeue(flight, now)
 
     def _keep_robots(self, frontier: Frontier, flight: Flight, answer: RobotsAnswer, now: float) -> None:
@@ -170,6 +177,10 @@ class Arrivals:
         self._settled.append(row)
         crawl.attempted.append(flight.row_id)
         self._books.expect(row.due)
+        if (waiter := task.options.waiter) and flight.host == LOCAL:
+            track = outcome.track
+            notice = Notice(waiter.ticket, track.status_code, outcome.reason, track.error, outcome.results)
+            self._letters.append(Letter(waiter.member, encode(notice)))
         if outcome.retry_in is not None:
             crawl.tally.retries += 1
             return
@@ -184,7 +195,8 @@ def _row_after(flight: Flight, outcome: Outcome, now: float) -> Settled:
     task = flight.task
     failures = task.failures + (outcome.reason is not None and outcome.charged)
     # The next attempt starts from the task's own URL, wherever this one was redirected to.
-    host = host_of(task.url) if task.hop and flight.host != LOCAL else flight.host
+    # And if anyone was waiting for this one, the next takes its turn like any other.
+    host = host_of(task.url) if task.hop or task.options.waiter else flight.host
     due: float | None
     if outcome.retry_in is not None:
         state, due, crawled = TaskState.DELAYED, now + outcome.retry_in, task.lastcrawltime

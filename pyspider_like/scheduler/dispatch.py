@@ -148,8 +148,9 @@ class Sortie:
             self.to_process.append(failed_page(task, *clearance.refusal))
         else:
             fetching = True
-            if host != LOCAL:
+            if host != LOCAL or task.options.waiter:
                 task = self._equipped(crawl, task, clearance)
+            if host != LOCAL:
                 crawl.bucket.spend(1)
             (self.to_render if task.needs_browser else self.to_fetch).append(task)
         self._leases.append((row.id, task.lease))

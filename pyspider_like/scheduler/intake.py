@@ -82,7 +82,8 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
         if old is None:
             if options.schedule.cancel:
                 continue
-            if max_pages is not None and options.kind is Kind.PAGE and tally.pages >= max_pages:
+            is_limited = options.kind is Kind.PAGE and not options.waiter
+            if max_pages is not None and is_limited and tally.pages >= max_pages:
                 tally.drop(Reason.MAX_PAGES, 1)
                 continue
             new.append(_enter(books, crawl, taskid, offer, depth, run, now))
@@ -116,7 +117,7 @@ def _enter(
     """Count a task that is new or runs again, and return its row."""
     options = offer.found.links.options
     schedule, kind = options.schedule, options.kind
-    host = host_of(offer.url) if kind is Kind.PAGE else LOCAL
+    host = host_of(offer.url) if kind is Kind.PAGE and not options.waiter else LOCAL
     rank = 0.0 - schedule.priority
     due = None
     if schedule.cancel:

@@ -6,7 +6,7 @@ import math
 
 from pyspider_like.scheduler.host_policy import Allowance
 
-LOCAL = ""  # the lane of tasks that need no host
+LOCAL = ""  # the lane of tasks that wait for no host: they need none, or someone is waiting for them
 
 
 class Lanes:

@@ -28,7 +28,8 @@ def found_by_trusted(link: Options, old: Options, state: TaskState, reason: str 
 
 def keeps_validators(link: Options, old: Options) -> bool:
     """A 304 skips the callback, which is right only if it would be given the same and do the same."""
-    return (link.callback, link.save, link.schedule.itag) == (old.callback, old.save, old.schedule.itag)
+    is_alike = (link.callback, link.save, link.schedule.itag) == (old.callback, old.save, old.schedule.itag)
+    return is_alike and not link.waiter
 
 
 def next_recrawl(schedule: Schedule, now: float) -> float | None:

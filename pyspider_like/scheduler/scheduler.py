@@ -85,6 +85,8 @@ class Scheduler:
             if messages or survey or term.wake_at <= time.time():
                 sortie, receipts = term.step(messages, survey, dispatching=not stop.is_set())
                 await broker.send(_messages(sortie), receipts)
+                if letters := term.take_letters():
+                    await broker.tell(letters)
             if self.only is not None and term.finished:
                 return
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.project import ON_START, ProjectState
-from pyspider_like.queues.protocol import Receipt, Survey
+from pyspider_like.queues.protocol import Letter, Receipt, Survey
 from pyspider_like.scheduler import calls
 from pyspider_like.scheduler.arrivals import Arrivals, News
 from pyspider_like.scheduler.books import Books
@@ -60,6 +60,9 @@ class Term:
     @property
     def in_flight(self) -> int:
         return len(self._books.flights.by_lease)
+
+    def take_letters(self) -> list[Letter]:
+        return self._arrivals.take_letters()
 
     @property
     def finished(self) -> bool:

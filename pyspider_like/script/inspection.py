@@ -1,7 +1,7 @@
 """Reading from a handler what the scheduler needs, and finding its mistakes before it runs."""
 
 from collections.abc import Iterator, Mapping
-from inspect import isroutine
+from inspect import isroutine, unwrap
 from typing import Any
 
 import msgspec
@@ -9,8 +9,9 @@ import msgspec
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.project import ON_FINISHED, ON_START, ScriptInfo
 from pyspider_like.model.retry import RetryDelays
-from pyspider_like.model.task import Count, Seconds
+from pyspider_like.model.task import Count, Options, Seconds
 from pyspider_like.script import options
+from pyspider_like.script.calling import arity
 from pyspider_like.script.handler import BaseHandler
 
 
@@ -51,7 +52,26 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         timers=tuple(timers),
         has_on_start=overrides(handler, ON_START),
         has_on_finished=overrides(handler, ON_FINISHED),
+        callbacks=_callbacks(handler, making),
     )
+
+
+def _callbacks(handler: BaseHandler, making: dict[str, Any]) -> dict[str, Options]:
+    found = {}
+    for name, marks in _marked_methods(handler):
+        is_public = not (name.startswith("_") or hasattr(BaseHandler, name) or "_timer" in marks)
+        method = getattr(handler, name)
+        if (is_public or (name == "__call__" and overrides(handler, name))) and arity(method, usual=1):
+            given = options.merge(making, marks.get("_config", {}), {"callback": name})
+            found[name] = options.make_options(handler, given)
+    # Start pages go where on_start sends its own.
+    named = getattr(getattr(unwrap(handler.on_start), "__code__", None), "co_names", ())
+    likely = (
+        *named,
+        options.callback_name(handler, making.get("callback"), "callback"),
+        *vars(type(handler)),
+    )
+    return {name: found[name] for name in (*likely, *found) if name in found}
 
 
 def _marked_methods(handler: BaseHandler) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -68,10 +68,10 @@ class Headers(MutableMapping[str, str]):
 def _lines(head: bytes) -> Iterable[str]:
     if head.isascii():
         return head.decode().replace("\r\n", "\n").split("\n")
-    return map(_header_text, head.splitlines())
+    return map(header_text, head.splitlines())
 
 
-def _header_text(line: bytes) -> str:
+def header_text(line: bytes) -> str:
     try:
         return line.decode()
     except UnicodeDecodeError:

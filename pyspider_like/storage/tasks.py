@@ -84,10 +84,11 @@ class TaskStore:
                 records[row.id] = structs.replace(task_record(row), updatetime=row.lease / 1e9)
         return sorted(records.values(), key=lambda record: -record.updatetime)[:most]
 
-    def submit(self, project: str, links: Links) -> None:
+    def submit(self, project: str, *groups: Links) -> None:
         with self._database.transaction() as connection:
             lock.take_turn(connection, commands=1)
-            connection.execute(inbox.insert(), {"project": project, "links": msgpack.encode(links)})
+            rows = [{"project": project, "links": msgpack.encode(links)} for links in groups]
+            connection.execute(inbox.insert(), rows)
 
     def announce(self) -> None:
         """Make the scheduler read the projects again before its next step."""

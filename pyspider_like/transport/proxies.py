@@ -20,12 +20,12 @@ class Proxies:
             return random.choice(awake)
         return min(untried, key=self._rests.__getitem__) if untried and not tried else None
 
-    def failed(self, proxy: str, now: float) -> None:
+    def failed(self, proxy: str, now: float, rest: float | None = None) -> None:
         wakes, length = self._rests.get(proxy, (0, _FIRST_REST / 2))
         if wakes <= now:  # requests that fail together count once
             if len(self._rests) >= _MOST_REMEMBERED:
                 self._rests.clear()
-            length = min(length * 2, _LONGEST_REST)
+            length = min(length * 2 or _FIRST_REST, _LONGEST_REST) if rest is None else rest
             self._rests[proxy] = now + length, length
 
     def worked(self, proxy: str) -> None:

@@ -133,7 +133,7 @@ class Transfer:
         if self.curl.getinfo(pycurl.RESPONSE_CODE) in REDIRECTS and self.fetch.allow_redirects:
             return bool(find_header(head, "location"))  # a browser never reads a redirect's body
         if self._room < 0:
-            return self.task.asks_robots  # its beginning still counts
+            return self.task.takes_part
         # We refused no write, so this is libcurl finding bytes after the end of a whole gzip stream.
         return number == pycurl.E_WRITE_ERROR and find_header(head, "content-encoding") == "gzip"
 

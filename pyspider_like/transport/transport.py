@@ -70,6 +70,12 @@ class Transport:
 
         self.start(task, on_done)
 
+    async def step(self, task: Task) -> Page | Hop:
+        """Like `start`, but wait for it."""
+        answer: asyncio.Future[Page | Hop] = asyncio.get_running_loop().create_future()
+        self.start(task, lambda _, came: None if answer.done() else answer.set_result(came))
+        return await answer
+
     async def fetch(self, task: Task) -> Page:
         pages: asyncio.Queue[Page] = asyncio.Queue()
         self.follow(task, pages.put_nowait)
@@ -113,7 +119,7 @@ class Transport:
             self._proxies.worked(transfer.proxy)
             return False
         now = time.monotonic()
-        self._proxies.failed(transfer.proxy, now)
+        self._proxies.failed(transfer.proxy, now, transfer.fetch.proxy_rest)
         transfer.failed_proxies.append(transfer.proxy)
         transfer.proxy = self._proxies.choose(transfer.fetch.proxy or (), transfer.failed_proxies, now) or ""
         return bool(transfer.proxy)

@@ -1,0 +1,155 @@
+"""The bridge's loops: take what there is room for, and hand back the replies in batches."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import redis.asyncio
+from msgspec import DecodeError, Struct, json
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from pyspider_like.bridge.answering import Answerer
+from pyspider_like.bridge.attempt import web_url
+from pyspider_like.bridge.keys import START_URLS, Keys
+from pyspider_like.bridge.presets import DEFAULT
+from pyspider_like.bridge.records import LONGEST_TEXT, Record, unreachable
+from pyspider_like.bridge.settings import BridgeSettings
+from pyspider_like.bridge.source import Ending, Source
+from pyspider_like.model.errors import ConfigError, MissingError, RequestError, StorageError
+from pyspider_like.model.urls import mask_password
+from pyspider_like.queues.protocol import Role
+from pyspider_like.queues.redis_streams import CLIENT_OPTIONS
+from pyspider_like.runtime.component import Outage
+from pyspider_like.runtime.stop import Stop, first_to_end
+
+if TYPE_CHECKING:
+    from pyspider_like.bridge.projects import Projects
+
+log = logging.getLogger(__name__)
+
+_URLS_PER_COMMIT = 200
+_WAIT_FOR_PROJECT = 1.0
+
+
+class _StartUrl(Struct):
+    """scrapy-redis also takes one as JSON."""
+
+    url: str
+
+
+class Bridge:
+    def __init__(
+        self, settings: BridgeSettings, keys: Keys, answerer: Answerer, projects: Projects | None
+    ) -> None:
+        self._settings = settings
+        self._keys = keys
+        self._answerer = answerer
+        self._projects = projects
+
+    async def serve(self, stop: Stop, patient: bool) -> None:
+        """Unless `patient`, a first failure to reach Redis is the user's to mend."""
+        outage = Outage(Role.BRIDGE)
+        while not stop.is_set():
+            try:
+                async with await self._connect() as client:
+                    if not patient or outage.cause is None:
+                        log.info("The bridge is serving %s at %s.", self._keys.requests, self._keys.place)
+                    patient = True
+                    outage.end()
+                    await self._work(client, stop)
+            except (redis.RedisError, OSError) as error:
+                if not patient:
+                    raise unreachable(self._keys, error) from None
+                outage.note(unreachable(self._keys, error))
+                await outage.pause(stop)
+
+    async def _connect(self) -> Any:
+        try:
+            # No silent retries: requests whose reply was lost would stay held by a live bridge.
+            client: Any = redis.asyncio.Redis.from_url(
+                self._keys.url, retry=Retry(NoBackoff(), 0), **CLIENT_OPTIONS
+            )
+            await client.sadd(self._keys.served, self._keys.requests)
+        except (ValueError, TypeError):
+            raise ConfigError(
+                "The bridge's redis is not valid. Write it as redis://:PASSWORD@HOST:PORT/DB."
+            ) from None
+        return client
+
+    async def _work(self, client: Any, stop: Stop) -> None:
+        names = [self._keys.requests, *(name + START_URLS for name in self._settings.projects)]
+        sources = [Source(client, self._keys, name, self._settings.result_ttl) for name in names]
+        loops = [self._answer(sources[0]), *map(self._feed, self._settings.projects, sources[1:])]
+        loops += [source.stay_alive() for source in sources]
+        loops += [self._projects.serve()] if self._projects else []
+        try:
+            await first_to_end(stop.wait(), *loops)
+        finally:
+            with suppress(
+                redis.RedisError, OSError
+            ):  # then they go back when we have been silent for long enough
+                for source in sources:
+                    await source.leave()
+
+    async def _answer(self, source: Source) -> None:
+        room = self._settings.concurrency
+        ended: list[Ending] = []
+        has_room, has_ended = asyncio.Event(), asyncio.Event()
+
+        async def answer(ticket: int, entry: bytes) -> None:
+            ending = await self._answerer.answer(ticket, entry, self._keys)
+            ended.append(ending)
+            has_ended.set()
+
+        async def take() -> None:
+            nonlocal room
+            while True:
+                while not room:
+                    has_room.clear()
+                    await has_room.wait()
+                for ticket, entry in await source.take(room):
+                    room -= 1
+                    task = asyncio.create_task(answer(ticket, entry))
+                    running.add(task)
+                    task.add_done_callback(running.discard)
+
+        async def reply() -> None:
+            nonlocal room
+            while await has_ended.wait():
+                has_ended.clear()
+                batch, ended[:] = sorted(ended), []
+                await source.settle(batch)
+                room += len(batch)
+                has_room.set()
+
+        running: set[asyncio.Task[None]] = set()
+        try:
+            await first_to_end(take(), reply())
+        finally:
+            for task in running:
+                task.cancel()
+
+    async def _feed(self, name: str, source: Source) -> None:
+        while True:
+            entries = await source.take(_URLS_PER_COMMIT)
+            await source.settle(await asyncio.gather(*(self._crawl(name, *each) for each in entries)))
+
+    async def _crawl(self, name: str, ticket: int, entry: bytes) -> Ending:
+        assert self._projects is not None
+        text = entry.decode("utf-8-sig", errors="replace").strip()
+        with suppress(DecodeError):
+            text = json.decode(text, type=_StartUrl).url
+        while True:
+            try:
+                await self._projects.submit(self._answerer.presets.plan(name, DEFAULT, {}), web_url(text))
+                return Ending(ticket)
+            except RequestError as error:
+                shown = mask_password(text[: LONGEST_TEXT * 4])[:LONGEST_TEXT]
+                return Ending(ticket, Record(time.time(), "", name, START_URLS[1:], shown, error=str(error)))
+            except (MissingError, StorageError):  # it keeps until the project, or its database, is there
+                await asyncio.sleep(_WAIT_FOR_PROJECT)

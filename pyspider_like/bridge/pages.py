@@ -1,0 +1,85 @@
+"""Net::HTTP, and the two parsers that read its page."""
+
+import asyncio
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+import can_ada
+from lxml import etree, html
+from msgspec import structs
+
+from pyspider_like.bridge.attempt import Attempt, failure, web_url
+from pyspider_like.bridge.options import LINKS, TEXTS
+from pyspider_like.bridge.presets import Plan
+from pyspider_like.model.page import Page
+from pyspider_like.model.task import Hop, Options, Task
+from pyspider_like.model.urls import WEB_SCHEMES, normalize
+from pyspider_like.script.document.base import Base
+from pyspider_like.script.document.text import text_of
+from pyspider_like.script.response import Response, header_text
+from pyspider_like.transport.transport import Transport
+
+_UNREAD = ("head", "script", "style", "noscript", "template")
+
+
+async def fetch_page(transport: Transport, plan: Plan, query: str) -> Attempt:
+    only_head = plan.options.onlyheaders
+    fetch = structs.replace(plan.fetch, max_body_size=1) if only_head else plan.fetch
+    url = web_url(query)
+    task = Task("", "", url, Options(guarded=True, fetch=fetch), redirects_return=True, takes_part=only_head)
+    redirects = []
+    while isinstance(page := await transport.step(task), Hop):
+        redirects.append({"URI": (task.hop or task).url})
+        task = structs.replace(task, hop=page)
+    if page.reason is not None:
+        return failure(page.reason, page.error and page.error.replace("max_body_size", "max_size"))
+    status_line, _, headers = header_text(page.head).partition("\n")
+    fields = {
+        "code": page.status_code,
+        "reason": "".join(status_line.strip().split(" ", 2)[2:]),
+        "headers": headers.replace("\r\n", "\n").strip(),
+        "data": "" if only_head else Response(page).text,
+        "response": {"URI": page.url, "Redirects": redirects},
+    }
+    if plan.good_codes and page.status_code not in plan.good_codes:
+        return Attempt(fields, f"HTTP {page.status_code} is not a goodCode", may_retry=True)
+    # In a thread, where libxml2 lets the other requests go on.
+    if plan.parser == LINKS:
+        fields |= await asyncio.to_thread(_links, page, plan.options.subdomains)
+    elif plan.parser == TEXTS:
+        fields |= await asyncio.to_thread(_texts, page, plan.options.minblocklength)
+    return Attempt(fields)
+
+
+def _links(page: Page, with_subdomains: bool) -> dict[str, Any]:
+    home = _site(page.url)
+    inner: list[object] = []
+    outer: list[object] = []
+    counts = [0, 0]
+    for row in _link_rows(Response(page).etree, page.url):
+        site = _site(row[0])
+        is_inner = site == home or (with_subdomains and site.endswith(f".{home}"))
+        (inner if is_inner else outer).extend(row)
+        counts[is_inner] += 1
+    return {"intcount": counts[True], "extcount": counts[False], "intlinks": inner, "extlinks": outer}
+
+
+def _site(url: str) -> str:
+    return can_ada.parse(url).hostname.removeprefix("www.")
+
+
+def _link_rows(root: html.HtmlElement, page_url: str) -> Iterator[tuple[str, str, str, int, str]]:
+    base = Base(root, page_url).url
+    for link in root.iter("a", "area"):
+        if (href := link.get("href")) is not None and (url := normalize(href, base)).startswith(WEB_SCHEMES):
+            children = "".join(html.tostring(child, encoding="unicode") for child in link)
+            markup = (escape(link.text or "", quote=False) + children).strip()
+            nofollow = "nofollow" in link.get("rel", "").lower().split()
+            yield url, markup, " ".join(text_of(link).split()), int(nofollow), str(link.tag)
+
+
+def _texts(page: Page, shortest: int) -> dict[str, Any]:
+    root = Response(page).etree
+    etree.strip_elements(root, *_UNREAD, with_tail=False)
+    return {"texts": [block for block in text_of(root).split("\n") if len(block) >= max(shortest, 1)]}

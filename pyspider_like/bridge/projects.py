@@ -1,0 +1,189 @@
+"""Projects as parsers: a request becomes a task of the crawl, and the scheduler says when it is done."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from msgspec import DecodeError, Raw, json, msgpack, structs
+
+from pyspider_like.bridge.attempt import Attempt, failure, web_url
+from pyspider_like.bridge.presets import Plan
+from pyspider_like.control.projects import Control
+from pyspider_like.model.errors import CrawlError, QueueError, RequestError, StorageError
+from pyspider_like.model.outcome import Links, Notice, Nudge
+from pyspider_like.model.project import Project
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Options, TaskState, Waiter
+from pyspider_like.queues import codec, connect
+from pyspider_like.queues.protocol import Broker, Limits, Member, Put, Queue, Role
+from pyspider_like.runtime.stop import first_to_end
+from pyspider_like.script.task_view import request_id
+
+_DOUBT_SECONDS = 3.0
+_REJOIN_SECONDS = 1.0
+_OURS = frozenset({"query", "info", "success", "error", "ignored"})  # the keys of a reply
+
+
+class _Errand(NamedTuple):
+    plan: Plan
+    url: str
+    waiter: Waiter | None
+    committed: asyncio.Future[CrawlError | None]
+
+
+class Projects:
+    def __init__(self, control: Control, queue_url: Callable[[], str]) -> None:
+        self._control = control
+        self._queue_url = queue_url
+        self._member = Member.new(Role.BRIDGE)
+        self._broker: Broker | None = None
+        self._tickets = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Notice]] = {}
+        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._unsent: dict[str, list[_Errand]] = defaultdict(list)
+        self._has_unsent = asyncio.Event()
+
+    async def serve(self) -> None:
+        await first_to_end(self._listen(), self._submit_forever())
+
+    async def run(self, plan: Plan, query: str) -> Attempt:
+        url, ticket = web_url(query), next(self._tickets)
+        taskid = request_id(url, plan.fetch.method, plan.fetch.data)
+        told = self._waiting[ticket] = asyncio.get_running_loop().create_future()
+        try:
+            # Requests for one task take turns, since each would start it over.
+            async with self._turns.setdefault((plan.parser, taskid), asyncio.Lock()):
+                await self.submit(plan, url, Waiter(self._member.name, ticket))
+                while not (await asyncio.wait([told], timeout=_DOUBT_SECONDS))[0]:
+                    if await asyncio.to_thread(self._is_lost, plan.parser, taskid) and not told.done():
+                        await self.submit(plan, url, Waiter(self._member.name, ticket))
+        finally:
+            del self._waiting[ticket]
+        notice = told.result()
+        if notice.reason is None:
+            return Attempt(_fields(notice.results))
+        failed = failure(notice.reason, notice.error, notice.status_code)
+        is_the_scripts = notice.reason in (Reason.SCRIPT_ERROR, Reason.SCRIPT_TIMEOUT, Reason.PROCESSOR_DIED)
+        return failed._replace(may_retry=False) if is_the_scripts else failed
+
+    async def submit(self, plan: Plan, url: str, waiter: Waiter | None = None) -> None:
+        """Returns when it is committed."""
+        committed: asyncio.Future[CrawlError | None] = asyncio.get_running_loop().create_future()
+        self._unsent[plan.parser].append(_Errand(plan, url, waiter, committed))
+        self._has_unsent.set()
+        if error := await committed:
+            raise error
+
+    async def why_late(self, name: str) -> str:
+        with suppress(CrawlError, TimeoutError):
+            return (await asyncio.wait_for(asyncio.to_thread(self._control.status, name), 1)).why
+        return ""
+
+    def _is_lost(self, name: str, taskid: str) -> bool:
+        """Its letter has gone astray, or another bridge's request or a command has taken its place."""
+        try:
+            _check_running(self._control.project(name))
+            if name in self._control.tasks.overview().inbox:
+                return False
+            known = self._control.tasks.known(name, [taskid]).get(taskid)
+        except StorageError:
+            return False
+        return known is None or not TaskState(known.state).is_pending
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                self._broker = await connect(self._queue_url(), self._member, Limits())
+                while True:
+                    for letter in await self._broker.listen(5):
+                        self._read(letter)
+            except QueueError:  # a request that times out meanwhile says why
+                await asyncio.sleep(_REJOIN_SECONDS)
+            finally:
+                if broker := self._broker:
+                    self._broker = None
+                    await broker.close()
+
+    def _read(self, letter: bytes) -> None:
+        with suppress(DecodeError):
+            notice = msgpack.decode(letter, type=Notice)
+            if (told := self._waiting.get(notice.ticket)) and not told.done():
+                told.set_result(notice)
+
+    async def _submit_forever(self) -> None:
+        while await self._has_unsent.wait():
+            self._has_unsent.clear()
+            unsent, self._unsent = self._unsent, defaultdict(list)
+            for name, batch in unsent.items():
+                errors = await asyncio.to_thread(self._commit, name, batch)
+                for errand, error in zip(batch, errors, strict=True):
+                    if not errand.committed.done():
+                        errand.committed.set_result(error)
+            with suppress(QueueError):  # the scheduler finds them within a second anyway
+                if self._broker is not None:
+                    await self._broker.send([Put(Queue.NEWTASK, codec.encode([Nudge()]))])
+
+    def _commit(self, name: str, batch: Sequence[_Errand]) -> list[CrawlError | None]:
+        groups: list[Links] = []
+        errors: list[CrawlError | None] = []
+        try:
+            project = self._control.project(name)
+            for plan, url, waiter, _ in batch:
+                try:
+                    options = _options(project, plan, waiter)
+                except RequestError as error:
+                    errors.append(error)
+                else:
+                    errors.append(None)
+                    groups.append(
+                        Links(options, [url], [request_id(url, plan.fetch.method, plan.fetch.data)])
+                    )
+            if groups:
+                self._control.tasks.submit(name, *groups)
+        except CrawlError as error:
+            return [error] * len(batch)
+        return errors
+
+
+def _check_running(project: Project) -> None:
+    if not project.state.crawls:
+        raise RequestError(
+            f"The project {project.name} is stopped: `project start {project.name}` starts it."
+        )
+    if not project.rate:
+        raise RequestError(f"The project {project.name} is held by its rate of 0.")
+
+
+def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
+    callbacks = project.info.callbacks
+    options = callbacks.get(plan.options.callback or next(iter(callbacks), ""))
+    if options is None:
+        raise RequestError(
+            f"{project.name} has no preset or public callback {plan.options.callback!r:.100}. "
+            f"Its callbacks are: {', '.join(callbacks) or 'none'}."
+        )
+    schedule = structs.replace(options.schedule, force_update=True, cancel=False, exetime=0)
+    fetch = plan.fetch
+    if waiter is None:
+        fetch = structs.replace(fetch, timeout=plan.options.timeout or None)
+    else:
+        _check_running(project)
+        schedule = structs.replace(schedule, retries=0)  # the bridge retries, and sooner
+    return structs.replace(
+        options, guarded=True, schedule=schedule, fetch=fetch.over(options.fetch), waiter=waiter
+    )
+
+
+def _fields(results: list[str]) -> dict[str, Any]:
+    """One record's fields lie in the reply itself, unless one of them has a name that the reply needs."""
+    if len(results) == 1 and results[0].startswith("{"):
+        record = json.decode(results[0], type=dict[str, Raw])
+        if _OURS.isdisjoint(record):
+            return record
+    if len(results) == 1 and results[0].startswith("["):
+        return {"items": Raw(results[0])}
+    return {"items": [Raw(result) for result in results]}

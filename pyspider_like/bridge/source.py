@@ -1,0 +1,61 @@
+"""One list in Redis, read so that nothing is lost if this bridge dies while holding it."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec import json
+
+from pyspider_like.bridge import lua
+from pyspider_like.bridge.keys import Keys
+from pyspider_like.bridge.records import RECORDS_KEPT, Record
+
+LARGEST_REQUEST = 2**20
+_BEAT_SECONDS = 1.0
+_SILENCE_MILLISECONDS = 5000
+_BLOCK_SECONDS = 5
+
+
+class Ending(NamedTuple):
+    """With a record and no key, the entry is rejected. With neither, it is just let go."""
+
+    ticket: int
+    record: Record | None = None
+    key: str = ""
+    reply: bytes = b""
+
+
+class Source:
+    def __init__(self, redis: Any, keys: Keys, name: str, result_ttl: int) -> None:
+        self._redis = redis
+        self._name = name
+        self._result_ttl = result_ttl
+        held = keys.about(name, f"held:{os.urandom(8).hex()}")
+        self._holding_keys = (name, keys.about(name, "holders"), held)
+        self._ending_keys = (held, keys.served, keys.log, keys.rejected)
+        self._take, self._settle = map(redis.register_script, (lua.TAKE, lua.SETTLE))
+        self._next_ticket = 0
+
+    async def take(self, most: int) -> list[tuple[int, bytes]]:
+        """The oldest entries, each with its ticket. One that is too large is cut off a byte past the limit."""
+        arguments = (_SILENCE_MILLISECONDS, most, self._next_ticket, LARGEST_REQUEST + 1)
+        while not (entries := await self._take(self._holding_keys, arguments)):
+            # It moves nothing, and only waits for an entry: a script cannot block.
+            await self._redis.blmove(self._name, self._name, _BLOCK_SECONDS, "RIGHT", "RIGHT")
+        self._next_ticket += len(entries)
+        return list(enumerate(entries, self._next_ticket - len(entries)))
+
+    async def settle(self, endings: Sequence[Ending]) -> None:
+        arguments: list[object] = [self._result_ttl, RECORDS_KEPT]
+        for ticket, record, key, reply in endings:
+            arguments += ticket, key, reply, json.encode(record) if record else b""
+        await self._settle(self._ending_keys, arguments)
+
+    async def stay_alive(self) -> None:
+        while True:
+            await self._redis.eval(lua.BEAT, 3, *self._holding_keys, _SILENCE_MILLISECONDS)
+            await asyncio.sleep(_BEAT_SECONDS)
+
+    async def leave(self) -> None:
+        await self._redis.eval(lua.BEAT, 3, *self._holding_keys, -1)

@@ -1,0 +1,121 @@
+"""Net::Whois. The registry's answer holds every field, so its referral to the registrar is not followed."""
+
+import asyncio
+import re
+import time
+from datetime import datetime
+from typing import Any
+
+from asyncwhois.errors import NotFoundError
+from asyncwhois.parse_tld import DomainParser
+from asyncwhois.query import DomainQuery
+from python_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+from tldextract import TLDExtract
+
+from pyspider_like.bridge.attempt import Attempt, failure, host_in, locate
+from pyspider_like.bridge.presets import Plan
+from pyspider_like.model.errors import RequestError
+from pyspider_like.model.reasons import Reason
+from pyspider_like.transport.guard import Guard
+from pyspider_like.transport.proxies import Proxies
+
+_LARGEST_ANSWER = 2**18
+_FREE = re.compile(
+    r"^\W*status:\s*(free|available)\b|no data found|is (free|available for registration)", re.I | re.M
+)
+_split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None)  # by the list that it ships with
+_proxies = Proxies()
+
+
+class _Query(DomainQuery):
+    @staticmethod
+    async def _aio_send_and_recv(
+        reader: asyncio.StreamReader, writer: asyncio.StreamWriter, data: str
+    ) -> str:
+        writer.write(data.encode())
+        try:
+            await reader.readexactly(_LARGEST_ANSWER + 1)
+        except asyncio.IncompleteReadError as whole:
+            return whole.partial.decode(errors="replace")
+        raise RequestError(f"The WHOIS server's answer is over {_LARGEST_ANSWER:,} bytes.")
+
+
+async def look_up_whois(plan: Plan, query: str, guard: Guard | None) -> Attempt:
+    host = host_in(query)
+    domain = _split_domain(host).top_domain_under_public_suffix or host
+    rest, _, ending = domain.rpartition(".")
+    if not rest or ending.isdigit():
+        raise RequestError(f"{query!r:.100} is not a domain name, such as example.org.")
+    proxy = _proxies.choose(plan.fetch.proxy or (), (), time.monotonic())
+    server = plan.options.server or DomainQuery._get_server_name(domain)
+    is_configured = plan.options.server and "server" not in plan.named
+    try:
+        if not server:
+            named = re.search(
+                r"^whois: *(\S+)", await _ask(DomainQuery.iana_server, ending, proxy, guard), re.M
+            )
+            if named is None:
+                raise RequestError(f"No WHOIS server is known for .{ending}.")
+            server = named[1]
+        text = await _ask(server, domain, proxy, None if is_configured else guard)
+    except (ProxyError, ProxyConnectionError, ProxyTimeoutError) as error:
+        _proxies.failed(proxy or "", time.monotonic(), plan.fetch.proxy_rest)
+        return failure(Reason.PROXY_ERROR, str(error))
+    except OSError as error:
+        return failure(Reason.CONNECT_ERROR, f"{server or DomainQuery.iana_server} does not answer ({error})")
+    return _read(text, ending, server)
+
+
+async def _ask(server: str, term: str, proxy: str | None, guard: Guard | None) -> str:
+    if proxy:
+        proxy = re.sub(r"^(socks\d)[ah]", r"\1", proxy if "://" in proxy else f"http://{proxy}")
+        if proxy.startswith("https:"):
+            raise RequestError("WHOIS cannot go through an https:// proxy.")
+    query = _Query(proxy_url=proxy, timeout=10**6, find_authoritative_server=False)
+    address, query.whois_port = await locate(server, query.whois_port, guard)
+    return (await query.aio_run(term, address))[0]
+
+
+def _read(text: str, ending: str, server: str) -> Attempt:
+    # The words "not found" also occur in the small print under a registered domain.
+    found: dict[Any, Any] = DomainParser(ignore_not_found=True).parse(text, ending)
+    is_registered = any(found.get(key) for key in ("created", "expires", "registrar", "name_servers"))
+    fields = {"whoisserver": server, "data": text}
+    if not is_registered and not _says_free(text, ending):
+        if not found.get("status"):  # a server that is refusing us must not make a domain look free
+            return Attempt(
+                fields, f"{server} does not say whether it is registered: see `data`", may_retry=True
+            )
+        is_registered = True
+    if not is_registered:
+        found = {}
+    return Attempt(
+        {
+            "registered": int(is_registered),
+            "creation_date": _date(found.get("created")),
+            "expire_date": _date(found.get("expires")),
+            "updated_date": _date(found.get("updated")),
+            "registrar": found.get("registrar") or "",
+            "ns": _first_words(name.lower() for name in found.get("name_servers") or ()),
+            "statuses": list(
+                dict.fromkeys(re.sub(r"\s*\(?https?://.*", "", s) for s in found.get("status") or ())
+            ),
+            **fields,
+        }
+    )
+
+
+def _says_free(text: str, ending: str) -> bool:
+    try:
+        DomainParser().parse(text.replace("nvalid query", ""), ending)  # which says nothing of the domain
+    except NotFoundError:
+        return True
+    return bool(_FREE.search(text))
+
+
+def _date(value: object) -> str:
+    return f"{value:%d.%m.%Y}" if isinstance(value, datetime) else str(value or "")
+
+
+def _first_words(lines: Any) -> list[str]:
+    return list(dict.fromkeys(line.split()[0].rstrip(".") for line in lines if line.strip()))
