@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from benchmarks import machine
+from benchmarks.bridge.report import time_bridge
 from benchmarks.chaos.long_run import run_chaos
 from benchmarks.chaos.namespaces import run_namespaces
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
@@ -37,6 +38,7 @@ PARTS = (
     "scale",
     "soak",
     "webui",
+    "bridge",
 )
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
@@ -89,6 +91,8 @@ def main(
             click.echo(time_soak(WORK, scale))
         if "webui" in parts:
             click.echo(time_webui(WORK, scale, repeat, timeout))
+        if "bridge" in parts:
+            click.echo(time_bridge(WORK, scale, seed, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 
