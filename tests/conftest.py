@@ -15,6 +15,7 @@ os.environ["PYSPIDER_LIKE_ALL_WEBUI"] = "no"
 os.environ["PYSPIDER_LIKE_WEBUI_PORT"] = "0"
 
 _NO_SYNCING = {"postgresql": "-F", "mariadb": "--debug-no-sync"}
+PROXY_PASSWORD = "pa55word"
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 
 
@@ -81,6 +82,27 @@ def redis_url(redis_server, tmp_path):
 def queue_options(request):
     """The global options that choose each queue back end."""
     return ["--message-queue", request.getfixturevalue("redis_url")] if request.param == "redis" else []
+
+
+@pytest.fixture
+def tinyproxy(tmp_path):
+    """Starts one, and gives its address and process. Each signs its requests' Via header with its port."""
+    require(servers.find_program("tinyproxy"), "tinyproxy-bin")
+    with ExitStack() as stack:
+
+        def start():
+            port = servers.free_port()
+            config = tmp_path / f"tinyproxy{port}.conf"
+            config.write_text(
+                f"Port {port}\nListen {servers.HOST}\nBasicAuth me {PROXY_PASSWORD}\n"
+                f'ViaProxyName "{port}"\nTimeout 30\n'
+            )
+            process = stack.enter_context(
+                servers.serving("tinyproxy", ["-d", "-c", str(config)], tmp_path, port)
+            )
+            return f"me:{PROXY_PASSWORD}@{servers.HOST}:{port}", process
+
+        yield start
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import ssl
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 import trustme
@@ -12,29 +12,9 @@ from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.script.options import make_fetch
-from tests.conftest import require
+from tests.conftest import PROXY_PASSWORD, require
 from tests.support import Site
 from tests.test_transport import fetch, fetch_all, task
-
-PASSWORD = "pa55word"
-
-
-@pytest.fixture
-def tinyproxy(tmp_path):
-    """Starts one, and gives its address and process. Each signs its requests' Via header with its port."""
-    require(find_program("tinyproxy"), "tinyproxy-bin")
-    with ExitStack() as stack:
-
-        def start():
-            port = free_port()
-            config = tmp_path / f"tinyproxy{port}.conf"
-            config.write_text(
-                f'Port {port}\nListen {HOST}\nBasicAuth me {PASSWORD}\nViaProxyName "{port}"\nTimeout 30\n'
-            )
-            process = stack.enter_context(serving("tinyproxy", ["-d", "-c", str(config)], tmp_path, port))
-            return f"me:{PASSWORD}@{HOST}:{port}", process
-
-        yield start
 
 
 @pytest.fixture
@@ -66,7 +46,7 @@ def test_credentials_reach_the_proxy_each_time_and_never_the_origin(cli, site, t
             retry_delay = {{"": 0}}
             def on_start(self):
                 self.crawl("{site.url}", callback=self.page)
-                self.crawl("{site.url}/dead", callback=self.page, proxy="me:{PASSWORD}@{HOST}:{free_port()}")
+                self.crawl("{site.url}/dead", callback=self.page, proxy="me:{PROXY_PASSWORD}@{HOST}:{free_port()}")
             def page(self, response):
                 return response.text
     """))  # fmt: skip
@@ -74,7 +54,7 @@ def test_credentials_reach_the_proxy_each_time_and_never_the_origin(cli, site, t
     for request in site.robots_requests + site.requests:
         assert ("Via" in request.headers, request.headers["Proxy-Authorization"]) == (True, None)
     assert "1 proxy_error" in done.stderr
-    assert PASSWORD not in done.stderr + cli.run("project", "tasks", "spider", "--json").stdout
+    assert PROXY_PASSWORD not in done.stderr + cli.run("project", "tasks", "spider", "--json").stdout
 
 
 def test_a_pool_goes_on_without_a_dead_member_and_never_goes_direct(site, tinyproxy):
@@ -120,7 +100,7 @@ def test_tls_through_a_tunnel(tinyproxy, authority):
             None,
         )
         assert fetch(site.url, proxy=proxy).reason is Reason.TLS_ERROR
-        assert fetch(site.url, proxy=proxy.replace(PASSWORD, "wrong")).reason is Reason.PROXY_ERROR
+        assert fetch(site.url, proxy=proxy.replace(PROXY_PASSWORD, "wrong")).reason is Reason.PROXY_ERROR
     assert fetch(f"https://{HOST}:{free_port()}/", proxy=proxy).reason is Reason.CONNECT_ERROR
 
 
@@ -188,7 +168,7 @@ def test_a_sites_own_407_is_not_blamed_on_the_proxy(tinyproxy, authority):
 
 
 @pytest.mark.parametrize("scheme", ["", "socks5://"])
-@pytest.mark.parametrize("password", [PASSWORD, PASSWORD * 50], ids=["short", "long"])
+@pytest.mark.parametrize("password", [PROXY_PASSWORD, PROXY_PASSWORD * 50], ids=["short", "long"])
 def test_a_proxy_with_an_impossible_port_is_named_without_its_password(site, scheme, password):
     unchecked = Fetch(proxy=f"{scheme}me:{password}@{HOST}:99999")  # a script's would be refused sooner
     (page,) = fetch_all(Task("p", "t", site.url, Options(fetch=unchecked)))

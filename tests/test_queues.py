@@ -17,7 +17,7 @@ from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.task import Task
 from pyspider_like.queues import check_url, codec, connect, redis_streams, socket_link
 from pyspider_like.queues.memory import MemoryQueues
-from pyspider_like.queues.protocol import Depth, Limits, Member, Put, Queue, Role
+from pyspider_like.queues.protocol import Depth, Letter, Limits, Member, Put, Queue, Role
 from pyspider_like.runtime.worker import read
 
 FETCH, RESULT = Queue.FETCH, Queue.RESULT
@@ -402,3 +402,15 @@ async def test_acks_leave_nothing_in_redis_that_grows(shared_redis, client):
         "marker",
         f"{FETCH}:room",
     }
+
+
+@asynchronous
+async def test_letters_reach_only_the_member_that_they_name(place):
+    async with queues_at(place) as join:
+        writer, bystander, member = await join(), await join(), Member.new(Role.BRIDGE)
+        reader = await connect(join.url, member, LIMITS)
+        listening = asyncio.create_task(reader.listen(5))
+        await writer.tell([Letter(member.name, b"one"), Letter("gone", b"lost"), Letter(member.name, b"two")])
+        assert await listening == [b"one", b"two"]
+        assert await reader.listen(0) == await bystander.listen(0) == []
+        await reader.close()

@@ -7,6 +7,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+_CANCEL_AGAIN_SECONDS = 5.0
+
 
 class Stop:
     def __init__(self) -> None:
@@ -59,11 +61,18 @@ def on_signals(action: Callable[[int], None]) -> Iterator[None]:
 async def first_to_end(*coroutines: Coroutine[Any, Any, object]) -> None:
     """Run them until one ends, cancel the rest, and raise what it raised."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+
+    def cancel() -> None:
+        for task in tasks:
+            task.cancel()
+
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
-            task.cancel()
+        cancel()
+        # In Python 3.11 `wait_for`, which redis-py uses, swallows a cancellation that comes just as it ends.
+        again = asyncio.get_running_loop().call_later(_CANCEL_AGAIN_SECONDS, cancel)
         await asyncio.gather(*tasks, return_exceptions=True)
+        again.cancel()
     for task in done:
         task.result()

@@ -78,7 +78,7 @@ def convert(values: Mapping[str, Any], shape: type[Shape]) -> Shape:
         return msgspec.convert(values, shape, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at ")
-        key = re.findall(r"\w+", path)[0]
+        key = re.findall(r"[\w-]+", path)[0]
         raise ScriptError(
             f"{key}={values[key]!r:.80} is not valid: {problem[0].lower()}{problem[1:]}."
         ) from None
