@@ -13,6 +13,7 @@ from pyspider_like.storage.paging import Cursor
 from .api import bridge, data, projects, scripts
 from .api.routing import query_as
 from .downloads import export_response
+from .rows import rows_of
 from .services import control, services
 from .stages import stages_of
 
@@ -34,11 +35,10 @@ def dashboard() -> str:
     except QueueError as error:
         outages.append(str(error))
     groups = sorted({view.group for view in views or () if view.group})
-    if views and (group := request.args.get("group")) in groups:
-        views = [view for view in views if view.group == group]
+    group = request.args.get("group")
     return render_template(
         "dashboard.html",
-        views=views and sorted(views, key=lambda view: (view.group or "", view.status.name)),
+        rows=None if views is None else rows_of(views, group if group in groups else None),
         groups=groups,
         stages=pipeline and stages_of(pipeline),
         outages=outages,

@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, msgpack
 
 from pyspider_like.control.projects import Control
 from pyspider_like.control.status import ProjectStatus
-from pyspider_like.model.history import EVENTS, FAILED, RETRY, SPANS, SUCCESS, History
+from pyspider_like.model.history import BUCKETS, EVENTS, FAILED, RETRY, SPANS, SUCCESS, History
 from pyspider_like.model.project import Project
+
+_TICK = SPANS["5m"] // BUCKETS  # seconds: the buckets of every span begin on a multiple of it
+_decode_history = msgpack.Decoder(History).decode
 
 
 class ProjectView(Struct, frozen=True):
@@ -35,15 +39,11 @@ class ProjectView(Struct, frozen=True):
 def project_views(control: Control, projects: Sequence[Project] | None = None) -> list[ProjectView]:
     projects = control.projects.all() if projects is None else projects
     only = projects[0].name if len(projects) == 1 else None
-    histories = {only: control.task_search.history(only)} if only else control.tasks.histories()
-    fields, now = control.results.fields(only), time.time()
+    histories = control.task_search.packed_histories(only)
+    fields, tick = control.results.fields(only), int(time.time() / _TICK)
     views = []
     for project, status in zip(projects, control.statuses(list(projects)), strict=True):
-        history = histories.get(project.name) or History()
-        counts = {span: _totals(history.series(span, now)) for span in SPANS}
-        chart = [
-            (at.get(SUCCESS, 0), at.get(RETRY, 0) + at.get(FAILED, 0)) for at in history.series("5m", now)
-        ]
+        counts, chart = _recent(histories.get(project.name), tick)
         gone_empty = fields[project.name].gone_empty() if project.name in fields else []
         views.append(
             ProjectView(
@@ -57,6 +57,14 @@ def project_views(control: Control, projects: Sequence[Project] | None = None) -
             )
         )
     return views
+
+
+@lru_cache(maxsize=1024)
+def _recent(packed: bytes | None, tick: int) -> tuple[dict[str, dict[str, int]], list[tuple[int, int]]]:
+    history, now = _decode_history(packed) if packed else History(), tick * _TICK
+    series = {span: history.series(span, now) for span in SPANS}
+    chart = [(at.get(SUCCESS, 0), at.get(RETRY, 0) + at.get(FAILED, 0)) for at in series["5m"]]
+    return {span: _totals(buckets) for span, buckets in series.items()}, chart
 
 
 def _totals(series: list[dict[str, int]]) -> dict[str, int]:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, msgpack
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, literal, or_, select
 
-from pyspider_like.model.history import History
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, TaskState
 from pyspider_like.model.urls import WEB_SCHEMES, host_of, normalize
@@ -101,10 +100,14 @@ class TaskSearch:
                 )
         return sorted(groups, key=lambda group: -group.count)
 
-    def history(self, project: str) -> History:
+    def packed_histories(self, project: str | None = None) -> dict[str, bytes]:
+        """Each is a History in MessagePack. Comparing one costs far less than decoding it."""
+        query = select(progress.c.project, progress.c.history)
         with self._database.transaction() as connection:
-            packed = connection.scalar(select(progress.c.history).where(progress.c.project == project))
-        return msgpack.decode(packed, type=History) if packed else History()
+            rows = connection.execute(
+                query if project is None else query.where(progress.c.project == project)
+            )
+            return {name: packed for name, packed in rows if packed}
 
     def due_soon(self) -> dict[str, float]:
         """When each project's next task is due, for the projects that have one of the very next."""
