@@ -202,3 +202,21 @@ def test_every_element_has_a_selector_of_its_own():
     for place, _ in enumerate(root.iter(etree.Element)):
         found = find_selection(root, SelectionRequest(elements=[place]))
         assert found.elements == [place] and "css-" not in found.css
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "shown"),
+    [
+        ("application/json", rb'["cut \ud83d"]', r"cut \ud83d"),
+        ("text/html", b'{"a":"<b>"}', "&quot;a&quot;: &quot;&lt;b&gt;&quot;"),
+        ("application/pdf", bytes(range(256)), "application/pdf, not text"),
+        ("text/html", "<meta charset=gb2312><h1>镕</h1>".encode("gbk"), ">镕</h1>"),
+    ],
+    ids=["half-a-pair", "json-called-html", "binary", "gbk"],
+)
+def test_the_preview_of_an_odd_page(web, site, request, kind, body, shown):
+    site.pages["/"] = (200, {"Content-Type": kind}, body)
+    name = request.node.callspec.id
+    web.post("/projects", name=name, url=site.url)
+    run = web.post(f"/projects/{name}/debug", step={"url": site.url, "callback": "page"})
+    assert shown in web.page(f"/preview/{run['page']['id']}/").text

@@ -41,13 +41,8 @@ def preview(page: Page, asset_url: AssetUrl) -> str:
     kind, response = media_type(page), Response(page)
     if kind.startswith("image/"):
         return f'<img alt="" src="{escape(asset_url(page.url))}">'
-    if page.error or "html" not in kind:
-        text = (
-            response.text
-            if response.json is None
-            else json.dumps(response.json, indent=2, ensure_ascii=False)
-        )
-        return f'<pre class="pyspider-text">{escape(page.error or text[:_LONGEST_TEXT])}</pre>'
+    if (text := page.error or _as_text(response, kind)) is not None:
+        return f'<pre class="pyspider-text">{escape(text[:_LONGEST_TEXT])}</pre>'
     root = copy.deepcopy(tree_of(page))
     base = Base(root, page.url).url
     for number, element in enumerate(list(root.iter(etree.Element))):
@@ -58,6 +53,17 @@ def preview(page: Page, asset_url: AssetUrl) -> str:
             element.tag = "script"
     etree.strip_elements(root, *_REMOVED, etree.Comment, with_tail=False)
     return "" if root.tag in _REMOVED else html.tostring(root, encoding="unicode", with_tail=False)
+
+
+def _as_text(response: Response, kind: str) -> str | None:
+    """None for HTML. Many sites call their JSON that too."""
+    if isinstance(response.json, dict | list):
+        text = json.dumps(response.json, indent=2, ensure_ascii=False)
+        return text.encode(errors="backslashreplace").decode()  # JSON can hold half of a surrogate pair
+    if "html" in kind:
+        return None
+    is_binary = "\0" in response.text[:1000]
+    return f"This is {kind}, not text. Its bytes are in response.content." if is_binary else response.text
 
 
 def _defuse(element: html.HtmlElement, base: can_ada.URL | None, asset_url: AssetUrl) -> None:
