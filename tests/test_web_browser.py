@@ -2,13 +2,15 @@
 
 import json
 import re
+from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pyspider_like.renderer.chromium import LEAN_SWITCHES, find_browser
 from tests.conftest import require
-from tests.support import ROOT, until
+from tests.support import ROOT, Site, until
 from tests.web_rig import running_web, script, start_web
 
 expect.set_options(timeout=30_000)
@@ -272,3 +274,29 @@ def test_no_page_is_wider_than_a_phone(page, web, shop):
     press(page, "Theme")
     page.reload()
     expect(page.locator("html")).to_have_attribute("data-bs-theme", "light")
+
+
+def test_starting_with_unsaved_code_asks_first_and_the_preview_passes_ctrl_s_on(page, web, shop):
+    web.post("/projects", name="书店.v1", url=shop.url)
+    visit(page, web, "/debug/书店.v1?fresh=1")
+    expect(page.locator("#results")).to_contain_text("Shop")
+    type_script(page, web.get(f"/projects/{quote('书店.v1')}/script")["source"] + "# more\n")
+    press(page, "Start 书店.v1")
+    expect(page.get_by_role("dialog")).to_contain_text("not saved")
+    press(page, "Cancel")
+    page.frame_locator("#page iframe").locator("h1").click()
+    page.keyboard.press("Control+s")
+    expect(page.locator("#saved")).to_have_text("Saved as version 2")
+    press(page, "Start 书店.v1")
+    expect(page.locator("#project .why")).to_contain_text("Finished")
+
+
+def test_a_fetch_that_got_no_answer_is_not_replayed(page, web):
+    with closing(Site()) as gone:
+        web.post("/projects", name="unanswered", url=gone.url)
+    visit(page, web, "/debug/unanswered?fresh=1")
+    expect(page.locator("#fetched")).to_contain_text("599")
+    with closing(Site(port=gone.port)) as site:
+        site.pages["/"] = "<h1>Back again</h1>"
+        page.keyboard.press("Control+Enter")
+        expect(page.locator("#results")).to_contain_text("Back again")

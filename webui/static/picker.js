@@ -20,8 +20,10 @@
     const element = numbered(event);
     if (element) parent.postMessage({ clicked: +element.getAttribute(number), adds: event.shiftKey }, "*");
   });
-  addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
-    if (key === "Enter" && (ctrlKey || metaKey)) parent.postMessage({ runs: true }, "*");
+  addEventListener("keydown", (event) => {
+    if (!(event.ctrlKey || event.metaKey) || !["Enter", "s"].includes(event.key)) return;
+    event.preventDefault();
+    parent.postMessage({ key: event.key }, "*");
   });
   addEventListener("message", ({ source, data }) => {
     if (source !== parent) return;

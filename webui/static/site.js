@@ -3,8 +3,11 @@ import { call } from "./api.js";
 import { ask, byId, counted, make, toast } from "./dom.js";
 import { fetchPage, keepLive, refresh } from "./live.js";
 
+const UNSAVED = "Your changes to the script are not saved. Crawl with the saved version?";
+
 async function obey(button) {
-  const { call: order, ask: question, then, cause } = button.dataset;
+  const { call: order, then, cause } = button.dataset;
+  const question = button.matches("[data-unsaved] [data-crawls]") ? UNSAVED : button.dataset.ask;
   if (question) {
     byId("question").textContent = question;
     byId("confirm").querySelector("[value=yes]").textContent = button.textContent;

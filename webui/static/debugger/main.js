@@ -6,6 +6,7 @@ import { showOutput } from "./output.js";
 import { listenToFrame, showPage } from "./page.js";
 import { save } from "./saving.js";
 
+const NO_ANSWER = 599; // which leaves nothing to replay
 const api = `/api/projects/${byId("debugger").dataset.project}`;
 // The steps taken so far, each with the id of its page and its latest run.
 const trail = [{ step: { url: "", callback: "on_start" } }];
@@ -16,7 +17,7 @@ function show() {
   byId("url").value = step.url;
   byId("callback").value = step.callback;
   byId("back").disabled = trail.length === 1;
-  byId("refetch").disabled = !page;
+  byId("refetch").disabled = !page && !run?.page;
   byId("debugger").ariaBusy = false;
   if (!run) return;
   if (run.page || !page) showPage(run.page); // a typo in the code leaves the page in view
@@ -35,7 +36,8 @@ async function runStep() {
     const request = { source: editor.text(), step: place.step, page: place.page, on_result: byId("on-result").checked };
     const run = await call("POST", `${api}/debug`, request);
     if (turn !== latest) return;
-    Object.assign(place, { run, page: run.page?.id ?? place.page });
+    const page = run.page?.status_code === NO_ANSWER ? undefined : (run.page?.id ?? place.page);
+    Object.assign(place, { run, page });
     show();
   } catch (error) {
     if (turn !== latest) return;
@@ -88,11 +90,12 @@ byId("back").addEventListener("click", () => {
   if (trail.at(-1).run) show();
   else runStep();
 });
+const shortcuts = { Enter: runAsTyped, s: save };
 addEventListener("keydown", (event) => {
-  const command = (event.ctrlKey || event.metaKey) && { Enter: runAsTyped, s: save }[event.key];
+  const command = (event.ctrlKey || event.metaKey) && shortcuts[event.key];
   if (!command) return;
   event.preventDefault();
   command();
 });
-listenToFrame(runAsTyped);
+listenToFrame(shortcuts);
 openFromAddress().catch(showProblem);

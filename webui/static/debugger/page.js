@@ -47,10 +47,10 @@ async function select(request) {
   byId("matches").replaceChildren(...(count ? [count, hint, found.texts.join(" · ")] : [found.error ?? ""]));
 }
 
-export function listenToFrame(run) {
+export function listenToFrame(shortcuts) {
   addEventListener("message", ({ source, data }) => {
     if (!frame || source !== frame.contentWindow) return;
-    if (data.runs) return run();
+    if (data.key) return shortcuts[data.key]();
     // A third click starts over, unless Shift is held.
     picked = picked.length === 1 || data.adds ? [...new Set([...picked, data.clicked])] : [data.clicked];
     select({ elements: picked });

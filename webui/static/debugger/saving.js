@@ -10,6 +10,7 @@ let isSaving = false;
 const isEdited = () => editor.text() !== saved.source;
 
 function showState() {
+  document.body.toggleAttribute("data-unsaved", isEdited());
   byId("saved").textContent = isEdited() ? "● Not saved" : `Saved as version ${saved.version}`;
   byId("save").className = `btn btn-sm btn-${isEdited() ? "primary" : "outline-secondary"}`;
 }
@@ -49,6 +50,7 @@ async function openHistory() {
   saved = await call("POST", `${api}/versions/${list.value}/restore`);
   editor.replace(saved.source);
   saved.source = editor.text(); // with the editor's line ends
+  showProblem(saved);
   showState();
 }
 
