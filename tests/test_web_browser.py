@@ -300,3 +300,11 @@ def test_a_fetch_that_got_no_answer_is_not_replayed(page, web):
         site.pages["/"] = "<h1>Back again</h1>"
         page.keyboard.press("Control+Enter")
         expect(page.locator("#results")).to_contain_text("Back again")
+
+
+def test_a_failure_can_be_retried_on_a_phone_without_scrolling_sideways(page, web, shop):
+    shop.pages["/item/3"] = '<h1>Item 3</h1><p class="price">free</p>'
+    web.add("phone", SHOP_SCRIPT, args={"url": shop.url}, start=True)
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, web, "/tasks/phone")
+    expect(page.locator("#failures").get_by_role("button", name="Retry")).to_be_in_viewport(ratio=1)

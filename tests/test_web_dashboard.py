@@ -9,7 +9,7 @@ from pyspider_like.control import board
 from pyspider_like.control.status import project_status
 from pyspider_like.model.history import SPANS, SUCCESS, History
 from pyspider_like.model.project import Project, ProjectState, Script, Tally
-from pyspider_like.webui import rows
+from pyspider_like.webui import rows, wording
 
 
 def view_of(name, group=None, **counts):
@@ -42,3 +42,8 @@ def test_counts_age_though_the_history_stays_the_same(span):
     for age, count in ((0, 3), (SPANS[span] - 1, 3), (SPANS[span], 0)):
         counts, _ = board._recent(msgpack.encode(history), (86_400 + age) // board._TICK)
         assert counts[span][SUCCESS] == count
+
+
+def test_a_finished_project_owns_up_to_its_failures():
+    assert wording.why(view_of("a", succeeded=3).status) == "Finished: everything is crawled."
+    assert "but 1 of 4 failed" in wording.why(view_of("a", succeeded=3, failed=1).status)

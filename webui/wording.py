@@ -104,6 +104,8 @@ def why(status: ProjectStatus) -> Markup:
         case Reason.FINISHED if status.start_failed:
             return escape("Finished, but on_start failed.")
         case Reason.FINISHED if status.pages and Reason.NO_BROWSER not in status.failures:
+            if status.failed:
+                return escape(f"Finished, but {status.failed:,} of {status.pages:,} failed. Tasks shows why.")
             return escape("Finished: everything is crawled.")
     return prose(status.why)
 
