@@ -4,7 +4,7 @@ import psutil
 import pytest
 from lxml import etree, html
 
-from pyspider_like.debugger.selectors import SelectionRequest, find_selection
+from pyspider_like.debugger.selectors import SelectionRequest, find_selection, suggest
 from tests.support import until
 from tests.web_rig import running_web, script, start_web
 
@@ -220,3 +220,9 @@ def test_the_preview_of_an_odd_page(web, site, request, kind, body, shown):
     web.post("/projects", name=name, url=site.url)
     run = web.post(f"/projects/{name}/debug", step={"url": site.url, "callback": "page"})
     assert shown in web.page(f"/preview/{run['page']['id']}/").text
+
+
+@pytest.mark.parametrize("name", ["os.path", "form:total", "价格"])
+def test_an_id_that_needs_quotes_beats_a_position(name):
+    root = html.fromstring(f'<div><p>a</p><p id="{name}">b</p><p>c</p></div>')
+    assert suggest(root, [root[1]]) == f'[id="{name}"]'

@@ -14,6 +14,7 @@ from pyspider_like.script.document.query import selection as select
 from pyspider_like.script.document.selectors import compile_selector
 
 _NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII).fullmatch
+_QUOTABLE = re.compile(r"[^\W\d][\w.:\[\]-]{0,60}").fullmatch
 # Made by a build tool or from a record's number, so likely to differ on the next page or the next day.
 _GENERATED = re.compile(
     r"\d{2}|\d[a-zA-Z]+\d|^(css|sc|jsx|svelte)-|[_-][\da-zA-Z]*\d[a-zA-Z]|[a-z]*[A-Z]+[a-z]?[A-Z]"
@@ -105,6 +106,8 @@ def _steps(element: HtmlElement) -> Iterator[_Step]:
     yield _Step(0.9 if tag in ("h1", "title", "main", "article") else 3, tag)
     if _NAME(name := element.get("id", "")) and not _GENERATED.search(name):
         yield _Step(1, f"#{name}")
+    elif _QUOTABLE(name) and not _GENERATED.search(name):
+        yield _Step(1.4, f'[id="{name}"]')
     classes = [
         name for name in element.get("class", "").split() if _NAME(name) and not _GENERATED.search(name)
     ]
@@ -112,7 +115,7 @@ def _steps(element: HtmlElement) -> Iterator[_Step]:
         cost = (4 if _OF_THE_LOOK.match(name) else 1.5) + len(name) / 100
         yield from (_Step(cost, f".{name}"), _Step(cost + 0.4, f"{tag}.{name}"))
     for attribute in _TELLING_ATTRIBUTES:
-        if _NAME(value := element.get(attribute, "")):
+        if _QUOTABLE(value := element.get(attribute, "")):
             yield _Step(1.4, f'{tag}[{attribute}="{value}"]')
     if tag in ("td", "th"):  # in a table, the position is the meaning
         yield _Step(3.2, f"{tag}:nth-child({_position(element)})")
@@ -147,6 +150,6 @@ def _by_position(root: HtmlElement, element: HtmlElement) -> str:
         own = min(_steps(element)).css
         rivals = [each for each in _matches(parent, own) if each.getparent() is parent]
         path.insert(
-            0, own if len(rivals) == 1 else f"{own.partition(':')[0]}:nth-child({_position(element)})"
+            0, own if len(rivals) == 1 else f"{own.partition(':nth')[0]}:nth-child({_position(element)})"
         )
         element = parent
