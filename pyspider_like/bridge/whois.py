@@ -6,7 +6,6 @@ import time
 from datetime import datetime
 from typing import Any
 
-from asyncwhois.errors import NotFoundError
 from asyncwhois.parse_tld import DomainParser
 from asyncwhois.query import DomainQuery
 from python_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
@@ -20,9 +19,29 @@ from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.proxies import Proxies
 
 _LARGEST_ANSWER = 2**18
+# From the start of a line, since such words also occur in the small print and in refusals.
 _FREE = re.compile(
-    r"^\W*status:\s*(free|available)\b|no data found|is (free|available for registration)", re.I | re.M
+    r"""^[^\w\n]*(error:\w*:?\ *)?(
+        status:\s*(free|available)\b | available\ *$ | nothing\ found | no_se_encontro_el_objeto
+        | no\ (match|(data|entries|objects?)\ (was\ )?found|found|information\ available\ about)
+        | (the\ )?(queried\ |requested\ )?((domain|object)(\ name|\ status)?:?\ +)?(\S+\.\S+:?\ +)?(
+            (was\ |is\ )?not\ (found|known|registered) | no\ (match|entries\ found|object\ found)
+            | does\ not\ exist | has\ not\ been\ registered | you\ requested\ is\ not\ known
+            | is\ (free|available\ for\ (re-)?registration)
+        )
+    )""",
+    re.I | re.M | re.X,
 )
+_TAKEN = re.compile(
+    r"\b(ok|active|connect|registered|not available|reserved|quarantine|redemption|pending|client|server(?=\w))",
+    re.I,
+)
+# On the label's own line, or indented below it.
+_NAME_SERVERS = re.compile(
+    r"^[ \t]*(?:nserver|(?:domain )?name ?servers?)\.*(?::|$)(.*(?:\n[ \t]+[\w.-]+\.[\w-]+(?!\S*:).*)*)",
+    re.I | re.M,
+)
+_HOST = re.compile(r"[\w.-]+\.[a-z][\w-]*")
 _split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None)  # by the list that it ships with
 _proxies = Proxies()
 
@@ -77,12 +96,15 @@ async def _ask(server: str, term: str, proxy: str | None, guard: Guard | None) -
 
 
 def _read(text: str, ending: str, server: str) -> Attempt:
-    # The words "not found" also occur in the small print under a registered domain.
-    found: dict[Any, Any] = DomainParser(ignore_not_found=True).parse(text, ending)
+    plain = text.replace("\r", "")  # the library's patterns expect bare line feeds
+    found: dict[Any, Any] = DomainParser(ignore_not_found=True).parse(plain, ending)
+    listed = "\n".join(_NAME_SERVERS.findall(plain)).split("\n")
+    found["name_servers"] = _hosts([*(found.get("name_servers") or ()), *listed])
     is_registered = any(found.get(key) for key in ("created", "expires", "registrar", "name_servers"))
     fields = {"whoisserver": server, "data": text}
-    if not is_registered and not _says_free(text, ending):
-        if not found.get("status"):  # a server that is refusing us must not make a domain look free
+    if not is_registered and not _FREE.search(plain):
+        # A server that is refusing us must make a domain look neither free nor taken.
+        if not any(map(_TAKEN.match, found.get("status") or ())):
             return Attempt(
                 fields, f"{server} does not say whether it is registered: see `data`", may_retry=True
             )
@@ -96,7 +118,7 @@ def _read(text: str, ending: str, server: str) -> Attempt:
             "expire_date": _date(found.get("expires")),
             "updated_date": _date(found.get("updated")),
             "registrar": found.get("registrar") or "",
-            "ns": _first_words(name.lower() for name in found.get("name_servers") or ()),
+            "ns": found.get("name_servers", []),
             "statuses": list(
                 dict.fromkeys(re.sub(r"\s*\(?https?://.*", "", s) for s in found.get("status") or ())
             ),
@@ -105,17 +127,9 @@ def _read(text: str, ending: str, server: str) -> Attempt:
     )
 
 
-def _says_free(text: str, ending: str) -> bool:
-    try:
-        DomainParser().parse(text.replace("nvalid query", ""), ending)  # which says nothing of the domain
-    except NotFoundError:
-        return True
-    return bool(_FREE.search(text))
-
-
 def _date(value: object) -> str:
     return f"{value:%d.%m.%Y}" if isinstance(value, datetime) else str(value or "")
 
 
-def _first_words(lines: Any) -> list[str]:
-    return list(dict.fromkeys(line.split()[0].rstrip(".") for line in lines if line.strip()))
+def _hosts(lines: list[str]) -> list[str]:
+    return list(dict.fromkeys(found[0] for line in lines if (found := _HOST.match(line.strip().lower()))))
