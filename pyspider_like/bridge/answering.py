@@ -72,7 +72,9 @@ class Answerer:
         except Exception as error:
             log.exception("A request to %s failed.", request.parser)
             attempt = Attempt({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
-        shown = request.query if request.parser else entry[: LONGEST_TEXT * 4].decode(errors="replace")
+        # The options of one that cannot be read may hold cookies or a proxy's password.
+        head = entry[:1] + entry[1 : LONGEST_TEXT * 4].partition(b"{")[0]
+        shown = request.query if request.parser else head.decode(errors="replace")
         texts = (request.id_text, request.parser, request.preset, mask_password(shown[: LONGEST_TEXT * 4]))
         name, parser, preset, shown = (text[:LONGEST_TEXT] for text in texts)
         record = Record(started, name, parser, preset, shown, time.time() - started, attempt.error)

@@ -135,8 +135,20 @@ class Bridge:
                 task.cancel()
 
     async def _feed(self, name: str, source: Source) -> None:
+        warned = False
         while True:
-            entries = await source.take(_URLS_PER_COMMIT)
+            try:
+                entries = await source.take(_URLS_PER_COMMIT)
+            except redis.ResponseError as error:  # scrapy-redis can also be told to use a set
+                if "WRONGTYPE" not in str(error):
+                    raise
+                if not warned:
+                    log.warning(
+                        "%s is not a list, so it is not read. Add URLs with LPUSH.", name + START_URLS
+                    )
+                warned = True
+                await asyncio.sleep(_WAIT_FOR_PROJECT)
+                continue
             await source.settle(await asyncio.gather(*(self._crawl(name, *each) for each in entries)))
 
     async def _crawl(self, name: str, ticket: int, entry: bytes) -> Ending:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,10 +19,12 @@ from pyspider_like.model.outcome import Links, Notice, Nudge
 from pyspider_like.model.project import Project
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, TaskState, Waiter
+from pyspider_like.model.urls import md5string
 from pyspider_like.queues import codec, connect
 from pyspider_like.queues.protocol import Broker, Limits, Member, Put, Queue, Role
 from pyspider_like.runtime.stop import first_to_end
 from pyspider_like.script.task_view import request_id
+from pyspider_like.storage.frontier import decode_options
 
 _DOUBT_SECONDS = 3.0
 _REJOIN_SECONDS = 1.0
@@ -32,7 +35,7 @@ class _Errand(NamedTuple):
     plan: Plan
     url: str
     waiter: Waiter | None
-    committed: asyncio.Future[CrawlError | None]
+    committed: asyncio.Future[CrawlError | str]
 
 
 class Projects:
@@ -52,15 +55,15 @@ class Projects:
 
     async def run(self, plan: Plan, query: str) -> Attempt:
         url, ticket = web_url(query), next(self._tickets)
-        taskid = request_id(url, plan.fetch.method, plan.fetch.data)
+        name = request_id(url, plan.fetch.method, plan.fetch.data)
         told = self._waiting[ticket] = asyncio.get_running_loop().create_future()
         try:
             # Requests for one task take turns, since each would start it over.
-            async with self._turns.setdefault((plan.parser, taskid), asyncio.Lock()):
-                await self.submit(plan, url, Waiter(self._member.name, ticket))
+            async with self._turns.setdefault((plan.parser, name), asyncio.Lock()):
+                taskid = await self.submit(plan, url, Waiter(self._member.name, ticket))
                 while not (await asyncio.wait([told], timeout=_DOUBT_SECONDS))[0]:
                     if await asyncio.to_thread(self._is_lost, plan.parser, taskid) and not told.done():
-                        await self.submit(plan, url, Waiter(self._member.name, ticket))
+                        taskid = await self.submit(plan, url, Waiter(self._member.name, ticket))
         finally:
             del self._waiting[ticket]
         notice = told.result()
@@ -70,13 +73,14 @@ class Projects:
         is_the_scripts = notice.reason in (Reason.SCRIPT_ERROR, Reason.SCRIPT_TIMEOUT, Reason.PROCESSOR_DIED)
         return failed._replace(may_retry=False) if is_the_scripts else failed
 
-    async def submit(self, plan: Plan, url: str, waiter: Waiter | None = None) -> None:
-        """Returns when it is committed."""
-        committed: asyncio.Future[CrawlError | None] = asyncio.get_running_loop().create_future()
+    async def submit(self, plan: Plan, url: str, waiter: Waiter | None = None) -> str:
+        """Returns the task's id, when it is committed."""
+        committed: asyncio.Future[CrawlError | str] = asyncio.get_running_loop().create_future()
         self._unsent[plan.parser].append(_Errand(plan, url, waiter, committed))
         self._has_unsent.set()
-        if error := await committed:
-            raise error
+        if isinstance(answer := await committed, CrawlError):
+            raise answer
+        return answer
 
     async def why_late(self, name: str) -> str:
         with suppress(CrawlError, TimeoutError):
@@ -119,34 +123,41 @@ class Projects:
             self._has_unsent.clear()
             unsent, self._unsent = self._unsent, defaultdict(list)
             for name, batch in unsent.items():
-                errors = await asyncio.to_thread(self._commit, name, batch)
-                for errand, error in zip(batch, errors, strict=True):
+                answers = await asyncio.to_thread(self._commit, name, batch)
+                for errand, answer in zip(batch, answers, strict=True):
                     if not errand.committed.done():
-                        errand.committed.set_result(error)
+                        errand.committed.set_result(answer)
             with suppress(QueueError):  # the scheduler finds them within a second anyway
                 if self._broker is not None:
                     await self._broker.send([Put(Queue.NEWTASK, codec.encode([Nudge()]))])
 
-    def _commit(self, name: str, batch: Sequence[_Errand]) -> list[CrawlError | None]:
+    def _commit(self, name: str, batch: Sequence[_Errand]) -> list[CrawlError | str]:
         groups: list[Links] = []
-        errors: list[CrawlError | None] = []
+        answers: list[CrawlError | str] = []
         try:
             project = self._control.project(name)
             for plan, url, waiter, _ in batch:
                 try:
                     options = _options(project, plan, waiter)
                 except RequestError as error:
-                    errors.append(error)
+                    answers.append(error)
                 else:
-                    errors.append(None)
-                    groups.append(
-                        Links(options, [url], [request_id(url, plan.fetch.method, plan.fetch.data)])
-                    )
+                    answers.append(taskid := self._taskid(name, url, options))
+                    groups.append(Links(options, [url], [taskid]))
             if groups:
                 self._control.tasks.submit(name, *groups)
         except CrawlError as error:
             return [error] * len(batch)
-        return errors
+        return answers
+
+    def _taskid(self, name: str, url: str, options: Options) -> str:
+        """Where the crawl reads this URL in another way, its task and its results are left alone."""
+        taskid = request_id(url, options.fetch.method, options.fetch.data)
+        if known := self._control.tasks.known(name, [taskid]).get(taskid):
+            theirs = decode_options(known.options)
+            if (theirs.callback, theirs.save) != (options.callback, options.save):
+                return md5string(f"{options.callback} {taskid}")
+        return taskid
 
 
 def _check_running(project: Project) -> None:
@@ -167,10 +178,12 @@ def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
             f"Its callbacks are: {', '.join(callbacks) or 'none'}."
         )
     schedule = structs.replace(options.schedule, force_update=True, cancel=False, exetime=0)
-    fetch = plan.fetch
-    if waiter is None:
-        fetch = structs.replace(fetch, timeout=plan.options.timeout or None)
-    else:
+    fetch = structs.replace(plan.fetch, timeout=plan.options.timeout or options.fetch.timeout)
+    if waiter is not None:
+        longest = plan.fetch.timeout or math.inf
+        fetch = structs.replace(
+            fetch, timeout=min(fetch.timeout or project.info.fetch.timeout or longest, longest)
+        )
         _check_running(project)
         schedule = structs.replace(schedule, retries=0)  # the bridge retries, and sooner
     return structs.replace(

@@ -16,6 +16,7 @@ from pyspider_like.model.urls import host_of, origin_of
 from pyspider_like.queues.protocol import Letter, Receipt
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.crawl import Crawl, Flight
+from pyspider_like.scheduler.errands import Errand
 from pyspider_like.scheduler.intake import Found, admit
 from pyspider_like.scheduler.lanes import LOCAL
 from pyspider_like.scheduler.recrawl import next_recrawl
@@ -163,6 +164,8 @@ class Arrivals:
             return
         crawl, task = flight.crawl, flight.task
         crawl.changed = True
+        if errand := crawl.errands.pop(task.taskid, None):
+            outcome = self._end_errand(errand, flight, outcome)
         for links in outcome.links:
             self._find(flight, links)
         for reason, count in outcome.drops.items():
@@ -177,10 +180,6 @@ class Arrivals:
         self._settled.append(row)
         crawl.attempted.append(flight.row_id)
         self._books.expect(row.due)
-        if (waiter := task.options.waiter) and flight.host == LOCAL:
-            track = outcome.track
-            notice = Notice(waiter.ticket, track.status_code, outcome.reason, track.error, outcome.results)
-            self._letters.append(Letter(waiter.member, encode(notice)))
         if outcome.retry_in is not None:
             crawl.tally.retries += 1
             return
@@ -190,13 +189,25 @@ class Arrivals:
         if task.taskid == ON_START:
             crawl.tally.start_failed = outcome.reason is not None
 
+    def _end_errand(self, errand: Errand, flight: Flight, outcome: Outcome) -> Outcome:
+        """Tell those who wait, and give the task back to the crawl."""
+        track = outcome.track
+        for waiter in errand.waiters:
+            notice = Notice(waiter.ticket, track.status_code, outcome.reason, track.error, outcome.results)
+            self._letters.append(Letter(waiter.member, encode(notice)))
+        flight.task = structs.replace(flight.task, options=errand.stored)
+        if outcome.reason is not None and errand.is_owed:
+            return structs.replace(outcome, retry_in=0, charged=False)
+        return outcome
+
 
 def _row_after(flight: Flight, outcome: Outcome, now: float) -> Settled:
     task = flight.task
     failures = task.failures + (outcome.reason is not None and outcome.charged)
     # The next attempt starts from the task's own URL, wherever this one was redirected to.
     # And if anyone was waiting for this one, the next takes its turn like any other.
-    host = host_of(task.url) if task.hop or task.options.waiter else flight.host
+    is_out_of_turn = flight.host == LOCAL and task.options.kind is Kind.PAGE
+    host = host_of(task.url) if task.hop or is_out_of_turn else flight.host
     due: float | None
     if outcome.retry_in is not None:
         state, due, crawled = TaskState.DELAYED, now + outcome.retry_in, task.lastcrawltime

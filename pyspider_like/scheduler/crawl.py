@@ -9,6 +9,7 @@ from pyspider_like.model.history import EVENTS
 from pyspider_like.model.project import Activity, Project
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.scheduler.bucket import TokenBucket
+from pyspider_like.scheduler.errands import Errand
 from pyspider_like.scheduler.lanes import Lanes
 from pyspider_like.scheduler.sessions import Sessions
 from pyspider_like.storage.progress import LATEST_KEPT, Progress
@@ -27,6 +28,7 @@ class Crawl:
         self.lanes = lanes
         self.bucket = TokenBucket(project.rate, project.burst, now)
         self.flights: dict[str, Flight] = {}  # by task id: the leases whose outcomes will be believed
+        self.errands: dict[str, Errand] = {}  # by task id
         self.sessions = Sessions(project.name)
         self.fetching = 0
         self.processing = 0

@@ -10,6 +10,7 @@ from pyspider_like.model.cookies import Jar
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Kind, Task, Validators
+from pyspider_like.model.urls import WEB_SCHEMES
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.clearance import CLEAR, Clearance, clear
 from pyspider_like.scheduler.crawl import Crawl, Flight
@@ -111,11 +112,12 @@ class Sortie:
 
     def _task(self, crawl: Crawl, row: Queued, allowance: Allowance) -> Task:
         validators = msgpack.decode(row.validators, type=Validators) if row.validators else None
+        errand = crawl.errands.get(row.taskid)
         return Task(
             project=crawl.name,
             taskid=row.taskid,
             url=row.url,
-            options=crawl.with_defaults(decode_options(row.options)),
+            options=crawl.with_defaults(errand.options if errand else decode_options(row.options)),
             lease=self.books.draw_lease(),
             run=row.run,
             revision=self.books.revision,
@@ -148,7 +150,7 @@ class Sortie:
             self.to_process.append(failed_page(task, *clearance.refusal))
         else:
             fetching = True
-            if host != LOCAL or task.options.waiter:
+            if host != LOCAL or task.url.startswith(WEB_SCHEMES):
                 task = self._equipped(crawl, task, clearance)
             if host != LOCAL:
                 crawl.bucket.spend(1)

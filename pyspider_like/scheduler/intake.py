@@ -12,8 +12,9 @@ from pyspider_like.model.urls import host_of, md5string
 from pyspider_like.scheduler import recrawl
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.crawl import Crawl
+from pyspider_like.scheduler.errands import after_link, lasting, make_errand
 from pyspider_like.scheduler.lanes import LOCAL
-from pyspider_like.storage.frontier import Admitted, Frontier, decode_options, encode
+from pyspider_like.storage.frontier import Admitted, Frontier, Known, decode_options, encode
 
 _BY_ID = "#"  # begins the cache key of a task id, which a script may well make of a URL
 
@@ -86,6 +87,8 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             if max_pages is not None and is_limited and tally.pages >= max_pages:
                 tally.drop(Reason.MAX_PAGES, 1)
                 continue
+            if options.waiter:
+                offer = _as_errand(crawl, taskid, offer, None)
             new.append(_enter(books, crawl, taskid, offer, depth, run, now))
             continue
         old_options, state = decode_options(old.options), TaskState(old.state)
@@ -98,6 +101,10 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             validators = (
                 old.validators if not nearer and recrawl.keeps_validators(options, old_options) else None
             )
+            if options.waiter:
+                offer, depth = _as_errand(crawl, taskid, offer, old), old.depth
+            elif (errand := crawl.errands.pop(taskid, None)) and (errand := after_link(errand, options)):
+                crawl.errands[taskid] = errand
             again.append(
                 (old.id, _enter(books, crawl, taskid, offer, min(depth, old.depth), run, now), validators)
             )
@@ -111,13 +118,21 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
     frontier.restart(again)
 
 
+def _as_errand(crawl: Crawl, taskid: str, offer: _Offer, old: Known | None) -> _Offer:
+    options = offer.found.links.options
+    stored = decode_options(old.options) if old else lasting(options, crawl.project.info.callbacks)
+    is_pending = old is not None and TaskState(old.state).is_pending
+    crawl.errands[taskid] = make_errand(options, stored, is_pending, crawl.errands.get(taskid))
+    return offer._replace(blob=encode(stored))
+
+
 def _enter(
     books: Books, crawl: Crawl, taskid: str, offer: _Offer, depth: int, run: int, now: float
 ) -> Admitted:
     """Count a task that is new or runs again, and return its row."""
     options = offer.found.links.options
     schedule, kind = options.schedule, options.kind
-    host = host_of(offer.url) if kind is Kind.PAGE and not options.waiter else LOCAL
+    host = host_of(offer.url) if kind is Kind.PAGE and taskid not in crawl.errands else LOCAL
     rank = 0.0 - schedule.priority
     due = None
     if schedule.cancel:
