@@ -187,7 +187,11 @@ def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
         _check_running(project)
         schedule = structs.replace(schedule, retries=0)  # the bridge retries, and sooner
     return structs.replace(
-        options, guarded=True, schedule=schedule, fetch=fetch.over(options.fetch), waiter=waiter
+        options,
+        guarded=not plan.fetch.allow_private,
+        schedule=schedule,
+        fetch=fetch.over(options.fetch),
+        waiter=waiter,
     )
 
 

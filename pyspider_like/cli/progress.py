@@ -109,10 +109,13 @@ class LiveDisplay:
 Display = PlainDisplay | LiveDisplay
 
 
+def is_live() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not logs_json()
+
+
 @contextmanager
 def displaying() -> Iterator[Display]:
-    is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not logs_json()
-    display = LiveDisplay() if is_live else PlainDisplay()
+    display = LiveDisplay() if is_live() else PlainDisplay()
     try:
         yield display
     finally:

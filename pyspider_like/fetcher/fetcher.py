@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from pyspider_like.fetcher.files import Files
 from pyspider_like.fetcher.robots import read_robots, robots_request
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
@@ -24,7 +25,8 @@ class Fetcher(Worker[Task]):
     decoder = codec.TASKS
     messages_per_read = 4
 
-    def __init__(self, poolsize: int, defaults: Fetch, guard: Guard) -> None:
+    def __init__(self, poolsize: int, defaults: Fetch, guard: Guard, download_dir: str = "downloads") -> None:
+        self._files = Files(download_dir, guard)
         self.capacity = poolsize
         self._defaults = defaults
         self._guard = guard
@@ -35,7 +37,7 @@ class Fetcher(Worker[Task]):
     @contextmanager
     def equipped(self) -> Iterator[None]:
         self._fetch_ended = asyncio.Event()
-        with Transport(self.capacity, self._defaults, self._guard) as self._transport:
+        with Transport(self.capacity, self._defaults, self._guard, self._files.spool_for) as self._transport:
             try:
                 yield
             finally:
@@ -76,7 +78,9 @@ class Fetcher(Worker[Task]):
             one_less()
 
         for task in parcel.items:
-            if task.asks_robots:
+            if page := self._files.existing(task):
+                on_done(task, page)
+            elif task.asks_robots:
                 self._transport.follow(robots_request(task), partial(on_robots, task))
             else:
                 self._transport.start(task, on_done)

@@ -52,7 +52,7 @@ def _fetcher(settings: Settings) -> Iterator[Component]:
     from pyspider_like.transport.guard import Guard
 
     yield load_class("--fetcher-cls", settings.fetcher_cls, Fetcher)(
-        settings.poolsize, fetch_defaults(settings), Guard(settings.public_networks)
+        settings.poolsize, fetch_defaults(settings), Guard(settings.public_networks), settings.downloads
     )
 
 

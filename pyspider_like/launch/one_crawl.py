@@ -57,7 +57,10 @@ class OneCrawl:
                 folder = stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="pyspider-like-", ignore_cleanup_errors=True)
                 )
-                self.settings = structs.replace(self.settings, data_path=folder)
+                # Files are what the crawl is for, so they do not go with its state.
+                self.settings = structs.replace(
+                    self.settings, data_path=folder, download_dir=self.settings.downloads
+                )
             if self.settings.message_queue is not None:
                 self.settings = structs.replace(
                     self.settings, message_queue=_private(self.settings.message_queue, stack)

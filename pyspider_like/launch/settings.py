@@ -63,6 +63,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     user_agent: str | None = None
     timeout: float | None = None
     public_networks: tuple[str, ...] = ()
+    download_dir: str | None = None
     fetcher_cls: str | None = None
 
     tabs: int = 8
@@ -81,6 +82,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def folder(self) -> Path:
         return Path(self.data_path).expanduser()
+
+    @property
+    def downloads(self) -> str:
+        return self.download_dir or str(self.folder / "downloads")
 
     @property
     def limits(self) -> Limits:

@@ -31,6 +31,11 @@ class Rendering(Struct, frozen=True, array_like=True, gc=False):
         return len(self.script_result) + len(self.screenshot or b"") + fetched
 
 
+class SavedFile(Struct, frozen=True, array_like=True, gc=False):
+    path: str  # on the fetcher's host
+    size: int
+
+
 class Page(Struct, frozen=True, array_like=True, gc=False):
     task: Task
     url: str  # after redirects
@@ -44,6 +49,7 @@ class Page(Struct, frozen=True, array_like=True, gc=False):
     cookie_changes: Jar = ()  # for its session
     guards_links: bool = False  # it came from, or by way of, a public address
     rendering: Rendering | None = None
+    file: SavedFile | None = None  # which holds the body
 
     @property
     def size(self) -> int:

@@ -24,6 +24,7 @@ class Reason(StrEnum):
     PRIVATE_ADDRESS = "private_address"
     ROBOTS_TXT = "robots_txt"
     ROBOTS_UNAVAILABLE = "robots_unavailable"
+    FILE_ERROR = "file_error"
     NO_BROWSER = "no_browser"
     RENDER_ERROR = "render_error"
     HTTP_3XX = "http_3xx"

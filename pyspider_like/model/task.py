@@ -61,6 +61,7 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
     validate_cert: bool | None = None
     proxy: str | tuple[str, ...] | None = None  # empty: none, whatever the defaults say
     proxy_rest: Seconds | None = None
+    bind: str | None = None
     etag: bool | str | None = None
     last_modified: bool | str | None = None
     use_gzip: bool | None = None
@@ -108,6 +109,12 @@ class Waiter(Struct, frozen=True, array_like=True):
     ticket: int
 
 
+class WantedFile(Struct, frozen=True, array_like=True):
+    path: str  # in the project's download folder
+    overwrite: bool = False
+    to_utf8: bool = False
+
+
 class Options(Struct, frozen=True, omit_defaults=True):
     """Everything about a task but its URL, so that a page's links can share one copy."""
 
@@ -121,6 +128,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     schedule: Schedule = Schedule()
     fetch: Fetch = Fetch()
     waiter: Waiter | None = None
+    file: WantedFile | None = None
 
 
 class Hop(Struct, frozen=True, omit_defaults=True):

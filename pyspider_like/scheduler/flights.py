@@ -69,4 +69,6 @@ class Flights:
 
 def _longest_trip(flight: Flight) -> float:
     options = flight.task.options
+    if options.file:  # it may take any time
+        return math.inf
     return _OVERTAKEN_SECONDS + (options.fetch.timeout or 0) + (options.process_time_limit or 0)

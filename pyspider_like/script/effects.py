@@ -40,7 +40,7 @@ class Effects:
         self.last_config: dict[str, Any] | None = None
         self.last_urls: list[str] = []
         self.page_url = page_url
-        self._recipes = recipes
+        self.recipes = recipes
         # In the order of the calls, since the first to ask for a URL decides its options.
         self._runs: list[tuple[Options, list[str]]] = []
         self._named: dict[str, tuple[Options, str]] = {}  # by task id
@@ -64,14 +64,14 @@ class Effects:
             urls, keywords = parse_curl(urls, keywords)
         if not isinstance(urls, Iterable):
             raise ScriptError(f"self.crawl takes a URL or a list of them, not {urls!r:.60}.")
-        recipe = self._recipes.get(keywords)
+        recipe = self.recipes.get(keywords)
         if isinstance(urls, str):
             self._add(recipe, [str(urls)])
         else:
             self._add(recipe, [url if type(url) is str else _as_text(url) for url in urls if url is not None])
         if recipe.is_reusable:
             self.last_keywords, self.last_urls = keywords, self._runs[-1][1]
-            self.last_config = self._recipes.crawl_config
+            self.last_config = self.recipes.crawl_config
         else:
             self.last_keywords = None
 
@@ -80,12 +80,15 @@ class Effects:
         if recipe.query:
             urls = [add_query(url, recipe.query) for url in urls]
         if recipe.needs_ids:
-            for url in self._admit(options, urls):
-                self._named.setdefault(self._taskid(recipe, url), (options, url))
+            for url in self.admit(options, urls):
+                self.add_named(self._taskid(recipe, url), options, url)
         elif self._runs and self._runs[-1][0] is options:
             self._runs[-1][1].extend(urls)
         else:
             self._runs.append((options, urls))
+
+    def add_named(self, taskid: str, options: Options, url: str) -> None:
+        self._named.setdefault(taskid, (options, url))
 
     def _taskid(self, recipe: Recipe, url: str) -> str:
         taskid = recipe.taskid
@@ -98,7 +101,7 @@ class Effects:
         text = printable(str(taskid))
         return text if len(text) <= _LONGEST_TASKID else md5string(text)
 
-    def _admit(self, options: Options, urls: list[str]) -> list[str]:
+    def admit(self, options: Options, urls: list[str]) -> list[str]:
         urls = self._resolve(urls)
         depth = self.task.depth + (self.task.options.kind is Kind.PAGE)
         if options.max_depth is not None and depth > options.max_depth:
@@ -143,7 +146,7 @@ class Effects:
         return groups + self._messages
 
     def _plain_links(self) -> Iterable[tuple[Options, list[str]]]:
-        runs = [(options, self._admit(options, urls)) for options, urls in self._runs]
+        runs = [(options, self.admit(options, urls)) for options, urls in self._runs]
         if len(runs) < 2:
             return runs
         groups: dict[Options, list[str]] = {}

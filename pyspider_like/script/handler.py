@@ -100,6 +100,15 @@ class BaseHandler:
 
         read_sitemap(self, response)
 
+    def download(self, url: Any, local_path: Any = None, **options: Any) -> str | None:
+        """Stream a URL to a file in the project's download folder. Returns its path there."""
+        from pyspider_like.script.downloads import request_download
+
+        return request_download(self._effects_, url, local_path, options)
+
+    def _downloaded_(self) -> None:
+        """The callback of a download that names none."""
+
     def send_message(self, project: str, msg: object, url: str = MESSAGE_URL) -> None:
         """Have `project`'s `on_message` called. What that returns is stored under `url`."""
         self._effects_.send_message(project, msg, url)

@@ -107,7 +107,7 @@ class Response:
 
     def __init__(self, page: Page, save: object = None) -> None:
         self._page = page
-        self._content: bytes | str = page.body
+        self.local_path = page.file.path if page.file else None
         self.url = page.url
         self.orig_url = page.task.url
         self.status_code = page.status_code
@@ -228,6 +228,19 @@ class Response:
     def _current_root(self) -> HtmlElement:
         """A script may have assigned its own `etree`."""
         return self.etree if "etree" in self.__dict__ else self._root
+
+    @_lazy
+    def _content(self) -> bytes | str:
+        if self._page.file is None:
+            return self._page.body
+        try:
+            with open(self._page.file.path, "rb") as file:
+                return file.read()
+        except OSError as error:
+            raise PageError(
+                f"The download {self._page.file.path} cannot be read: {error.strerror}. "
+                "A callback can read it only if its processor shares the fetcher's download folder."
+            ) from None
 
     @_lazy
     def _decoded(self) -> tuple[str, str]:

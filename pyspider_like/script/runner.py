@@ -128,6 +128,8 @@ def _validators(page: Page, digest: str) -> Validators | None:
     fetch = page.task.options.fetch
     if fetch.method not in (None, "GET") or fetch.data is not None or page.status_code >= 300:
         return None
+    if page.task.options.file:  # a 304 would not bring back a file that has been deleted
+        return None
     if fetch.renders:  # what its scripts fetch may change while the page itself does not
         return None
     etag, last_modified = find_header(page.head, "etag"), find_header(page.head, "last-modified")

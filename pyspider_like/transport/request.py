@@ -23,6 +23,8 @@ _DEFAULTS = Fetch(
     max_body_size=32 * 2**20,
 )
 _IDLE_SECONDS = 60
+# A file may be of any size and take any time. It is asked for uncompressed, or a part could not be resumed.
+FILE_DEFAULTS = Fetch(timeout=0, idle_timeout=_IDLE_SECONDS, max_body_size=0, use_gzip=False)
 _LONGEST_MILLISECONDS = 2**31 - 1
 # libcurl knows the body's length and which encodings it can undo; a header copied from a browser does not.
 _OURS = frozenset({"content-length", "accept-encoding", "cookie", "proxy-authorization"})
@@ -39,6 +41,7 @@ class Request(NamedTuple):
     proxy: str = ""
     cookies: Pairs = ()
     guarded: bool = False
+    keeps_gzip: bool = False
 
 
 def filled(fetch: Fetch, defaults: Fetch) -> Fetch:
@@ -64,10 +67,13 @@ def configure(curl: pycurl.Curl, request: Request) -> None:
     if fetch.idle_timeout:
         curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
         curl.setopt(pycurl.LOW_SPEED_TIME, min(math.ceil(fetch.idle_timeout), 2**15))
+    if fetch.bind:
+        curl.setopt(pycurl.INTERFACE, fetch.bind.encode())
     _configure_proxy(curl, request)
     _configure_tls(curl, fetch)
     curl.setopt(pycurl.USERAGENT, (fetch.user_agent or "").encode())
     curl.setopt(pycurl.ACCEPT_ENCODING, b"" if fetch.use_gzip else b"identity")
+    curl.setopt(pycurl.HTTP_CONTENT_DECODING, not request.keeps_gzip)
     curl.setopt(pycurl.HTTPHEADER, _header_lines(request))
     curl.setopt(pycurl.COOKIEFILE, b"")  # turns the cookie engine on
     if request.cookies:

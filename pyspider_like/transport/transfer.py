@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 import pycurl
+from msgspec import structs
 
 from pyspider_like.model import cookies
 from pyspider_like.model.cookies import Jar
@@ -17,8 +18,11 @@ from pyspider_like.transport.cookies import script_cookies
 from pyspider_like.transport.failures import failure_reason, proxy_wants_credentials
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.redirects import REDIRECTS, next_hop
-from pyspider_like.transport.request import Request, configure, filled
+from pyspider_like.transport.request import FILE_DEFAULTS, Request, configure, filled, method_of
+from pyspider_like.transport.spool import Spool, unsaved
 
+_LARGEST_REFUSAL = 2**20
+_GZIP_FILES = (".gz", ".tgz", ".svgz")
 _BODY_ERRORS = (pycurl.E_PARTIAL_FILE, pycurl.E_BAD_CONTENT_ENCODING, pycurl.E_WRITE_ERROR)
 
 
@@ -33,7 +37,10 @@ class Transfer:
         self.failed_proxies: list[str] = []
         self._defaults = defaults
         self._guard = guard
-        self._given = Fetch()
+        self._given = Fetch(), False
+        self.spool: Spool | None = None
+        self.is_spooling: bool | None = None  # None until the answer's head has been judged
+        self._spool_error: Exception | None = None
         self._request: Request | None = None
         self._started = 0.0
         self._head: list[bytes] = []
@@ -46,12 +53,15 @@ class Transfer:
     def url(self) -> str:
         return (self.hop or self.task).url
 
-    def take(self, task: Task) -> None:
+    def take(self, task: Task, spool: Spool | None = None) -> None:
+        self.spool = spool
         self.task, self.hop, self._started = task, task.hop, time.monotonic()
         self.proxy = ""
         self.failed_proxies.clear()
-        if task.options.fetch != self._given:
-            self._given, self.fetch = task.options.fetch, filled(task.options.fetch, self._defaults)
+        fetch, is_file = given = task.options.fetch, bool(spool and spool.path)
+        if given != self._given:
+            self._given = given
+            self.fetch = filled(fetch.over(FILE_DEFAULTS) if is_file else fetch, self._defaults)
 
     def prepare(self) -> Page | None:
         """Make the handle ready to send. Returns a failure if the request must not or cannot be made."""
@@ -63,6 +73,9 @@ class Transfer:
         self._jar = jar
         given = tuple(script_cookies(fetch, hop, jar).items())
         request = Request(fetch, task.validators, hop, self.proxy, given, guarded and not self.proxy)
+        self.is_spooling = self._spool_error = None
+        if self.spool is not None and self.spool.path:
+            request = self._for_file(request, self.spool)
         try:
             if request != self._request:
                 self._set_up(request)
@@ -74,6 +87,16 @@ class Transfer:
             return self.failed(Reason.INVALID_URL, f"the request cannot be made: {error}")
         self._room, self._refused = fetch.max_body_size or 2**63, None
         return None
+
+    def _for_file(self, request: Request, spool: Spool) -> Request:
+        fetch = request.fetch
+        is_plain = method_of(fetch, self.hop) == "GET" and not any(
+            n.lower() == "range" for n, _ in fetch.headers
+        )
+        if is_plain and (resuming := spool.resuming_headers(self.task.url)):
+            fetch = structs.replace(fetch, headers=fetch.headers + resuming)
+        # Some servers call such a file's own compression its Content-Encoding.
+        return request._replace(fetch=fetch, keeps_gzip=str(spool.path).endswith(_GZIP_FILES))
 
     def _set_up(self, request: Request) -> None:
         self._request = request
@@ -105,7 +128,24 @@ class Transfer:
         self._room -= len(chunk)
         if self._room < 0:
             return 0  # libcurl gives up
+        if self.spool is not None:
+            return self._spool(self.spool, chunk)
         self._body.append(chunk)
+        return None
+
+    def _spool(self, spool: Spool, chunk: bytes) -> int | None:
+        try:
+            if self.is_spooling is None:
+                head = self._last_head()
+                is_file = method_of(self.fetch, self.hop) != "HEAD"
+                self.is_spooling = is_file and spool.begin(int(head.split(None, 2)[1]), head)
+            if self.is_spooling:
+                spool.write(chunk)
+        except Exception as error:
+            self._spool_error = error
+            return 0
+        if not (spool.path and (self.is_spooling or sum(map(len, self._body)) > _LARGEST_REFUSAL)):
+            self._body.append(chunk)
         return None
 
     def conclude(self, number: int, message: str) -> Page | Hop:
@@ -115,6 +155,10 @@ class Transfer:
             if lines := self.curl.getinfo_raw(pycurl.INFO_COOKIELIST):
                 self.curl.setopt(pycurl.COOKIELIST, "ALL")
                 jar = tuple(line.decode("latin-1") for line in lines)
+            if self.spool is not None and self.is_spooling is None and not number:
+                self._spool(self.spool, b"")
+            if self.spool is not None and self._spool_error is not None:
+                return unsaved(self.failed(Reason.FILE_ERROR, ""), self.spool, self._spool_error)
             if number and not self._has_enough(number):
                 return self._failure(number, message)
             return self._answer(jar)

@@ -14,9 +14,11 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.model.urls import origin_of
 from pyspider_like.transport.data_urls import read_data_url
+from pyspider_like.transport.finisher import Finisher
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.multi import Multi
 from pyspider_like.transport.proxies import Proxies
+from pyspider_like.transport.spool import Spool
 from pyspider_like.transport.transfer import Transfer
 
 # Given the page, or the next hop of a redirect that the scheduler must judge: one to another origin, which
@@ -27,8 +29,16 @@ _NO_DEFAULTS = Fetch()
 
 
 class Transport:
-    def __init__(self, connections: int, defaults: Fetch = _NO_DEFAULTS, guard: Guard | None = None) -> None:
-        """Call it on the loop that it is to run on."""
+    def __init__(
+        self,
+        connections: int,
+        defaults: Fetch = _NO_DEFAULTS,
+        guard: Guard | None = None,
+        spool_for: Callable[[Task], Spool | None] = lambda _: None,
+    ) -> None:
+        """Call it on the loop that it is to run on. A task that gets no spool has its body kept in memory."""
+        self._spool_for = spool_for
+        self._finisher = Finisher()
         self._connections = connections
         self._defaults = defaults
         self._guard = guard or Guard()
@@ -45,7 +55,7 @@ class Transport:
 
     @property
     def unfinished(self) -> int:
-        return len(self._busy) + len(self._backlog)
+        return len(self._busy) + len(self._backlog) + self._finisher.unfinished
 
     def start(self, task: Task, on_done: OnDone) -> None:
         if task.url.startswith("data:"):
@@ -54,7 +64,7 @@ class Transport:
             self._backlog.append((task, on_done))
         else:
             transfer = self._idle.pop() if self._idle else Transfer(self._defaults, self._guard)
-            transfer.take(task)
+            transfer.take(task, self._spool_for(task))
             if transfer.fetch.proxy:
                 transfer.proxy = self._proxies.choose(transfer.fetch.proxy, (), time.monotonic()) or ""
             self._send(transfer, on_done)
@@ -88,6 +98,10 @@ class Transport:
         for curl in (*(transfer.curl for transfer in self._idle), *self._busy):
             curl.close()
         self._multi.close()
+        self._finisher.close()
+        for transfer, _on_done in self._busy.values():
+            if transfer.spool is not None:
+                transfer.spool.leave()
 
     def _send(self, transfer: Transfer, on_done: OnDone) -> None:
         if (refusal := transfer.prepare()) is not None:
@@ -126,4 +140,9 @@ class Transport:
 
     def _finish(self, transfer: Transfer, on_done: OnDone, answer: Page | Hop) -> None:
         self._idle.append(transfer)
+        if (spool := transfer.spool) is not None:
+            if spool.path and transfer.is_spooling and isinstance(answer, Page) and answer.reason is None:
+                self._finisher.finish(spool, answer, on_done)
+                return
+            spool.leave()
         on_done(transfer.task, answer)

@@ -1,0 +1,227 @@
+"""Working through a list. Its callbacks run in the caller's thread, while the transfers go on in another."""
+
+import itertools
+import logging
+import math
+import os
+import sys
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from queue import Empty
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from pyspider_like.download.engine import Engine, Job, Pace
+from pyspider_like.download.task import Download, DownloadError, Fetches
+from pyspider_like.launch.tuning import raise_file_limit
+from pyspider_like.model.errors import ConfigError, ScriptError
+from pyspider_like.model.page import Page
+from pyspider_like.model.reasons import Reason, status_reason
+from pyspider_like.model.task import Fetch, Options, Task
+from pyspider_like.model.urls import host_of, mask_password
+from pyspider_like.transport.guard import Guard
+from pyspider_like.transport.spool import existing_page
+
+log = logging.getLogger(__name__)
+
+RANDOM_TIME = (3, 10)
+NO_LIMIT = None
+_TICK_SECONDS = 0.2
+_FILES_FOR_EACH = 4  # its connection, its part, and what libcurl keeps open or looks a name up with
+
+Tasks = Download | str | Iterable[Download | str]
+Interval = float | Sequence[float]
+_current: ContextVar["Downloader"] = ContextVar("downloader")
+
+
+class Counts(NamedTuple):
+    saved: int = 0
+    skipped: int = 0  # their files were there already
+    failed: int = 0
+
+
+def get_list(
+    tasks: Tasks,
+    interval: Interval = 0,
+    max: float | None = 50,
+    *,
+    save_file: bool = True,
+    dir: str | os.PathLike[str] | None = None,
+    retries: int = 3,
+    allow_private: bool = False,
+) -> Counts:
+    """Download `tasks`, and those that their callbacks add, `max` at once and `interval` seconds apart."""
+    folder = None if dir is None else os.fspath(dir)
+    defaults = Fetch(allow_private=allow_private)
+    return Downloader(pace_of(max, interval, retries), defaults, Guard(), folder, save_file).run(tasks)
+
+
+def get_one(task: Download | str, interval: Interval = 0, max: float | None = 50, **options: Any) -> Counts:
+    return get_list([task], interval, max, **options)
+
+
+def add_task(task: Tasks) -> None:
+    """From inside a callback, add a download or a list of them."""
+    if (downloader := _current.get(None)) is None:
+        raise ConfigError(
+            "add_task works inside a parse_method, callback or errback. Elsewhere, use get_list."
+        )
+    downloader.add(task)
+
+
+def pace_of(most: float | None, interval: Interval, retries: int) -> Pace:
+    span = (interval.start, interval.stop) if isinstance(interval, range) else interval
+    span = span if isinstance(span, Sequence) else (span, span)
+    if len(span) != 2 or not all(isinstance(each, int | float) and 0 <= each < math.inf for each in span):
+        raise ConfigError(
+            f"interval={interval!r:.60} is not valid: give seconds, or a range such as (3, 10)."
+        )
+    if not isinstance(most, int | float | None) or (most is not None and 0 < most < 1):
+        raise ConfigError(f"max={most!r:.60} is not valid: give a number of downloads, or None for no limit.")
+    raise_file_limit()
+    room = 512 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX") // _FILES_FOR_EACH
+    return Pace(int(most) if most and 0 < most < room else room, (min(span), max(span)), retries)
+
+
+def _each(tasks: Tasks) -> Iterator[Download]:
+    for task in [tasks] if isinstance(tasks, Download | str) else tasks:
+        if not isinstance(task, Download | str):
+            raise ConfigError(f"A task is a Download or a URL, not {task!r:.60}.")
+        yield Download(task) if isinstance(task, str) else task
+
+
+class Downloader:
+    def __init__(
+        self, pace: Pace, defaults: Fetch, guard: Guard, folder: str | None, save_file: bool = True
+    ) -> None:
+        self.engine = Engine(pace, defaults, guard)
+        self.size = 0  # of all that has been saved
+        self.on_tick: Callable[[], None] = lambda: None
+        self.on_failure: Callable[[Download, str], None] = _log_failure
+        self._most_out = pace.most * 2  # so that the window stays full while callbacks run
+        self._guard = guard
+        self._folder = folder
+        self._save_file = save_file
+        self._fetches = Fetches()
+        self._counts: Counter[str] = Counter()
+        self._ids = map(str, itertools.count())
+        self._paths: set[str] = set()
+        self._own_hosts: set[str] = set()
+        self._added: deque[tuple[Download, bool]] = deque()
+        self._is_on_public_page = False
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(**self._counts)
+
+    def add(self, tasks: Tasks) -> None:
+        self._added.extend((task, self._is_on_public_page) for task in _each(tasks))
+
+    def run(self, tasks: Tasks) -> Counts:
+        listed, out = _each(tasks), 0
+        token = _current.set(self)
+        try:
+            with self.engine:
+                while True:
+                    if jobs := list(itertools.islice(self._jobs(listed), self._most_out - out)):
+                        self.engine.start(jobs)
+                    if not (out := out + len(jobs)):
+                        return self.counts
+                    out -= self._take_ended()
+                    self.on_tick()
+        finally:
+            _current.reset(token)
+
+    def _take_ended(self) -> int:
+        ended = []
+        with suppress(Empty):
+            ended.append(self.engine.ended.get(timeout=_TICK_SECONDS))
+            while True:
+                ended.append(self.engine.ended.get_nowait())
+        for each in ended:
+            if isinstance(each, BaseException):
+                raise each
+            self._conclude(each[0].download, each[1], "saved")
+        return len(ended)
+
+    def _jobs(self, listed: Iterator[Download]) -> Iterator[Job]:
+        """Deals on the way with those that need no request."""
+        while True:
+            download, is_guarded = self._added.popleft() if self._added else (next(listed, None), False)
+            if download is None:
+                return
+            try:
+                if job := self._job(download, is_guarded):
+                    yield job
+            except DownloadError as error:
+                self._fail(download, error)
+            except ScriptError as error:
+                self._fail(download, DownloadError(Reason.SCRIPT_ERROR, str(error)))
+
+    def _job(self, download: Download, is_guarded: bool) -> Job | None:
+        url, fetch, path = download.url(), self._fetches.of(download), None
+        if not is_guarded:
+            self._own_hosts.add(host_of(url))
+        options = Options(guarded=host_of(url) not in self._own_hosts, fetch=fetch)
+        task = Task("", next(self._ids), url, options)
+        if self._save_file:
+            path = os.path.abspath(download.place(url, fetch, self._folder))
+            if path in self._paths:
+                return None
+            self._paths.add(path)
+            if not download.overwrite_exist and (page := existing_page(task, path, self._guard)):
+                self._conclude(download, page, "skipped")
+                self.on_tick()
+                return None
+        return Job(download, task, path)
+
+    def _conclude(self, download: Download, page: Page, fate: str) -> None:
+        self._is_on_public_page = page.guards_links or page.task.options.guarded
+        if page.reason is not None:
+            self._fail(download, DownloadError(page.reason, page.error or ""))
+            return
+        is_success = 200 <= page.status_code < 300
+        problem = None if is_success else f"{status_reason(page.status_code)}: HTTP {page.status_code}"
+        try:
+            if download.callback or download.parse_method or page.file is None:
+                download.response = _response(download, page)
+            if download.callback and download.response is not None and fate == "saved":
+                download.callback(download, download.response)
+            if download.parse_method and is_success:
+                download.parse_method(download)
+        except Exception as error:
+            log.exception("A callback of %s failed.", mask_password(download.href))
+            problem = f"{Reason.SCRIPT_ERROR}: {error!r}"
+        if page.file is not None:
+            download.response = None  # or a long list would hold every page
+            self.size += page.file.size if fate == "saved" else 0
+        self._counts["failed" if problem else fate] += 1
+        if problem:
+            self.on_failure(download, problem)
+
+    def _fail(self, download: Download, error: DownloadError) -> None:
+        self._counts["failed"] += 1
+        if download.errback is None:
+            self.on_failure(download, f"{error.reason}: {error}")
+            return
+        try:
+            download.errback(download, error)
+        except Exception:
+            log.exception("The errback of %s failed.", mask_password(str(download.href)))
+
+
+def _response(download: Download, page: Page) -> Any:
+    from pyspider_like.script.response import Response
+    from pyspider_like.transport.recoding import recode
+
+    if download.convert_to_utf8 and page.file is None:
+        head, body = recode(page.head, page.body)
+        page = structs.replace(page, head=head, body=body)
+    return Response(page, download.custom_data)
+
+
+def _log_failure(download: Download, problem: str) -> None:
+    log.warning("%s failed (%s)", mask_password(str(download.href)[:300]), problem)

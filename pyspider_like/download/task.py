@@ -1,0 +1,143 @@
+"""One download, as a program describes it, and the request that it comes to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import dropwhile
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from pyspider_like.model.errors import CrawlError, ScriptError
+from pyspider_like.model.paths import confined, derived
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch
+from pyspider_like.model.urls import WEB_SCHEMES, mask_password, md5string
+from pyspider_like.script.forms import add_query, encode_form
+from pyspider_like.script.options import make_fetch
+from pyspider_like.script.resolving import resolve
+from pyspider_like.script.task_view import request_id
+
+if TYPE_CHECKING:
+    from pyspider_like.script.response import Response
+
+# The second name of each is list_spider's.
+_SSL_KEYS = {
+    **dict.fromkeys(("key", "private_key_file"), "client_key"),
+    **dict.fromkeys(("certificate", "cert_chain_file"), "client_cert"),
+    **dict.fromkeys(("verify", "verify_peer"), "validate_cert"),
+}
+
+
+class DownloadError(CrawlError):
+    """What an `errback` is given."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(eq=False)
+class Download:
+    href: str
+    local_path: str | os.PathLike[str] | None = None  # once it has been taken up, where the file is
+    _: KW_ONLY
+    http_method: str | None = None
+    custom_data: Any = None
+    parse_method: Callable[[Download], object] | None = None
+    callback: Callable[[Download, Response], object] | None = None
+    errback: Callable[[Download, DownloadError], object] | None = None
+    stream_callback: Callable[[bytes], object] | None = None
+    convert_to_utf8: bool = False
+    overwrite_exist: bool = False
+    redirects: int = 3
+    query: Any = None
+    body: Any = None
+    head: Mapping[str, Any] | None = field(default=None, repr=False)
+    file: str | os.PathLike[str] | None = None
+    connect_timeout: float = 60
+    inactivity_timeout: float = 60
+    ssl: Mapping[str, Any] | None = None
+    bind: str | Mapping[str, Any] | None = None
+    proxy: str | list[str] | Mapping[str, Any] | None = field(default=None, repr=False)
+    response: Response | None = field(default=None, init=False, repr=False)  # once there is one
+    _placed: str | None = field(default=None, init=False, repr=False)
+
+    def url(self) -> str:
+        if not isinstance(self.href, str):
+            raise DownloadError(Reason.INVALID_URL, f"href must be a URL, as text, not {self.href!r:.60}")
+        url = resolve(
+            add_query(self.href, encode_form(self.query, "query").decode()) if self.query else self.href, None
+        )
+        if not url.startswith(WEB_SCHEMES):
+            reason = url if isinstance(url, Reason) else Reason.UNSUPPORTED_SCHEME
+            raise DownloadError(reason, f"{mask_password(self.href[:200])!r} is not an http or https URL")
+        return url
+
+    def fetch_options(self) -> dict[str, Any]:
+        options = {
+            "method": self.http_method,
+            "data": self.body,
+            "headers": self.head,
+            "allow_redirects": bool(self.redirects),
+            "max_redirects": self.redirects,
+            "connect_timeout": self.connect_timeout,
+            "idle_timeout": self.inactivity_timeout,
+            "bind": self.bind.get("host") if isinstance(self.bind, Mapping) else self.bind,
+            "proxy": _proxy_url(self.proxy) if isinstance(self.proxy, Mapping) else self.proxy,
+        }
+        for key, value in (self.ssl or {}).items():
+            if key not in _SSL_KEYS:
+                raise ScriptError(f"ssl has no option {key!r}. It takes key, certificate and verify.")
+            is_authority = _SSL_KEYS[key] == "validate_cert" and isinstance(value, str | os.PathLike)
+            options["ca_certs" if is_authority else _SSL_KEYS[key]] = value
+        return options
+
+    def place(self, url: str, fetch: Fetch, folder: str | None) -> str:
+        """Set `local_path` to where the file goes. Inside a `folder` any name is made safe."""
+        if self._placed is not None and self._placed == self.local_path:
+            return self._placed
+        given = "" if self.local_path is None else os.fspath(self.local_path)
+        path = given if folder is None else confined(given)
+        if not path:
+            identity = request_id(url, fetch.method, fetch.data)
+            path = derived(url, None if identity == md5string(url) else identity)
+        elif "\0" in path or (".." in path and ".." in dropwhile("..".__eq__, PurePath(path).parts)):
+            # As when a name from a page has been joined to a folder's.
+            raise DownloadError(
+                Reason.FILE_ERROR, f"the path {given!r:.200} leaves its folder, or holds a NUL"
+            )
+        self.local_path = self._placed = os.path.join(folder or "", path)
+        return self._placed
+
+
+class Fetches:
+    """Most of a list's downloads have the same options, which are then checked once."""
+
+    def __init__(self) -> None:
+        self._last: tuple[dict[str, Any], Fetch] | None = None
+
+    def of(self, task: Download) -> Fetch:
+        options = task.fetch_options()
+        if task.file is not None:
+            try:
+                options["data"] = Path(task.file).read_bytes()
+            except OSError as error:
+                raise DownloadError(
+                    Reason.FILE_ERROR, f"{task.file} cannot be read: {error.strerror}"
+                ) from None
+        if task.head or task.body or task.file:  # a program may change such a value between downloads
+            return make_fetch(options)
+        if self._last is None or self._last[0] != options:
+            self._last = options, make_fetch(options)
+        return self._last[1]
+
+
+def _proxy_url(proxy: Mapping[str, Any]) -> str:
+    if "host" not in proxy or proxy.keys() - {"host", "port", "type", "authorization"}:
+        raise ScriptError("A proxy is a URL, or a mapping of host, port, type and authorization.")
+    credentials = ":".join(quote(str(each), "") for each in proxy.get("authorization") or ())
+    port = f":{proxy['port']}" if "port" in proxy else ""
+    return f"{proxy.get('type', 'http')}://{credentials}{'@' * bool(credentials)}{proxy['host']}{port}"

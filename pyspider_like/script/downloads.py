@@ -1,0 +1,38 @@
+"""`self.download`: a crawl task whose body goes to a file."""
+
+from os import fspath
+from typing import Any
+
+from msgspec import structs
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.paths import confined, derived
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import WantedFile
+from pyspider_like.model.urls import WEB_SCHEMES, md5string
+from pyspider_like.script.effects import Effects
+from pyspider_like.script.forms import add_query
+from pyspider_like.script.options import check_keys
+from pyspider_like.script.task_view import request_id
+
+
+def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict[str, Any]) -> str | None:
+    overwrite, to_utf8 = (bool(keywords.pop(key, False)) for key in ("overwrite_exist", "convert_to_utf8"))
+    check_keys(keywords, "self.download")
+    if url is None or url == "":
+        return None
+    if not isinstance(url, str):
+        raise ScriptError(f"self.download takes one URL, as text, not {url!r:.60}.")
+    recipe = effects.recipes.get({"callback": "_downloaded_", "timeout": 0, "fetch_type": "", **keywords})
+    for address in effects.admit(recipe.options, [add_query(url, recipe.query) if recipe.query else url]):
+        if not address.startswith(WEB_SCHEMES):
+            effects.drop([address], Reason.UNSUPPORTED_SCHEME)
+            break
+        fetch = recipe.options.fetch
+        identity = request_id(address, fetch.method, fetch.data)
+        path = confined("" if local_path is None else fspath(local_path))
+        path = path or derived(address, None if identity == md5string(address) else identity)
+        options = structs.replace(recipe.options, file=WantedFile(path, overwrite, to_utf8))
+        effects.add_named(md5string(f"file {path}"), options, address)
+        return path
+    return None
