@@ -18,6 +18,7 @@ from pyspider_like.transport.guard import Guard
 
 _PARTIAL, _NO_SUCH_RANGE = 206, 416
 _WORTH_RESUMING = 2**16
+_GATHERED_BYTES = 2**20
 _WRITE_BACK_BYTES = 16 * 2**20
 _RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
 
@@ -45,6 +46,7 @@ class Spool:
         self._url_id = ""
         self._is_noted = False
         self._is_resuming = False
+        self._held: list[bytes] = []
         self._written_back = 0
 
     @property
@@ -94,44 +96,52 @@ class Spool:
             self._on_chunk(chunk)
         self.size += len(chunk)
         if self._file is not None:
-            while chunk := chunk[self._file.write(chunk) :]:
-                pass  # a disk that fills takes a part, and says why only when given the rest
-            if self.size - self._written_back > _WRITE_BACK_BYTES and sys.platform == "linux":
-                # Starts the disk on it now, so that the last sync has little to wait for.
-                os.posix_fadvise(self._file.fileno(), self._written_back, 0, os.POSIX_FADV_DONTNEED)
-                self._written_back = self.size
+            self._held.append(chunk)
+            # libcurl's chunks are small, so a large file's are gathered. A crash loses only those.
+            if self.size < _GATHERED_BYTES or len(self._held) * len(chunk) >= _GATHERED_BYTES:
+                self._flush()
 
-    def finish(self, page: Page) -> Page:
-        """It blocks until the file is on the disk."""
-        try:
-            return self._finish(page)
-        except (OSError, BadPartError) as error:
-            return unsaved(page, self, error)
+    def start_writing_back(self) -> None:
+        """So that a later sync has little to wait for."""
+        if sys.platform == "linux" and self._file is not None:
+            with suppress(OSError):
+                os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        self._written_back = self.size
 
-    def _finish(self, page: Page) -> Page:
+    def sync(self, page: Page) -> Page:
+        """It blocks until the whole file is on the disk. Returns the page to publish, or a failed one."""
         assert self.path is not None and self._file is not None
         if self._is_resuming and self.size != self.expected:
-            raise BadPartError(f"the server sent only up to byte {self.size:,} of {self.expected:,}")
-        head = page.head
-        if self._to_utf8:
-            from pyspider_like.transport.recoding import recode_file
-
+            return unsaved(page, self, BadPartError(f"the server sent only up to byte {self.size:,}"))
+        head, status_code = page.head, 200 if self._is_resuming else page.status_code
+        try:
+            self._flush()
             self._drop_note()
-            head = recode_file(self._part, head)
-        os.fsync(self._file.fileno())
-        size = os.fstat(self._file.fileno()).st_size
-        self._drop_note()
-        if sys.platform == "win32":  # which renames no open file
-            self._file.close()
-        os.replace(self._part, self.path)
-        self._close()
-        status_code = 200 if self._is_resuming else page.status_code
-        return structs.replace(page, status_code=status_code, head=head, file=SavedFile(self.path, size))
+            if self._to_utf8:
+                from pyspider_like.transport.recoding import recode_file
+
+                head, self.size = recode_file(self._part, head), os.path.getsize(self._part)
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            return unsaved(page, self, error)
+        return structs.replace(page, status_code=status_code, head=head, file=SavedFile(self.path, self.size))
+
+    def publish(self, page: Page) -> Page:
+        assert self.path is not None and self._file is not None
+        try:
+            if sys.platform == "win32":  # which renames no open file
+                self._file.close()
+            os.replace(self._part, self.path)
+            self._close()
+        except OSError as error:
+            return unsaved(page, self, error)
+        return page
 
     def leave(self) -> None:
         """Keep what a later attempt can go on from, and nothing else."""
         if self._file is not None and self.can_resume:
             with suppress(OSError):
+                self._flush()
                 self._write_note()
                 self._close()
         self.discard()
@@ -163,6 +173,14 @@ class Spool:
         file.close()
         return False
 
+    def _flush(self) -> None:
+        data = b"".join(self._held)
+        self._held.clear()
+        while data and self._file:  # a disk that fills takes a part, and says why only when given the rest
+            data = data[self._file.write(data) :]
+        if self.size - self._written_back > _WRITE_BACK_BYTES:
+            self.start_writing_back()
+
     def _write_note(self) -> None:
         if self._version and not self._is_noted:
             with open(self._note, "w", encoding="latin-1") as note:
@@ -176,6 +194,7 @@ class Spool:
                 os.unlink(self._note)
 
     def _close(self) -> None:
+        self._held.clear()
         if file := self._file:
             self._file = None
             file.close()
