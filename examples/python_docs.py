@@ -1,7 +1,8 @@
-"""Crawl a copy of the Python documentation: each page's title and sections.
+"""Turn a copy of the Python documentation into a search site.
 
 python -m http.server --bind 127.0.0.1 --directory /usr/share/doc/python3.11/html 8000 &
-python run.py one examples/python_docs.py -a url=http://127.0.0.1:8000/index.html --rate 100
+python run.py --data-path data one examples/python_docs.py -a url=http://127.0.0.1:8000/index.html -o docs.jsonl
+python run.py webui --public-search python_docs
 """
 
 import re
@@ -10,6 +11,8 @@ from pyspider_like import BaseHandler, Response
 
 
 class Handler(BaseHandler):
+    search_fields = ("title", "text")
+
     def on_start(self) -> None:
         self.crawl(self.args["url"], callback=self.page)
 
@@ -20,4 +23,5 @@ class Handler(BaseHandler):
         return {
             "title": response.doc("title").text(),
             "sections": [heading.text().rstrip("¶") for heading in response.doc("h1, h2").items()],
+            "text": response.doc("[role=main]").text().replace("¶", ""),
         }

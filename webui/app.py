@@ -8,10 +8,12 @@ from flask_bootstrap import Bootstrap5
 from flask_wtf.csrf import CSRFError
 from werkzeug.exceptions import HTTPException
 
+from pyspider_like.launch.settings import WebSettings
 from pyspider_like.model import errors
 from pyspider_like.script.source import LARGEST_SCRIPT
+from pyspider_like.search.searcher import Searcher
 
-from . import guards, login, pages, previews, wording
+from . import guards, login, pages, previews, search, wording
 from .api import blueprint as api
 from .api.routing import as_json
 from .services import Services
@@ -25,11 +27,32 @@ _STATUSES = {
     errors.ScriptError: 422,
     errors.StorageError: 503,
     errors.QueueError: 503,
+    errors.SearchError: 503,
 }
 
 
-def create_app(services: Services, token: str) -> Flask:
+def _bare_app(options: WebSettings, searcher: Searcher) -> Flask:
     app = Flask(__name__)
+    app.extensions["searcher"] = searcher
+    app.config.update(MAX_CONTENT_LENGTH=LARGEST_REQUEST, BOOTSTRAP_SERVE_LOCAL=True)
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    Bootstrap5(app)
+    guards.install(app, options)
+    wording.install(app)
+    app.register_error_handler(Exception, _explain)
+    return app
+
+
+def create_public_app(options: WebSettings, searcher: Searcher) -> Flask:
+    """It has no route but those of the search, so it needs no login."""
+    app = _bare_app(options, searcher)
+    app.jinja_env.globals["is_public"] = True
+    search.add_public_routes(app)
+    return app
+
+
+def create_app(services: Services, searcher: Searcher, token: str) -> Flask:
+    app = _bare_app(services.settings.webui, searcher)
     doorman = login.Doorman(services.settings.webui, token)
     app.extensions.update(services=services, doorman=doorman)
     app.config.update(
@@ -39,19 +62,13 @@ def create_app(services: Services, token: str) -> Flask:
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
         PERMANENT_SESSION_LIFETIME=timedelta(days=30),
-        MAX_CONTENT_LENGTH=LARGEST_REQUEST,
         WTF_CSRF_CHECK_DEFAULT=False,
         WTF_CSRF_TIME_LIMIT=None,
-        BOOTSTRAP_SERVE_LOCAL=True,
     )
-    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals["has_bridge"] = services.settings.bridge_redis is not None
-    Bootstrap5(app)
-    guards.install(app, services.settings.webui)
-    wording.install(app)
-    for blueprint in (login.blueprint, pages.blueprint, previews.blueprint, api):
+    guards.install_login(app)
+    for blueprint in (login.blueprint, pages.blueprint, previews.blueprint, search.blueprint, api):
         app.register_blueprint(blueprint)
-    app.register_error_handler(Exception, _explain)
     return app
 
 

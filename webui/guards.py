@@ -23,24 +23,11 @@ _POLICY = (
 
 
 def install(app: Flask, options: WebSettings) -> None:
-    csrf = CSRFProtect(app)
     allowed = {
         name.lower() for name in (*options.allowed_hosts, options.host, "localhost", socket.gethostname())
     }
 
-    @app.before_request
-    def admit() -> ResponseReturnValue | None:
-        _check_host(allowed)
-        is_safe = request.method in ("GET", "HEAD", "OPTIONS")
-        if not is_safe:
-            _check_origin()
-        # A preview's frame has no cookies. The id in its URL is what lets it in.
-        is_open = request.endpoint in _OPEN_ENDPOINTS or request.blueprint == "preview"
-        if not is_open and (detour := require_login()) is not None:
-            return detour
-        if not is_safe and g.get("by_cookie", True):
-            csrf.protect()
-        return None
+    app.before_request(lambda: _check_host(allowed))
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -52,6 +39,23 @@ def install(app: Flask, options: WebSettings) -> None:
         return response
 
     app.add_template_global(nonce)
+
+
+def install_login(app: Flask) -> None:
+    csrf = CSRFProtect(app)
+
+    @app.before_request
+    def admit() -> ResponseReturnValue | None:
+        is_safe = request.method in ("GET", "HEAD", "OPTIONS")
+        if not is_safe:
+            _check_origin()
+        # A preview's frame has no cookies. The id in its URL is what lets it in.
+        is_open = request.endpoint in _OPEN_ENDPOINTS or request.blueprint == "preview"
+        if not is_open and (detour := require_login()) is not None:
+            return detour
+        if not is_safe and g.get("by_cookie", True):
+            csrf.protect()
+        return None
 
 
 def nonce() -> str:

@@ -15,6 +15,7 @@ from tornado.iostream import StreamClosedError
 from tornado.wsgi import WSGIContainer
 
 from pyspider_like.control.pipeline import PipelineStatus, pipeline_status
+from pyspider_like.control.projects import Control
 from pyspider_like.debugger.debugger import Debugger
 from pyspider_like.launch.fetching import open_debugging_fetcher
 from pyspider_like.launch.folder import queue_url
@@ -23,8 +24,11 @@ from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
 from pyspider_like.runtime.listener import listening
 from pyspider_like.runtime.stop import Stop
+from pyspider_like.search.index import open_index
+from pyspider_like.search.indexer import Follower
+from pyspider_like.search.searcher import Searcher
 
-from .app import LARGEST_REQUEST, create_app
+from .app import LARGEST_REQUEST, create_app, create_public_app
 from .login import TOKEN_FILE, read_token
 from .services import Services
 
@@ -85,7 +89,35 @@ class _Wsgi(web.RequestHandler):
 
 
 async def serve(settings: Settings, stop: Stop) -> None:
-    loop, options = asyncio.get_running_loop(), settings.webui
+    options, threads = settings.webui, ThreadPoolExecutor(_THREADS, "web")
+    async with AsyncExitStack() as stack:
+        control = stack.enter_context(open_control(settings))
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        index = open_index(settings.search_url, settings.folder)
+        if settings.search_url is None and not settings.patient:  # no result worker may share its data folder
+            stack.enter_context(Follower(control.search, index).running(last_seconds=0))
+        searcher, token = Searcher(control.search, index, options.public_search or None), None
+        if options.public_search:
+            flask = create_public_app(options, searcher)
+        else:
+            token = read_token(settings.folder)
+            flask = create_app(await _services(settings, control, stack), searcher, token)
+        routes = web.Application(
+            [(".*", _Wsgi, {"flask": flask, "threads": threads})], log_function=lambda _: None
+        )
+        url = await stack.enter_async_context(
+            listening(routes, options.host, options.port, "webui's --port or --host", LARGEST_REQUEST * 2)
+        )
+        url = url.replace("//0.0.0.0", "//127.0.0.1").replace("//[::]", "//[::1]")
+        if token is None:
+            _announce_search(url, searcher, options.public_search)
+        else:
+            _announce(url, token, settings)
+        await stop.wait()
+
+
+async def _services(settings: Settings, control: Control, stack: AsyncExitStack) -> Services:
+    loop = asyncio.get_running_loop()
 
     def on_loop(coroutine: Coroutine[Any, Any, Value]) -> Value:
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
@@ -94,25 +126,17 @@ async def serve(settings: Settings, stop: Stop) -> None:
         url = queue_url(settings)
         return on_loop(pipeline_status(url))
 
-    async with AsyncExitStack() as stack:
-        control = stack.enter_context(open_control(settings))
-        debugger, threads = Debugger(settings, control), ThreadPoolExecutor(_THREADS, "web")
-        control.check = debugger.check  # no script runs in this process
-        stack.callback(debugger.sandbox.close)
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        fetcher = await stack.enter_async_context(open_debugging_fetcher(settings))
-        token = read_token(settings.folder)
-        flask = create_app(
-            Services(settings, control, debugger, pipeline, lambda task: on_loop(fetcher.fetch(task))), token
-        )
-        routes = web.Application(
-            [(".*", _Wsgi, {"flask": flask, "threads": threads})], log_function=lambda _: None
-        )
-        url = await stack.enter_async_context(
-            listening(routes, options.host, options.port, "webui's --port or --host", LARGEST_REQUEST * 2)
-        )
-        _announce(url.replace("//0.0.0.0", "//127.0.0.1").replace("//[::]", "//[::1]"), token, settings)
-        await stop.wait()
+    debugger = Debugger(settings, control)
+    control.check = debugger.check  # no script runs in this process
+    stack.callback(debugger.sandbox.close)
+    fetcher = await stack.enter_async_context(open_debugging_fetcher(settings))
+    return Services(settings, control, debugger, pipeline, lambda task: on_loop(fetcher.fetch(task)))
+
+
+def _announce_search(url: str, searcher: Searcher, projects: tuple[str, ...]) -> None:
+    for name in set(projects) - {edition.project for edition in searcher.editions()}:
+        log.warning("There is no project %s with search_fields yet.", name)
+    log.info("The search page is at %s and needs no login.", url)
 
 
 def _announce(url: str, token: str, settings: Settings) -> None:

@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from pyspider_like.cli import bridge, components, data, download, one, project, service, webui
+from pyspider_like.cli import bridge, components, data, download, one, project, search, service, webui
 from pyspider_like.cli.root import root
 from pyspider_like.model.errors import CrawlError
 
-for module in (service, one, project, data, download, components, webui, bridge):
+for module in (service, one, project, data, search, download, components, webui, bridge):
     for command in module.COMMANDS:
         root.add_command(command)
 

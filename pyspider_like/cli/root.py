@@ -47,6 +47,9 @@ class Commands(click.Group):
 @click.option("--projectdb", metavar="URL", help="The database of projects.")
 @click.option("--resultdb", metavar="URL", help="The database of results.")
 @click.option(
+    "--search-url", metavar="URL", help="Elasticsearch or OpenSearch.  [default: SQLite in the data folder]"
+)
+@click.option(
     "--queue-maxsize",
     metavar="N",
     type=click.IntRange(min=0),

@@ -41,6 +41,9 @@ def _web_url(text: str) -> str:
     metavar="SECONDS",
     help="The longest a debug run may take.  [default: 60]",
 )
+@click.option(
+    "--public-search", metavar="PROJECT", multiple=True, help="Serve only a search of these, with no login."
+)
 @click.option("--need-auth", is_flag=True, help="Has no effect: there is always a login.")
 @click.option("--scheduler-rpc", metavar="URL", help="Has no effect: commands go through the databases.")
 def webui(**_options: Any) -> None:

@@ -34,6 +34,7 @@ from pyspider_like.storage.database import Database
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.projects import ProjectStore
 from pyspider_like.storage.results import ResultStore
+from pyspider_like.storage.searching import SearchSource
 from pyspider_like.storage.tables import Part
 from pyspider_like.storage.task_search import TaskSearch
 from pyspider_like.storage.tasks import TaskRecord, TaskStore
@@ -64,6 +65,7 @@ class Control:
         self.projects = ProjectStore(databases[Part.PROJECTDB])
         self.tasks = TaskStore(databases[Part.TASKDB])
         self.results = ResultStore(databases[Part.RESULTDB])
+        self.search = SearchSource(databases[Part.RESULTDB])
         self.task_search = TaskSearch(databases[Part.TASKDB])
         self.check: Callable[[Project], Checked] = self.load
         self._nudge = nudge
@@ -110,6 +112,7 @@ class Control:
         for warning in loaded.warnings:
             log.warning("%s: %s", project.name, warning)
         version = self.projects.save(structs.replace(project, info=loaded.info), based_on)
+        self.search.declare(project.name, loaded.info.search_fields)
         self.announce()
         return version
 
@@ -153,6 +156,7 @@ class Control:
 
     def delete(self, name: str) -> None:
         self.reset(name)
+        self.search.declare(name, ())
         self.projects.delete(name)
         self.announce()
 

@@ -101,10 +101,19 @@ def _result_worker(settings: Settings) -> Iterator[Component]:
     from pyspider_like.storage.tables import Part
 
     sink_class = load_class("--result-cls", settings.result_cls, ResultWorker)
-    with settings.databases([Part.RESULTDB]) as databases:
-        yield ResultWriter(
-            ResultStore(databases[Part.RESULTDB]), None if sink_class is ResultWorker else Sink(sink_class)
-        )
+    with settings.databases([Part.RESULTDB]) as databases, ExitStack() as stack:
+        resultdb = databases[Part.RESULTDB]
+        writer = ResultWriter(ResultStore(resultdb), None if sink_class is ResultWorker else Sink(sink_class))
+        if settings.indexes:
+            from pyspider_like.search.index import open_index
+            from pyspider_like.search.indexer import Follower
+            from pyspider_like.storage.searching import SearchSource
+
+            follower = Follower(SearchSource(resultdb), open_index(settings.search_url, settings.folder))
+            writer.on_stored = follower.wake
+            # A service goes on when it starts again. One crawl has no next time.
+            stack.enter_context(follower.running(last_seconds=60 if settings.only else 1))
+        yield writer
 
 
 _BUILDERS: dict[Role, Callable[[Settings], AbstractContextManager[Component]]] = {

@@ -87,7 +87,8 @@ class OneCrawl:
             self.control.start(name, retries=0)
             self._loaded[name] = loaded
             self.projects.append(self.control.project(name))
-        settings = structs.replace(self.settings, only=tuple(self.projects))
+        indexes = self._keep_state and any(project.info.search_fields for project in self.projects)
+        settings = structs.replace(self.settings, only=tuple(self.projects), indexes=indexes)
         self._ended = start_thread("crawl", lambda: loop.run(self._supervise(settings)))
         return self._ended
 

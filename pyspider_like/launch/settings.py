@@ -36,6 +36,7 @@ class WebSettings(Struct, frozen=True, kw_only=True):
     max_burst: float | None = None
     fetcher_rpc: str | None = None
     debug_time_limit: float = 60
+    public_search: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -44,6 +45,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     taskdb: str | None = None
     projectdb: str | None = None
     resultdb: str | None = None
+    search_url: str | None = None
     queue_maxsize: int = Limits().items
     logging_config: str | None = None
     log_format: str = "text"
@@ -75,6 +77,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     processor_cls: str | None = None
 
     result_cls: str | None = None
+    indexes: bool = True
 
     webui: WebSettings = WebSettings()
     bridge: BridgeSettings = BridgeSettings()

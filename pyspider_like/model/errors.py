@@ -59,6 +59,10 @@ class QueueError(CrawlError):
     """The message queue cannot be reached."""
 
 
+class SearchError(CrawlError):
+    """The search index cannot be used."""
+
+
 class PageError(CrawlError):
     """A page cannot be read as the script asked."""
 

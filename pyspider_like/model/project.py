@@ -47,6 +47,7 @@ class ScriptInfo(Struct, frozen=True, omit_defaults=True):
     timers: tuple[Timer, ...] = ()
     has_on_start: bool = False
     has_on_finished: bool = False
+    search_fields: tuple[str, ...] = ()
     # The public methods that take a page, each with the options that a link to it gets. The first is the one
     # that start pages go to.
     callbacks: dict[str, Options] = {}

@@ -45,6 +45,10 @@ def mask_password(url: str) -> str:
     return _PASSWORD.sub(lambda found: f"{found[1]}:***@" if found[1] else f"{found[2]}=***", url)
 
 
+def without_credentials(url: str) -> str:
+    return re.sub(r"\A(\w+://)[^/?#]*@", r"\1", url) if "@" in url else url
+
+
 def same_site(urls: list[str], page_url: str) -> list[str]:
     """The normalised URLs that are on the page's host and port, by either scheme."""
     host = host_of(page_url)

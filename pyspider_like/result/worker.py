@@ -1,5 +1,7 @@
 """The result worker component."""
 
+from collections.abc import Callable
+
 from msgspec import structs
 
 from pyspider_like.model.outcome import Outcome
@@ -20,10 +22,12 @@ class ResultWriter(Worker[Outcome]):
     def __init__(self, store: ResultStore, sink: Sink | None = None) -> None:
         self._store = store
         self._sink = sink
+        self.on_stored: Callable[[], None] = lambda: None
 
     async def handle(self, parcels: list[Parcel[Outcome]], outbox: Outbox) -> None:
         outcomes = [outcome for parcel in parcels for outcome in parcel.items]
         self._store.write(await self._sink.offer(outcomes, self.complain) if self._sink else outcomes)
+        self.on_stored()
         # Only now, with the results on disk, may the scheduler hear that these tasks are done.
         for outcome in outcomes:
             told = outcome.results if outcome.options and outcome.options.waiter else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,7 @@ class BaseHandler:
 
     crawl_config: dict[str, Any] = {}
     retry_delay: Mapping[int | str, float] = {}
+    search_fields: Sequence[str] = ()
     project_name: str = ""
     project: dict[str, Any] = {}
     args: dict[str, Any] = {}

@@ -52,8 +52,18 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         timers=tuple(timers),
         has_on_start=overrides(handler, ON_START),
         has_on_finished=overrides(handler, ON_FINISHED),
+        search_fields=_search_fields(handler.search_fields),
         callbacks=_callbacks(handler, making),
     )
+
+
+def _search_fields(given: object) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else given or ()  # ("title") is a string
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise ScriptError(
+            f'search_fields={given!r:.80} is not valid. It names fields, as in ("title", "text").'
+        )
+    return tuple(dict.fromkeys(names))
 
 
 def _callbacks(handler: BaseHandler, making: dict[str, Any]) -> dict[str, Options]:

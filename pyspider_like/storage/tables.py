@@ -190,4 +190,6 @@ result_counts = Table(
     Column("results", BigInteger, nullable=False),
     Column("floor", BigInteger, nullable=False),  # leases up to this are from before a reset
     Column("fields", BYTES),
+    Column("search_fields", TEXT),
+    Column("search_edition", key(16)),
 )

@@ -147,4 +147,6 @@ def _resultdb() -> None:
         sa.Column("results", sa.BigInteger, nullable=False),
         sa.Column("floor", sa.BigInteger, nullable=False),
         sa.Column("fields", BYTES),
+        sa.Column("search_fields", TEXT),
+        sa.Column("search_edition", key(16)),
     )

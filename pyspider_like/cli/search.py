@@ -1,0 +1,81 @@
+"""`search`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from pyspider_like.cli.options import get_settings, json_option, print_json
+from pyspider_like.model.errors import MissingError
+
+if TYPE_CHECKING:
+    from pyspider_like.search.searcher import Found
+
+
+# A query may begin with a minus.
+@click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@click.argument("words", metavar="QUERY", nargs=-1)
+@click.option("--project", "projects", metavar="NAME", multiple=True, help="Only this project.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10_000),
+    metavar="N",
+    default=10,
+    show_default=True,
+    help="Hits to show.",
+)
+@click.option("--reindex", is_flag=True, help="Build the index again from the stored results.")
+@json_option
+def search(
+    words: tuple[str, ...], projects: tuple[str, ...], limit: int, reindex: bool, as_json: bool
+) -> None:
+    """Search the results of projects that have search_fields.
+
+    All the words must occur. "Quotes" make a phrase, and -word leaves out what has it.
+    """
+    from pyspider_like.cli.wording import counted
+    from pyspider_like.launch.operating import open_control
+    from pyspider_like.search.index import open_index
+    from pyspider_like.search.indexer import catch_up
+    from pyspider_like.search.searcher import Searcher
+
+    if not words and not reindex:
+        raise click.UsageError("Give the words to search for, or --reindex.")
+    settings = get_settings()
+    with open_control(settings, nudging=False) as control:
+        searcher = Searcher(control.search, open_index(settings.search_url, settings.folder))
+        if reindex:
+            for project in map(control.project, projects) if projects else control.projects.all():
+                control.search.declare(project.name, project.info.search_fields, anew=True)
+        if not searcher.editions(projects):
+            raise MissingError('No project can be searched. Give a script search_fields = ("title", "text").')
+        written = catch_up(searcher.source, searcher.index)  # in case no result worker has
+        searcher.index.refresh()
+        if reindex:
+            click.echo(f"Indexed {counted(written, 'document')}.", err=bool(words))
+        if words:
+            found = searcher.search(" ".join(words), projects, limit=limit)
+            for hit in found.hits if as_json else ():
+                print_json(hit)
+            if not as_json:
+                _print(found)
+
+
+def _print(found: Found) -> None:
+    from pyspider_like.cli.wording import counted
+    from pyspider_like.launch.logs import harmless
+    from pyspider_like.search.searcher import pieces
+
+    def marked(text: str, marks: Sequence[tuple[int, int]]) -> str:
+        return "".join(click.style(harmless(part), bold=is_match) for part, is_match in pieces(text, marks))
+
+    for hit in found.hits:
+        lines = (marked(hit.title, hit.title_marks), f"{harmless(hit.url)}  ({hit.project})")
+        snippet = marked(hit.snippet, hit.snippet_marks) if hit.snippet else ""
+        click.echo("\n  ".join(filter(None, (*lines, snippet))) + "\n")
+    click.echo(f"{counted(found.total, 'hit')} in {found.seconds * 1000:,.0f} ms.")
+
+
+COMMANDS = (search,)

@@ -1,0 +1,190 @@
+"""The index as one SQLite file, with FTS5.
+
+A document's id begins with its edition's number, so an edition is a range of ids, which FTS5 can seek to.
+"""
+
+import re
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from msgspec import json
+
+from pyspider_like.model.errors import SearchError
+from pyspider_like.search.index import END_MARK, MARK, TITLE_WEIGHT, Entry, Match
+from pyspider_like.search.query import UNSPACED, Query
+from pyspider_like.storage.searching import Edition
+
+_FORMAT = 1
+_ID_BITS = 40
+_GAP = "\u200b"  # parts words for the tokenizer, and can be taken out of a snippet again
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_SNIPPET_WORDS = 40
+_TITLES_WEIGHED = 200
+_DROPPED_PER_COMMIT = 5000
+_SCHEMA = f"""
+PRAGMA journal_mode=WAL;
+BEGIN;
+CREATE TABLE editions (number INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT UNIQUE, place INTEGER, last_id INTEGER);
+CREATE TABLE documents (id INTEGER PRIMARY KEY, edition INTEGER, taskid TEXT, url TEXT);
+CREATE INDEX documents_of_task ON documents (edition, taskid);
+CREATE VIRTUAL TABLE texts USING fts5(title, text, tokenize='porter unicode61 remove_diacritics 2');
+-- Not stemmed, since the beginning of a word has no stem.
+CREATE VIRTUAL TABLE titles USING fts5(title, tokenize='unicode61 remove_diacritics 2', prefix='1 2', columnsize=0);
+PRAGMA user_version={_FORMAT};
+COMMIT;
+"""
+_EACH = "SELECT value FROM json_each(?)"
+_IN_EDITION = f"rowid BETWEEN :number << {_ID_BITS} AND ((:number + 1) << {_ID_BITS}) - 1"
+
+
+class EmbeddedIndex:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    @contextmanager
+    def _opened(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
+        """Anew each time, so that the file can be deleted while everything runs."""
+        try:
+            with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as connection:
+                if _format_of(connection) != _FORMAT:
+                    with FileLock(self._path.with_name(".migration.lock")):
+                        if not _format_of(connection):
+                            connection.executescript(_SCHEMA)
+                    if _format_of(connection) != _FORMAT:
+                        raise sqlite3.DatabaseError("another version has written it")
+                connection.executescript(f"PRAGMA synchronous=NORMAL; PRAGMA mmap_size={2**30}; {begin}")
+                yield connection
+                connection.commit()
+        except (sqlite3.Error, OSError) as error:
+            raise SearchError(
+                f"Cannot use the search index {self._path}: {error}. Check the free space, or delete the file: "
+                "it is built again from the results."
+            ) from None
+
+    def places(self) -> dict[str, int]:
+        if not self._path.exists():
+            return {}
+        with self._opened() as connection:
+            return dict(connection.execute("SELECT key, place FROM editions"))
+
+    def write(self, edition: Edition, after: int, entries: Sequence[Entry]) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._opened("BEGIN IMMEDIATE") as connection:
+            run = connection.execute
+            if not (
+                known := run(
+                    "SELECT number, place, last_id FROM editions WHERE key = ?", [edition.key]
+                ).fetchone()
+            ):
+                number = run("INSERT INTO editions (key, place) VALUES (?, 0)", [edition.key]).lastrowid or 0
+                known = number, 0, None
+            number, place, last_id = known
+            if place != after:
+                return
+            taskids = _as_json([entry.taskid for entry in entries])
+            _delete(connection, f"edition = ? AND taskid IN ({_EACH})", number, taskids)
+            last_id = last_id or number << _ID_BITS
+            rows = [
+                (entry.taskid, entry.url, *map(_spaced, each))
+                for entry in entries
+                for each in entry.documents
+            ]
+            # One statement for all rows, which then lets go of the interpreter once and not for each.
+            values = (last_id + 1, _as_json(rows))
+            taskid, url, title, text = (f"json_extract(value, '$[{column}]')" for column in range(4))
+            run(f"INSERT INTO documents SELECT ? + key, {number}, {taskid}, {url} FROM json_each(?)", values)
+            run(
+                f"INSERT INTO texts (rowid, title, text) SELECT ? + key, {title}, {text} FROM json_each(?)",
+                values,
+            )
+            run(f"INSERT INTO titles (rowid, title) SELECT ? + key, {title} FROM json_each(?)", values)
+            progress = (entries[-1].place, last_id + len(rows), number)
+            run("UPDATE editions SET place = ?, last_id = ? WHERE number = ?", progress)
+
+    def drop(self, key: str) -> None:
+        while True:
+            with self._opened("BEGIN IMMEDIATE") as connection:
+                which = "edition = (SELECT number FROM editions WHERE key = ?) LIMIT ?"
+                if not _delete(connection, which, key, _DROPPED_PER_COMMIT):
+                    connection.execute("DELETE FROM editions WHERE key = ?", [key])
+                    return
+
+    def refresh(self) -> None:
+        """A commit has done it."""
+
+    def search(
+        self, query: Query, counted: Collection[str], listed: Collection[str], offset: int, limit: int
+    ) -> tuple[dict[str, int], list[Match]]:
+        wanted = " ".join(map(_phrase, query.wanted))
+        match = "".join([f"({wanted})", *(f" NOT {_phrase(term)}" for term in query.unwanted)])
+        counts = {}
+        best: list[tuple[float, int, str]] = []
+        with self._opened() as connection:
+            for key, number in _numbers(connection, counted):
+                values = {"match": match, "number": number, "most": offset + limit}
+                matches = f"FROM texts WHERE texts MATCH :match AND {_IN_EDITION}"
+                counts[key] = connection.execute(f"SELECT count(*) {matches}", values).fetchone()[0]
+                if counts[key] and key in listed:
+                    ranked = (
+                        f"SELECT bm25(texts, {TITLE_WEIGHT}, 1), rowid {matches} ORDER BY 1, 2 LIMIT :most"
+                    )
+                    best += [(rank, rowid, key) for rank, rowid in connection.execute(ranked, values)]
+            return counts, [
+                _match(connection, wanted, *each) for each in sorted(best)[offset : offset + limit]
+            ]
+
+    def suggest(self, words: Sequence[str], keys: Collection[str], most: int) -> list[str]:
+        found = (
+            f"SELECT title FROM titles WHERE titles MATCH :match AND {_IN_EDITION} LIMIT {_TITLES_WEIGHED}"
+        )
+        match = " ".join(map(_phrase, words)) + "*"
+        titles: list[tuple[str]] = []
+        with self._opened() as connection:
+            for _, number in _numbers(connection, keys):
+                titles += connection.execute(found, {"match": match, "number": number})
+        return sorted(
+            {title.replace(_GAP, "") for (title,) in titles}, key=lambda title: (len(title), title)
+        )[:most]
+
+
+def _format_of(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _as_json(value: object) -> str:
+    return json.encode(value).decode()
+
+
+def _numbers(connection: sqlite3.Connection, keys: Collection[str]) -> list[tuple[str, int]]:
+    return [row for row in connection.execute("SELECT key, number FROM editions") if row[0] in keys]
+
+
+def _delete(connection: sqlite3.Connection, which: str, *values: object) -> bool:
+    ids = connection.execute(
+        f"SELECT json_group_array(id) FROM (SELECT id FROM documents WHERE {which})", values
+    )
+    if (listed := ids.fetchone()[0]) == "[]":
+        return False
+    for table in ("texts", "titles", "documents"):
+        connection.execute(f"DELETE FROM {table} WHERE rowid IN ({_EACH})", [listed])
+    return True
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED_RUN.sub(lambda run: _GAP + _GAP.join(run[0]) + _GAP, text)
+
+
+def _phrase(term: str) -> str:
+    return '"{}"'.format(_spaced(term).replace('"', '""'))
+
+
+def _match(connection: sqlite3.Connection, wanted: str, rank: float, rowid: int, key: str) -> Match:
+    marked = f"highlight(texts, 0, :on, :off), snippet(texts, 1, :on, :off, '…', {_SNIPPET_WORDS})"
+    values = {"on": MARK, "off": END_MARK, "match": wanted, "id": rowid}
+    texts = connection.execute(f"SELECT {marked} FROM texts WHERE texts MATCH :match AND rowid = :id", values)
+    title, snippet = (text.replace(_GAP, "") for text in texts.fetchone())
+    taskid, url = connection.execute("SELECT taskid, url FROM documents WHERE id = ?", [rowid]).fetchone()
+    return Match(key, taskid, url, title, snippet, -rank)

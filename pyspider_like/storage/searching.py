@@ -1,0 +1,57 @@
+"""resultdb as a search index sees it. It says which fields are searched, so a result worker needs no other database."""
+
+import os
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from msgspec import json
+from sqlalchemy import Row, func, select
+
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.results import lock_counts
+from pyspider_like.storage.tables import result_counts, results
+
+_c, _counts = results.c, result_counts.c
+_LAST_PLACE = select(func.max(_c.id)).where(_c.project == _counts.project).scalar_subquery()
+_EDITIONS = (
+    select(_counts.project, _counts.search_edition, _counts.floor, _counts.search_fields, _LAST_PLACE)
+    .where(_counts.search_fields.is_not(None))
+    .order_by(_counts.project)
+)
+
+
+class Edition(NamedTuple):
+    project: str
+    key: str
+    fields: list[str]
+    last_place: int
+
+
+class SearchSource:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def declare(self, project: str, fields: tuple[str, ...], anew: bool = False) -> None:
+        """Other fields than before make a new edition, and so does `anew`."""
+        text = json.encode(fields).decode() if fields else None
+        with self._database.transaction() as connection:
+            before = connection.scalar(select(_counts.search_fields).where(_counts.project == project))
+        if text != before or (anew and text):
+            with self._database.transaction() as connection:
+                lock_counts(connection, project)
+                values = {"search_fields": text, "search_edition": os.urandom(8).hex()}
+                connection.execute(result_counts.update().where(_counts.project == project), values)
+
+    def editions(self) -> list[Edition]:
+        """A reset raises the floor, and so begins another."""
+        with self._database.transaction() as connection:
+            return [
+                Edition(project, f"{edition}{max(floor, 0):x}", json.decode(fields), last_place or 0)
+                for project, edition, floor, fields, last_place in connection.execute(_EDITIONS)
+            ]
+
+    def rows(self, project: str, after: int) -> AbstractContextManager[Iterable[Row[*tuple[Any, ...]]]]:
+        """A task's lie together. A run that gave no result has one, with none in it."""
+        query = select(_c.id, _c.taskid, _c.url, _c.result, _c.updatetime)
+        return self._database.streaming(query.where(_c.project == project, _c.id > after).order_by(_c.id))

@@ -1,0 +1,43 @@
+"""Full-text search."""
+
+from typing import Annotated
+
+from flask import current_app
+from msgspec import Meta, Struct
+
+from pyspider_like.search.searcher import Found, Searcher
+
+from .routing import route
+
+
+class Typed(Struct, frozen=True):
+    q: Annotated[str, Meta(description='Words that must all occur, "phrases", and -words that must not.')] = (
+        ""
+    )
+    project: str | None = None
+
+    @property
+    def projects(self) -> list[str]:
+        return [self.project] if self.project else []
+
+
+class SearchQuery(Typed, frozen=True):
+    page: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    limit: Annotated[int, Meta(ge=1, le=100)] = 10
+
+
+def searcher() -> Searcher:
+    found: Searcher = current_app.extensions["searcher"]
+    return found
+
+
+@route("GET", "/search")
+def search_results(query: SearchQuery) -> Found:
+    """The best matches among the results of projects that have search_fields, down to the 10,000th."""
+    return searcher().search(query.q, query.projects, (query.page - 1) * query.limit, query.limit)
+
+
+@route("GET", "/suggestions")
+def suggest_titles(query: Typed) -> list[str]:
+    """Titles for what has been typed so far."""
+    return searcher().suggest(query.q, query.projects)
