@@ -24,6 +24,7 @@ bench: packages $(DEV_STAMP)
 
 packages:
 	scripts/system-packages.sh
+	scripts/opensearch.sh
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'

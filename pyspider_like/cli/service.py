@@ -104,7 +104,7 @@ def status(as_json: bool) -> None:
     if pipeline.set_aside:
         click.echo(f"Unreadable messages set aside: {pipeline.set_aside:,}.")
     if pipeline.bottleneck is None:
-        click.echo("The queues are empty: no stage holds the rest back.")
+        click.echo("No work is piling up: no stage holds the rest back.")
     elif pipeline.components[pipeline.bottleneck]:
         click.echo(f"Most work waits on the {pipeline.bottleneck}.")
     else:

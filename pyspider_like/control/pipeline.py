@@ -19,6 +19,7 @@ READERS = {
     Queue.FETCH: Role.FETCHER,
     Queue.RENDER: Role.RENDERER,
 }
+_SMALLEST_PILE = 5  # a few are always on their way through
 
 
 class PipelineStatus(Struct, frozen=True):
@@ -60,7 +61,8 @@ async def pipeline_status(url: str) -> PipelineStatus:
     stuck = [*absent, *(member.role for member in troubled)]
     # Work piles up before the slowest stage. Of equal piles, the one furthest along causes the others.
     fullest = max(READERS, key=lambda queue: survey.depths[queue].items)
-    bottleneck = stuck[0] if stuck else READERS[fullest] if survey.depths[fullest].items else None
+    is_pile = survey.depths[fullest].items >= _SMALLEST_PILE
+    bottleneck = stuck[0] if stuck else READERS[fullest] if is_pile else None
     return PipelineStatus(
         components,
         survey.depths,

@@ -16,7 +16,7 @@ from pyspider_like.storage.searching import Edition
 
 _DEFAULT_NAME = "pyspider_like"
 _TIMEOUTS = (5, 120)
-_MISSING, _OVERTAKEN = 404, 409
+_FORBIDDEN, _MISSING, _OVERTAKEN = 403, 404, 409
 _SNIPPET_CHARACTERS = 200
 _MOST_EDITIONS = 10_000
 _FOLDING = ["lowercase", "asciifolding"]
@@ -134,6 +134,9 @@ class ServerIndex:
                     if "resource_already_exists" not in str(error):
                         raise
             identity = self._identity()
+        if not after:  # another writer may just have made them
+            ready = f"_cluster/health/{self._name},{self._progress}?wait_for_status=yellow"
+            self._call("GET", f"{ready}&wait_for_no_initializing_shards=true", allowed=_FORBIDDEN)
         state = self._call("GET", f"{self._progress}/_doc/{identity}-{edition.key}", allowed=_MISSING)
         if (state["_source"]["place"] if state else 0) != after:
             return
@@ -185,6 +188,11 @@ class ServerIndex:
             "number_of_fragments": 1,
             "no_match_size": _SNIPPET_CHARACTERS,
         }
+        # By single words, since a phrase that is not in the title would leave all of it unmarked.
+        title_marks = {
+            "number_of_fragments": 0,
+            "highlight_query": {"match": {"title": " ".join(query.wanted)}},
+        }
         body = {
             "query": {"bool": {"must": wanted, "must_not": unwanted, "filter": _within(counted)}},
             "post_filter": _within(listed),
@@ -195,7 +203,7 @@ class ServerIndex:
             "highlight": {
                 "pre_tags": [MARK],
                 "post_tags": [END_MARK],
-                "fields": {"title": {"number_of_fragments": 0}, "text": text_marks},
+                "fields": {"title": title_marks, "text": text_marks},
             },
         }
         found = self._call("POST", f"{self._name}/_search?allow_partial_search_results=false", body)
