@@ -1,49 +1,32 @@
 """Exports, sent while they are being written."""
 
-import io
-from collections.abc import Callable, Iterable
-from typing import IO, Any
+from contextlib import ExitStack, closing
+from itertools import chain
 from urllib.parse import quote
 
-from flask import Response
+from flask import Response, request
 
-from pyspider_like.control.export import stored_results, writer_for
+from pyspider_like.control.export import Job, format_for, parse_fields, parse_since
 
 from .services import control
 
-_CHUNK = 2**16
 
-
-class _Sink(io.RawIOBase):
-    def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write = write
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._write(bytes(data))
-        return len(data)
-
-
-class _Written(Response):
-    """Its body comes from a function that writes to a file, by way of WSGI's `write`."""
-
-    automatically_set_content_length = False
-    produce: Callable[[IO[bytes]], None]
-
-    def __call__(self, environ: Any, start_response: Any) -> Iterable[bytes]:
-        write = start_response(self.status, self.get_wsgi_headers(environ).to_wsgi_list())
-        if environ["REQUEST_METHOD"] != "HEAD":
-            with io.BufferedWriter(_Sink(write), _CHUNK) as file:
-                self.produce(file)
-        return ()
-
-
-def export_response(name: str, format_name: str, ending: str) -> Response:
-    write = writer_for(None, format_name)
-    results = stored_results(control().results, [control().project(name).name])
-    response = _Written(iter(()), content_type="application/octet-stream")
-    response.produce = lambda file: write(results, file)
-    response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(name)}.{ending}"
+def export_response(
+    name: str, format_name: str, since: str | None, fields: str | None, ending: str | None = None
+) -> Response:
+    chosen = format_for(None, format_name)
+    results = control().snapshots.read([control().project(name).name], parse_since(since))
+    job = Job(results, parse_fields(fields))
+    with ExitStack() as stack:
+        stack.enter_context(closing(results))
+        chunks = stack.enter_context(closing(chosen.chunks(job)))
+        # Until the first bytes are sent, a failure can still be an error in place of a broken download.
+        first = b"" if request.method == "HEAD" else next(chunks, b"")
+        response = Response(chain([first], chunks), content_type=chosen.media_type)
+        response.call_on_close(stack.pop_all().close)
+    response.headers["Content-Disposition"] = (
+        f"attachment; filename*=UTF-8''{quote(name)}.{ending or chosen.name}"
+    )
+    for note in job.notes:
+        response.headers.add("Export-Note", note.encode("ascii", "backslashreplace").decode())
     return response

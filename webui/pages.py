@@ -107,7 +107,7 @@ def results(name: str) -> str:
         columns=list(names)[:_MOST_COLUMNS],
         more_columns=len(names) - _MOST_COLUMNS,
         fields=fields,
-        formats=FORMATS,
+        formats=FORMATS.values(),
     )
 
 
@@ -121,7 +121,8 @@ def dump(filename: str) -> ResponseReturnValue:
     """At pyspider's addresses, where .json means JSON Lines."""
     name, _, ending = filename.rpartition(".")
     is_array = request.args.get("style") == "full"
-    return export_response(name, "jsonl" if ending == "json" and not is_array else ending, ending)
+    format_name, query = "jsonl" if ending == "json" and not is_array else ending, query_as(data.ExportQuery)
+    return export_response(name, format_name, query.since, query.fields, ending)
 
 
 @blueprint.get("/<any(tasks, results):page>")

@@ -10,9 +10,9 @@ from typing import IO
 
 from pyspider_like.cli.progress import displaying, repeating, say
 from pyspider_like.cli.wording import summary
-from pyspider_like.control.export import ResultFeed, stored_results, whole_file, write_json_lines, writer_for
+from pyspider_like.control.export import Format, Job, ResultFeed, format_for, whole_file, write_json_lines
 from pyspider_like.launch.one_crawl import OneCrawl
-from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.errors import ConfigError, ExportError, StorageError
 from pyspider_like.model.project import Project, name_for
 from pyspider_like.runtime.stop import on_signals
 from pyspider_like.script import console
@@ -29,7 +29,7 @@ def crawl_scripts(
     interactive: bool,
 ) -> int:
     """Returns the exit status."""
-    control, write = crawl.control, writer_for(output)
+    control, chosen = crawl.control, format_for(output)
     signals: list[int] = []
 
     def interrupt(number: int) -> None:
@@ -50,10 +50,10 @@ def crawl_scripts(
         crawl.start({name: (draft, control.load(draft, drafts)) for name, draft in drafts.items()})
         feed = ResultFeed(control.results, list(drafts))
         _watch(crawl, feed if file is None else None, stdout, interactive)
-        if file is None:
+        if file is None or output is None:
             write_json_lines(feed.rest(), stdout)
         else:
-            write(stored_results(control.results, drafts), file)
+            _export(crawl, list(drafts), chosen, file, output)
     statuses = crawl.statuses()
     for status in statuses:
         say(summary(status, time.monotonic() - started))
@@ -63,6 +63,20 @@ def crawl_scripts(
         status.succeeded for status in statuses
     )
     return int(nothing_succeeded or any(status.start_failed for status in statuses))
+
+
+def _export(crawl: OneCrawl, projects: list[str], chosen: Format, file: IO[bytes], output: Path) -> None:
+    job = Job(crawl.control.snapshots.read(projects))
+    try:
+        file.writelines(chosen.chunks(job))
+    except (ExportError, StorageError) as error:
+        # The crawl's state may be temporary, and its results must not go with it.
+        rescue = output.with_name(f"{output.name}.jsonl")
+        with whole_file(rescue) as other:
+            write_json_lines(crawl.control.snapshots.read(projects), other)
+        raise ExportError(f"{error} The results are in {rescue} instead.") from None
+    for note in job.notes:
+        say(note)
 
 
 def _watch(crawl: OneCrawl, feed: ResultFeed | None, stdout: IO[bytes], interactive: bool) -> None:

@@ -25,20 +25,40 @@ if TYPE_CHECKING:
     help="Write to this file.",
 )
 @click.option(
-    "--format", "format_name", metavar="jsonl|json", help="[default: by the file's ending, or else jsonl]"
+    "--format",
+    "format_name",
+    metavar="jsonl|json|csv|xlsx|parquet|txt",
+    help="[default: by the file's ending, or else jsonl]",
 )
-def export(project: str, output: Path | None, format_name: str | None) -> None:
+@click.option(
+    "--since", metavar="WHEN", help="Only results stored since then: 2026-03-01, 14:30, 2h, '3 days'."
+)
+@click.option("--fields", metavar="A,B", help="Only these fields, in this order.")
+def export(
+    project: str, output: Path | None, format_name: str | None, since: str | None, fields: str | None
+) -> None:
     """Write a project's results, by default as JSON Lines to standard output."""
-    from contextlib import nullcontext
+    import signal
+    from contextlib import closing, nullcontext
 
-    from pyspider_like.control.export import stored_results, whole_file, writer_for
+    from pyspider_like.control.export import Job, format_for, parse_fields, parse_since, whole_file
 
-    write = writer_for(output, format_name)
-    with controlling() as control:
-        results = stored_results(control.results, [control.project(project).name])
-        with nullcontext(sys.stdout.buffer) if output in (None, Path("-")) else whole_file(output) as file:
-            write(results, file)
-            file.flush()
+    path = None if output == Path("-") else output
+    chosen, start, names = format_for(path, format_name), parse_since(since), parse_fields(fields)
+    if chosen.is_binary and path is None and sys.stdout.isatty():
+        raise click.UsageError(f"A terminal cannot show {chosen.name}. Add -o {project}.{chosen.name}.")
+    # Unwind, so that no draft or temporary file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with (
+        controlling() as control,
+        closing(control.snapshots.read([control.project(project).name], start)) as results,
+        whole_file(path) if path else nullcontext(sys.stdout.buffer) as file,
+        closing(chosen.chunks(job := Job(results, names))) as chunks,
+    ):
+        file.writelines(chunks)
+        file.flush()
+    for note in job.notes:
+        click.echo(note, err=True)
 
 
 @click.command("send_message")

@@ -55,6 +55,10 @@ class StorageError(CrawlError):
     """A database or the data folder cannot be used."""
 
 
+class ExportError(CrawlError):
+    """A format cannot hold these results."""
+
+
 class QueueError(CrawlError):
     """The message queue cannot be reached."""
 

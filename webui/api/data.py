@@ -5,7 +5,6 @@ from typing import Annotated
 from flask import Response
 from msgspec import Meta, Struct
 
-from pyspider_like.model.errors import ConfigError, FieldError
 from pyspider_like.model.fields import Fields
 from pyspider_like.storage.paging import LAST, Listing, Text
 from pyspider_like.storage.results import Result
@@ -38,7 +37,11 @@ class TaskName(Struct, frozen=True):
 
 
 class ExportQuery(Struct, frozen=True):
-    format: str = "jsonl"
+    format: Annotated[str, Meta(description="jsonl, json, csv, xlsx, parquet or txt.")] = "jsonl"
+    since: Annotated[
+        str | None, Meta(description="A date, a time, a duration such as 2h, or a Unix time.")
+    ] = None
+    fields: Annotated[str | None, Meta(description="Only these, with commas between them.")] = None
 
 
 class FieldView(Struct, frozen=True):
@@ -87,8 +90,5 @@ def list_fields(name: str) -> list[FieldView]:
 
 @route("GET", "/projects/<name>/export")
 def export_results(name: str, query: ExportQuery) -> Response:
-    """One snapshot of all its results, as a file."""
-    try:
-        return export_response(name, query.format, query.format)
-    except ConfigError as error:
-        raise FieldError("format", str(error)) from None
+    """One snapshot of its results, as a file."""
+    return export_response(name, query.format, query.since, query.fields)

@@ -1,0 +1,40 @@
+"""The file that an export goes to, and those that it needs on the way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from pyspider_like.model.errors import ConfigError
+
+CHUNK = 2**16
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    while chunk := file.read(CHUNK):
+        yield chunk
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears complete or not at all. Opening it first shows a bad path before any work is done."""
+    is_special = path.exists() and not path.is_file()  # such as /dev/stdout or a named pipe
+    target = path if is_special else path.resolve()
+    draft = target if is_special else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as output:
+            yield output
+            if not is_special:
+                output.flush()
+                os.fsync(output.fileno())
+        if not is_special:
+            draft.replace(target)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if not is_special and draft.exists():
+            draft.unlink()

@@ -1,0 +1,43 @@
+"""What to export."""
+
+import csv
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from pyspider_like.model.errors import FieldError
+from pyspider_like.storage.results import Result
+
+PAGE_COLUMNS = ("url", "taskid", "updatetime")
+
+
+@dataclass(frozen=True)
+class Job:
+    """`results` is read once. `notes` gathers what the user should know about the file."""
+
+    results: Iterable[Result]
+    fields: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+
+    def note_absent(self, found: Collection[str]) -> None:
+        if absent := [
+            name for name in self.fields if name not in found and name.lstrip("_") not in PAGE_COLUMNS
+        ]:
+            self.notes.append(f"No exported result has the field {some_of(absent)}.")
+
+
+def some_of(names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if names[5:] else ""
+    return ", ".join(repr(name[:40]) for name in names[:5]) + more
+
+
+def parse_fields(text: str | None) -> tuple[str, ...]:
+    """Names between commas. Double quotes go around one that holds a comma."""
+    if text is None:
+        return ()
+    try:
+        names = [name.strip() for name in next(csv.reader([text], skipinitialspace=True, strict=True))]
+    except csv.Error:
+        names = []
+    if not any(names):
+        raise FieldError("fields", f"{text!r} is not a list of fields. Write one like title,price.")
+    return tuple(dict.fromkeys(filter(None, names)))
