@@ -13,7 +13,8 @@ from pyspider_like.control.export.files import chunks_of
 from pyspider_like.control.export.job import Job
 from pyspider_like.control.export.table import Cell, Column, table_of
 
-_GROUP_BYTES = 8 * 2**20
+_GROUP_BYTES = 2 * 2**20
+_FOOTER_BYTES = 1000  # what the writer remembers of each column in each row group, until the end
 _ARRAY_BYTES = 500  # what an array costs beyond its data, which adds up in a wide table
 _JSON = pa.json_()
 _TYPES = {
@@ -31,14 +32,16 @@ def chunks(job: Job) -> Iterator[bytes]:
         schema = pa.schema([(column.name, _type_of(column)) for column in table.columns])
         types = schema.types
         with pq.ParquetWriter(file, schema, compression="zstd", memory_pool=_POOL) as writer:
-            group, size = [], 0
+            group, size, count = [], 0, 0
             for rows in table.batches():
                 arrays = list(map(_array, zip(*rows, strict=True), types))
                 group.append(pa.record_batch(arrays, schema=schema))
                 size += group[-1].get_total_buffer_size() + _ARRAY_BYTES * len(arrays)
-                if size >= _GROUP_BYTES:
+                count += len(rows)
+                # In a wide table, small groups would save less memory than their footer takes.
+                if size >= max(_GROUP_BYTES, table.row_count / count * len(types) * _FOOTER_BYTES):
                     writer.write_table(pa.Table.from_batches(group))
-                    group, size = [], 0
+                    group, size, count = [], 0, 0
             if group:
                 writer.write_table(pa.Table.from_batches(group))
         yield from chunks_of(file)
