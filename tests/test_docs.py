@@ -13,7 +13,7 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.script.options import CRAWL_KEYS, PROJECT_KEYS
 from tests.support import ROOT, until
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 DEMO_URL = "http://127.0.0.1:5050/books/1"
 
 
@@ -51,7 +51,7 @@ def test_every_command_option_and_reason_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        target = (page.parent / path if path else page).read_text(encoding="utf-8")
+        target = (page.parent / path if path else page).read_text(encoding="utf-8", errors="replace")
         headings = [
             re.sub(r"[^\w -]", "", line).strip().lower()
             for line in re.findall(r"^#+ .*", target, re.MULTILINE)
