@@ -142,6 +142,22 @@ def test_bad_tasks_and_callbacks_fail_alone(site, caplog):
             call()
 
 
+@pytest.mark.parametrize("option", [{"ssl": False}, {"ssl": True}, {"local_path": 7}, {"file": b"x"}])
+def test_an_option_of_the_wrong_type_is_named(site, caplog, option):
+    site.default = "x"
+    assert get_list([Download(site.url, **option), Download(site.url, "fine")]) == (1, 0, 1)
+    assert f"script_error: {next(iter(option))} " in caplog.text
+
+
+def test_a_part_is_saved_only_if_it_was_asked_for(site):
+    site.pages["/part"] = (206, {"Content-Range": "bytes 0-1/9"}, "ab")
+    site.pages["/all"] = (206, {"Content-Range": "bytes 0-1/2"}, "ab")
+    tasks = [Download(f"{site.url}/{name}", name) for name in ("part", "all")]
+    tasks += [Download(f"{site.url}/part", "asked", head={"Range": "bytes=0-1"})]
+    assert get_list(tasks, retries=0) == (2, 0, 1)
+    assert files() == {"all": b"ab", "asked": b"ab"}
+
+
 def test_in_memory_nothing_is_written_or_deduplicated(site):
     site.default = (200, {"Content-Type": "text/plain; charset=gbk"}, "爬虫".encode("gbk"))
     chunks = []
@@ -249,6 +265,8 @@ def test_a_gzip_file_stays_one_and_another_body_is_decoded(site):
         ("application/rss+xml", '<?xml encoding="latin1"?>é', "latin1", '<?xml encoding="utf-8"?>é'),
         ("text/plain; charset=koi8-r", "Мир", "koi8-r", "Мир"),
         ("text/plain", "Мир", "utf-16", "Мир"),
+        ("text/plain", "PK\3\4\0\0é\xff", "latin1", None),
+        ("", "\x89PNG\0\0\0\xff", "latin1", None),
         ("image/png", '<meta charset="gbk">镕', "gbk", None),
     ],
 )

@@ -42,6 +42,8 @@ SCRIPT = """
         f'sep=;\r\nMy links;;\r\nName;Local_Path; URL\r\n"two\r\nlines";x y.txt;"{A}"\r\n#\r\nb;;{B}'.encode(
             "utf-8-sig"
         ),
+        f'"Name", "URL", "Local Path"\na, "{A}", x y.txt\nb, {B}'.encode(),
+        f"Exported 01/02/2024 by v1.2\n{A}\tx y.txt\n{B}".encode(),
         f"URL\tlocal_path\r\n{A}\tx y.txt\r\n{B}\r\n".encode("utf-16"),
     ],
 )
@@ -66,6 +68,42 @@ def test_bad_lines_have_numbers_and_the_rest_go_on():
     for content in (f"{B};a.txt\n{B};b.txt".encode(), b"PK\3\4\0\0"):
         with pytest.raises(ConfigError):
             read_list(content)
+
+
+def test_any_number_of_lines_may_be_bad_csv():
+    lines = read_list(("url,local_path\n" + f'"{B}"x,a\n' * 2000 + B).encode()).lines
+    assert len(lines) == 2001 and lines[-1] == (2002, B, "", None)
+
+
+def test_a_path_may_name_only_a_folder(cli, site):
+    site.pages.update({"/a.txt": "A", "/b.txt": "B"})
+    text = "".join(f"{site.url}/{name}.txt\t{path}\n" for name in "abc" for path in ("img/", "."))
+    cli.run("download", "-", "--dir", "out", input=text, status=1)
+    site.pages["/c.txt"] = "C"
+    cli.run("download", "out/failed-downloads.txt", "--dir", "out")
+    wanted = {f"127.0.0.1+{site.port}/{name}.txt": name.upper().encode() for name in "abc"}
+    assert files(cli.folder / "out") == wanted | {f"img/{path}": body for path, body in wanted.items()}
+    script = f"""
+        class Handler(BaseHandler):
+            def on_start(self):
+                self.download("{site.url}/a.txt", "img/")
+    """
+    cli.run("one", cli.script(script))
+    assert files(cli.folder / "data/downloads/spider") == {f"img/127.0.0.1+{site.port}/a.txt": b"A"}
+
+
+def test_a_full_disk_leaves_no_litter_and_spares_the_list_of_failures(cli, site):
+    site.default = (200, {"ETag": '"1"'}, BODY)
+    listed = cli.folder / "out/failed-downloads.txt"
+    listed.parent.mkdir()
+    listed.write_text(text := f"{site.url}/big\tbig\n")
+    done = subprocess.run(
+        [sys.executable, "-B", ROOT / "run.py", "download", listed, "--dir", listed.parent],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+    )
+    assert done.returncode == 1 and b"Cannot write" in done.stderr
+    assert files(listed.parent) == {listed.name: text.encode()}
 
 
 def test_failures_are_listed_to_be_fed_back_and_a_repeat_makes_no_request(cli, site):

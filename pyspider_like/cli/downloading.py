@@ -13,7 +13,7 @@ from pyspider_like.download.lists import Line, read_list
 from pyspider_like.download.task import Download
 from pyspider_like.launch.logs import harmless
 from pyspider_like.model.errors import ConfigError
-from pyspider_like.model.paths import confined
+from pyspider_like.model.paths import confined, names_folder
 from pyspider_like.model.urls import mask_password
 
 FAILURES = "failed-downloads.txt"
@@ -73,7 +73,9 @@ def _distinct(lines: list[Line]) -> list[Line]:
     firsts: dict[tuple[str, str], Line] = {}
     for line in lines:
         if not line.problem:
-            first = firsts.setdefault((confined(line.path), "") if line.path else ("", line.url), line)
+            first = firsts.setdefault(
+                (confined(line.path), line.url if names_folder(line.path) else ""), line
+            )
             if first.url != line.url:
                 say(f"Line {line.number} is left out: line {first.number} has its path, {line.path!r:.200}.")
     return list(firsts.values())
@@ -93,14 +95,20 @@ def _note_failures(failures: list[Line], path: Path, tried: set[str]) -> None:
     rows = []
     for line in failures:
         rows += [" ".join(f"# Line {line.number}: {line.problem}".split())] if line.problem else []
-        rows += [f"{''.join(line.url.splitlines())}\t{confined(line.path)}".rstrip()] if line.url else []
+        place = confined(line.path)
+        place += "/" if place and names_folder(line.path) else ""
+        rows += [f"{''.join(line.url.splitlines())}\t{place}".rstrip()] if line.url else []
+    draft = path.with_name(f".{path.name}.{os.getpid()}")  # the old list may be the one being worked through
     try:
         if rows:
-            path.write_text("\n".join(["url\tlocal_path", *rows, ""]), encoding="utf-8")
+            draft.write_text("\n".join(["url\tlocal_path", *rows, ""]), encoding="utf-8")
+            draft.replace(path)
             say(f"The failures are listed in {path}, which `download` takes as a list.")
         else:
             path.unlink(missing_ok=True)
     except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
         say(f"Cannot write {path}: {error.strerror}. The same command tries the failures again.")
 
 

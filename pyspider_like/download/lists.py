@@ -38,14 +38,20 @@ def read_list(content: bytes) -> UrlList:
         if _LOOKS_LIKE_URL.match(re.split(r"[\t,;]", row)[0].strip('" ')):
             break
         for delimiter in "\t;,":
-            names = [name.strip().lower() for name in next(csv.reader([row[:10_000]], delimiter=delimiter))]
+            cells = next(csv.reader([row[:10_000]], delimiter=delimiter, skipinitialspace=True))
+            names = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
             if names == ["url"]:
                 return UrlList(list(_plain(filled[place + 1 :])), None)
             if "url" in names:
                 return UrlList(list(_table(rows[number:], number, delimiter, names)), None)
-    if filled[1:] and not re.search(r"[./]\w|://", filled[0][1]):
+    if filled[1:] and _is_title(filled[0][1].strip()):
         return UrlList(list(_plain(filled[1:])), filled[0][1].strip())
     return UrlList(list(_plain(filled)), None)
+
+
+def _is_title(row: str) -> bool:
+    """Words may come before a date or a version, but not before a URL."""
+    return "://" not in row and not re.search(r"[./]\w", row.split()[0])
 
 
 def _is_blank(row: str) -> bool:
@@ -72,16 +78,19 @@ def _plain(rows: list[tuple[int, str]]) -> Iterator[Line]:
 
 
 def _table(rows: list[str], before: int, delimiter: str, names: list[str]) -> Iterator[Line]:
-    reader = csv.reader((f"{row}\n" for row in rows), delimiter=delimiter, skipinitialspace=True, strict=True)
-    while (start := reader.line_num) < len(rows):
+    end = 0
+    while (start := end) < len(rows):
         number = before + start + 1
+        rest = (f"{rows[place]}\n" for place in range(start, len(rows)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             cells = next(reader)
         except csv.Error as error:
             # An open quote has swallowed the lines after it, so they are read again.
             yield Line(number, problem=f"it is not valid CSV ({error})")
-            yield from _table(rows[start + 1 :], number, delimiter, names)
-            return
+            end += 1
+            continue
+        end += reader.line_num
         values = dict(zip(names, map(str.strip, cells), strict=False))
         if _is_blank(rows[start]):
             continue
@@ -90,7 +99,7 @@ def _table(rows: list[str], before: int, delimiter: str, names: list[str]) -> It
                 number, problem=f"it has more columns than the header. Quote a URL that holds {delimiter!r}"
             )
         else:
-            yield _checked(number, values.get("url", ""), values.get("local_path", ""))
+            yield _checked(number, values.get("url", ""), values.get("localpath", ""))
 
 
 def _checked(number: int, url: str, path: str = "") -> Line:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from pyspider_like.model.errors import CrawlError, ScriptError
-from pyspider_like.model.paths import confined, derived
+from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password, md5string
@@ -88,6 +88,8 @@ class Download:
             "bind": self.bind.get("host") if isinstance(self.bind, Mapping) else self.bind,
             "proxy": _proxy_url(self.proxy) if isinstance(self.proxy, Mapping) else self.proxy,
         }
+        if not isinstance(self.ssl, Mapping | None):
+            raise ScriptError(f"ssl takes a dict such as {{'verify': False}}, not {self.ssl!r:.60}.")
         for key, value in (self.ssl or {}).items():
             if key not in _SSL_KEYS:
                 raise ScriptError(f"ssl has no option {key!r}. It takes key, certificate and verify.")
@@ -99,16 +101,18 @@ class Download:
         """Set `local_path` to where the file goes. Inside a `folder` any name is made safe."""
         if self._placed is not None and self._placed == self.local_path:
             return self._placed
+        if not isinstance(self.local_path, str | os.PathLike | None):
+            raise ScriptError(f"local_path must be text or a Path, not {self.local_path!r:.60}.")
         given = "" if self.local_path is None else os.fspath(self.local_path)
         path = given if folder is None else confined(given)
-        if not path:
-            identity = request_id(url, fetch.method, fetch.data)
-            path = derived(url, None if identity == md5string(url) else identity)
-        elif "\0" in path or (".." in path and ".." in dropwhile("..".__eq__, PurePath(path).parts)):
+        if "\0" in path or (".." in path and ".." in dropwhile("..".__eq__, PurePath(path).parts)):
             # As when a name from a page has been joined to a folder's.
             raise DownloadError(
                 Reason.FILE_ERROR, f"the path {given!r:.200} leaves its folder, or holds a NUL"
             )
+        if names_folder(given):
+            identity = request_id(url, fetch.method, fetch.data)
+            path = os.path.join(path, derived(url, None if identity == md5string(url) else identity))
         self.local_path = self._placed = os.path.join(folder or "", path)
         return self._placed
 
@@ -121,6 +125,8 @@ class Fetches:
 
     def of(self, task: Download) -> Fetch:
         options = task.fetch_options()
+        if not isinstance(task.file, str | os.PathLike | None):
+            raise ScriptError(f"file must be a path, not {task.file!r:.60}. Give bytes as body.")
         if task.file is not None:
             try:
                 options["data"] = Path(task.file).read_bytes()

@@ -24,6 +24,11 @@ def confined(path: str) -> str:
     return "/".join(_safe(part, _LONGEST_NAME) for part in re.split(r"[/\\]", path) if part not in ("", "."))
 
 
+def names_folder(path: str) -> bool:
+    """Whether it leaves the file's name open, as `img/` does."""
+    return re.split(r"[/\\]", path)[-1] in ("", ".")
+
+
 def derived(url: str, identity: str | None = None) -> str:
     """A path that no other normalised URL gets, even where case does not count, and that is no other's folder.
 

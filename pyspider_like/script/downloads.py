@@ -1,12 +1,13 @@
 """`self.download`: a crawl task whose body goes to a file."""
 
+import posixpath
 from os import fspath
 from typing import Any
 
 from msgspec import structs
 
 from pyspider_like.model.errors import ScriptError
-from pyspider_like.model.paths import confined, derived
+from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import WantedFile
 from pyspider_like.model.urls import WEB_SCHEMES, md5string
@@ -30,8 +31,11 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
             break
         fetch = recipe.options.fetch
         identity = request_id(address, fetch.method, fetch.data)
-        path = confined("" if local_path is None else fspath(local_path))
-        path = path or derived(address, None if identity == md5string(address) else identity)
+        path = confined(given := "" if local_path is None else fspath(local_path))
+        if names_folder(given):
+            path = posixpath.join(
+                path, derived(address, None if identity == md5string(address) else identity)
+            )
         options = structs.replace(recipe.options, file=WantedFile(path, overwrite, to_utf8))
         effects.add_named(md5string(f"file {path}"), options, address)
         return path

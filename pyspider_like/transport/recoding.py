@@ -9,6 +9,7 @@ from w3lib.encoding import html_to_unicode
 from pyspider_like.model.headers import find_header
 
 _LARGEST = 256 * 2**20
+_SNIFFED = 2**16
 _TEXT_TYPE = re.compile(r"text/|application/(\S+\+)?(xml|json|(x-)?javascript)\b", re.I)
 _DECLARATION = re.compile(
     rb"""(<meta\s[^<>]{0,500}?charset\s*=\s*["']?|\A\s*<\?xml\s[^<>]{0,500}?encoding\s*=\s*["']|\A@charset\s+")[\w:.-]+""",
@@ -19,7 +20,7 @@ _IN_HEAD = re.compile(rb"(\ncontent-type:[^;\r\n]*)[^\r\n]*", re.I)
 
 def recode(head: bytes, body: bytes) -> tuple[bytes, bytes]:
     """What is no text stays as it is."""
-    if not _is_text(head):
+    if not _is_text(head, body[:_SNIFFED]):
         return head, body
     encoding, text = html_to_unicode(find_header(head, "content-type"), body)
     body = body.removeprefix(b"\xef\xbb\xbf") if encoding == "utf-8" else text.encode()
@@ -27,10 +28,11 @@ def recode(head: bytes, body: bytes) -> tuple[bytes, bytes]:
 
 
 def recode_file(path: str, head: bytes) -> bytes:
-    if _is_text(head):
-        if os.path.getsize(path) > _LARGEST:
-            raise OSError(errno.EFBIG, "a text over 256 MiB cannot be converted to UTF-8")
-        with open(path, "r+b") as file:
+    with open(path, "r+b") as file:
+        if _is_text(head, file.read(_SNIFFED)):
+            if os.path.getsize(path) > _LARGEST:
+                raise OSError(errno.EFBIG, "a text over 256 MiB cannot be converted to UTF-8")
+            file.seek(0)
             head, body = recode(head, file.read())
             file.seek(0)
             file.write(body)
@@ -38,5 +40,9 @@ def recode_file(path: str, head: bytes) -> bytes:
     return head
 
 
-def _is_text(head: bytes) -> bool:
-    return bool(_TEXT_TYPE.match(find_header(head, "content-type") or "text/html"))
+def _is_text(head: bytes, start: bytes) -> bool:
+    """Servers call archives and pictures text, too, or give them no type. A NUL tells them apart."""
+    kind = find_header(head, "content-type")
+    if not _TEXT_TYPE.match(kind or "text/html"):
+        return False
+    return b"\0" not in start or "\0" not in html_to_unicode(kind, start)[1]

@@ -75,6 +75,9 @@ class Spool:
             return True
         if not 200 <= status_code < 300:
             return False
+        if status_code == _PARTIAL and self._url_id and not _is_whole(head):
+            self.discard()
+            raise BadPartError("the server sent only a part of the file, though asked for all of it")
         is_encoded = find_header(head, "content-encoding") not in (None, "identity")
         length = find_header(head, "content-length") or ""
         self.expected = int(length) if length.isdecimal() and not is_encoded else None
@@ -183,9 +186,9 @@ class Spool:
 
     def _write_note(self) -> None:
         if self._version and not self._is_noted:
+            self._is_noted = True  # first, since a full disk leaves an empty note to be dropped
             with open(self._note, "w", encoding="latin-1") as note:
                 note.write(f"{self._url_id} {self._version}")
-            self._is_noted = True
 
     def _drop_note(self) -> None:
         if self._is_noted:
@@ -198,6 +201,11 @@ class Spool:
         if file := self._file:
             self._file = None
             file.close()
+
+
+def _is_whole(head: bytes) -> bool:
+    found = re.fullmatch(r"bytes 0-(\d+)/(\d+)", find_header(head, "content-range") or "")
+    return found is not None and int(found[1]) + 1 == int(found[2])
 
 
 def _version_of(head: bytes) -> str:
