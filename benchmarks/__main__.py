@@ -10,6 +10,7 @@ from benchmarks.bridge.report import time_bridge
 from benchmarks.chaos.long_run import run_chaos
 from benchmarks.chaos.namespaces import run_namespaces
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
+from benchmarks.download import time_download
 from benchmarks.errors import BenchmarkError
 from benchmarks.idle import time_idle
 from benchmarks.peers import install_peers, peer_version
@@ -39,6 +40,7 @@ PARTS = (
     "soak",
     "webui",
     "bridge",
+    "download",
 )
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
@@ -93,6 +95,8 @@ def main(
             click.echo(time_webui(WORK, scale, repeat, timeout))
         if "bridge" in parts:
             click.echo(time_bridge(WORK, scale, seed, repeat, timeout))
+        if "download" in parts:
+            click.echo(time_download(WORK, scale, seed, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 
