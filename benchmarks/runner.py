@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,10 +26,12 @@ class Runner:
     repeat: int
     timeout: float
 
-    def crawl(self, site: Site) -> Iterator[Run]:
+    def crawl(
+        self, site: Site, tls: tuple[Path, Path] | None = None, extra: Sequence[str] = ()
+    ) -> Iterator[Run]:
         root = site.build(self.work / "sites", self.scale, self.seed)
         comparison = Comparison(site.expected_pages(self.scale))
-        with tempfile.TemporaryDirectory() as folder, nginx(Path(folder), root) as server:
+        with tempfile.TemporaryDirectory() as folder, nginx(Path(folder), root, tls, extra) as server:
             # Taking turns spreads a slow spell of the machine over all the contenders.
             for _ in range(self.repeat):
                 for contender in self.contenders:

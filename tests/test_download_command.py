@@ -38,6 +38,7 @@ SCRIPT = """
         f"{A}\tx y.txt\n{B}".encode(),
         f"\ufeff# mine\r\n\r\n  {A}\t\tx y.txt \r\n{B}  # the second\r\n".encode(),
         f"My links\r{A}\tx y.txt\r{B}\t\r".encode("utf-16"),
+        f'#,url,local_path\n#1,"{A}",x y.txt\n# a comment, with a comma\n#2,{B}'.encode(),
         f'url,local_path\n"{A}",x y.txt\n{B},\n,\n'.encode(),
         f'sep=;\r\nMy links;;\r\nName;Local_Path; URL\r\n"two\r\nlines";x y.txt;"{A}"\r\n#\r\nb;;{B}'.encode(
             "utf-8-sig"
@@ -65,7 +66,7 @@ def test_bad_lines_have_numbers_and_the_rest_go_on():
     lines = read_list("\n".join(rows).encode() + b"\nhttp://h/caf\xe9").lines
     assert [(line.number, bool(line.problem)) for line in lines] == [(n, n != 8) for n in range(2, 10)]
     assert [line.url for line in read_list(f"url\n{A};\n{B};".encode()).lines] == [A, B]
-    for content in (f"{B};a.txt\n{B};b.txt".encode(), b"PK\3\4\0\0"):
+    for content in (f"{B};a.txt\n{B};b.txt".encode(), b"http://h/a.png,b.png", b"PK\3\4\0\0"):
         with pytest.raises(ConfigError):
             read_list(content)
 

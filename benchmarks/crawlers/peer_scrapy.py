@@ -23,7 +23,7 @@ class SiteSpider(Spider):
             yield Request(url, dont_filter=True)
 
 
-def main(job: Job) -> None:
+def main(job: Job, spider: type[Spider] = SiteSpider) -> None:
     queue = "DownloaderAware" if job.per_host else "Scrapy"  # the latter is the faster on one host
     process = AsyncCrawlerProcess(
         {
@@ -42,7 +42,7 @@ def main(job: Job) -> None:
             "TWISTED_REACTOR_ENABLED": False,  # fetches with aiohttp, which is faster than the default
         }
     )
-    process.crawl(SiteSpider, job=job)
+    process.crawl(spider, job=job)
     process.start()
 
 

@@ -13,6 +13,7 @@ from pyspider_like.model.urls import WEB_SCHEMES, mask_password
 from pyspider_like.script.resolving import resolve
 
 _LOOKS_LIKE_URL = re.compile(r"\w+:\S|(localhost|[^\s/.]+(\.[^\s/.]+)+)(:\d+)?([/?#]|\Z)")
+_COMMENT = re.compile(r'#(?!\d*"?[,;\t]\s*[^\s,;])')  # but not a first column of "#", "#1", "#2"
 _ADVICE = "Put a tab between a URL and its path, or give the list a first row such as url;local_path."
 
 
@@ -55,7 +56,7 @@ def _is_title(row: str) -> bool:
 
 
 def _is_blank(row: str) -> bool:
-    return not (bare := row.strip().lstrip('"\ufeff')).strip(',;\t "') or bare.startswith("#")
+    return not (bare := row.strip().lstrip('"\ufeff')).strip(',;\t "') or bool(_COMMENT.match(bare))
 
 
 def _plain(rows: list[tuple[int, str]]) -> Iterator[Line]:
@@ -66,6 +67,8 @@ def _plain(rows: list[tuple[int, str]]) -> Iterator[Line]:
         raise ConfigError(
             f"Each line of the list has a semicolon, which may or may not be its URL's. {_ADVICE}"
         )
+    if rows and all(re.fullmatch(r"[^\t,?]+\.\w{1,5}, ?[^\t,]+\.\w{1,5}", row.strip()) for _, row in rows):
+        raise ConfigError(f"Each line of the list has a comma, which may or may not be its URL's. {_ADVICE}")
     for number, row in rows:
         cells = [cell.strip().strip('"') for cell in re.sub(r"\s+#\s.*", "", row).strip().split("\t")]
         url, *paths = filter(None, cells) if any(cells) else [""]
