@@ -57,9 +57,13 @@ class OneCrawl:
                 folder = stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="pyspider-like-", ignore_cleanup_errors=True)
                 )
+                is_named = bool(self.settings.resultdb)  # and so outlives the crawl
                 # Files are what the crawl is for, so they do not go with its state.
                 self.settings = structs.replace(
-                    self.settings, data_path=folder, download_dir=self.settings.downloads
+                    self.settings,
+                    data_path=folder,
+                    is_temporary=not is_named,
+                    download_dir=self.settings.downloads,
                 )
             if self.settings.message_queue is not None:
                 self.settings = structs.replace(

@@ -58,6 +58,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     host_patience: float | None = None
     only: tuple[Project, ...] | None = None  # the projects of a crawl that ends when they do
+    is_temporary: bool = False  # nothing could resume from its databases, so no commit waits for the disk
     scheduler_cls: str | None = None
 
     poolsize: int = 100
@@ -104,7 +105,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         from pyspider_like.storage.database import open_databases
 
         urls = {"taskdb": self.taskdb, "projectdb": self.projectdb, "resultdb": self.resultdb}
-        opened = open_databases(urls, self.folder, parts, durable)
+        opened = open_databases(urls, self.folder, parts, durable and not self.is_temporary)
         try:
             yield opened
         finally:

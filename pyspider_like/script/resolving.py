@@ -16,6 +16,8 @@ _normal: dict[str, str] = {}
 
 def resolve(url: str, page_url: str | None) -> str | Reason:
     """Without a scheme, a URL is relative to the page; on no page, it is a bare `example.com/a`."""
+    if ":" not in url and page_url is not None and page_url.startswith(WEB_SCHEMES):
+        return normalize(url, can_ada.parse(page_url))  # without first failing to parse it alone
     normal = normalize(url)
     if type(normal) is str:
         if len(url) <= _MEMO_URL_LENGTH:

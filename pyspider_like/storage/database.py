@@ -27,7 +27,7 @@ from sqlalchemy.pool import NullPool
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.storage import servers
-from pyspider_like.storage.tables import HEAD, METADATA, Part
+from pyspider_like.storage.tables import HEAD, METADATA, Part, fit_to_postgresql
 from pyspider_like.storage.urls import parse_url
 
 Value = TypeVar("Value")
@@ -64,6 +64,7 @@ class Database:
         )
         event.listen(self.engine, "connect", tune)
         if url.get_backend_name() == "postgresql":
+            fit_to_postgresql()
             servers.watch_for_frozen(self.engine)
 
     def _tune_sqlite(self, connection: Any, _record: object) -> None:

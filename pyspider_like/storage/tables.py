@@ -34,7 +34,6 @@ class Part(StrEnum):
 
 
 METADATA = {part: MetaData() for part in Part}
-_HAS_CAUSE = text("cause IS NOT NULL")
 
 
 def _project_key() -> Column[str]:
@@ -92,8 +91,8 @@ tasks = Table(
     Column("updatetime", Double, nullable=False),
     Index("tasks_identity", "taskid", "project", unique=True),
     Index("tasks_frontier", "project", "state", "host", "rank", "id"),
-    Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL"), postgresql_where=text("due IS NOT NULL")),
-    Index("tasks_cause", "project", "cause", "id", sqlite_where=_HAS_CAUSE, postgresql_where=_HAS_CAUSE),
+    Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL")),
+    Index("tasks_cause", "project", "cause", "id", sqlite_where=text("cause IS NOT NULL")),
 )
 
 samples = Table(
@@ -193,3 +192,9 @@ result_counts = Table(
     Column("search_fields", TEXT),
     Column("search_edition", key(16)),
 )
+
+
+def fit_to_postgresql() -> None:
+    """Not in the definitions above, where it would make every start load that dialect."""
+    for index in tasks.indexes:
+        index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
