@@ -1,9 +1,13 @@
 """Parquet. A column has one type, so one of nested or mixed values holds JSON."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
+
+# Arrow's own allocator keeps some 35 MB that it has freed. It reads this once, when it loads.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,14 +28,13 @@ _TYPES = {
     bool: pa.bool_(),
     datetime: pa.timestamp("us", "UTC"),
 }
-_POOL = pa.system_memory_pool()  # Arrow's own keeps tens of megabytes that it has freed
 
 
 def chunks(job: Job) -> Iterator[bytes]:
     with table_of(job) as table, tempfile.TemporaryFile() as file:
         schema = pa.schema([(column.name, _type_of(column)) for column in table.columns])
         types = schema.types
-        with pq.ParquetWriter(file, schema, compression="zstd", memory_pool=_POOL) as writer:
+        with pq.ParquetWriter(file, schema, compression="zstd") as writer:
             group, size, count = [], 0, 0
             for rows in table.batches():
                 arrays = list(map(_array, zip(*rows, strict=True), types))
@@ -58,5 +61,5 @@ def _type_of(column: Column) -> Any:
 def _array(cells: Sequence[Cell], kind: Any) -> Any:
     if kind == _JSON:
         texts = [cell if cell is None or isinstance(cell, bytes) else json.encode(cell) for cell in cells]
-        return pa.ExtensionArray.from_storage(kind, pa.array(texts, pa.string(), memory_pool=_POOL))
-    return pa.array(cells, kind, memory_pool=_POOL)
+        return pa.ExtensionArray.from_storage(kind, pa.array(texts, pa.string()))
+    return pa.array(cells, kind)
