@@ -12,6 +12,7 @@ from benchmarks.chaos.namespaces import run_namespaces
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
 from benchmarks.download import time_download
 from benchmarks.errors import BenchmarkError
+from benchmarks.export import time_export
 from benchmarks.idle import time_idle
 from benchmarks.peers import install_peers, peer_version
 from benchmarks.politeness import time_broad, time_polite, time_throttled
@@ -41,6 +42,7 @@ PARTS = (
     "webui",
     "bridge",
     "download",
+    "export",
 )
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
@@ -97,6 +99,8 @@ def main(
             click.echo(time_bridge(WORK, scale, seed, repeat, timeout))
         if "download" in parts:
             click.echo(time_download(WORK, scale, seed, repeat, timeout))
+        if "export" in parts:
+            click.echo(time_export(WORK, scale, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 
