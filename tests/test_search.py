@@ -33,7 +33,7 @@ LIBRARY = {
     "chinese": {"title": "网络爬虫入门", "text": "用Python写爬虫框架。"},
     "reversed": {"title": "昆虫", "text": "虫爬上了树，python 在旁边。"},
     "japanese": {"title": "ウェブクローラの作り方", "text": "東京でﾃﾞｰﾀを集める"},
-    "markup": {"title": "<b>bold</b>", "text": "x\x02 <script>alert(1)</script> &amp; 😀 needle\0"},
+    "markup": {"title": "<b>bold</b>", "text": "x\ufdd0 <script>alert(1)</script> &amp; 😀 needle\0"},
     "nested": {"title": 1984, "text": {"tags": ["dystopia", None], "by": "Orwell"}, "other": "hidden"},
 }
 
@@ -139,6 +139,8 @@ def test_the_title_weighs_more(library):
     [
         ('crawled "web site" gardens', "[Gardens]", "The spider is [crawling] over a [web site]."),
         ("爬虫", "网络[爬虫]入门", "用Python写[爬虫]框架。"),
+        ("the crawling", "Gardens", "[The] spider is [crawling] over a web site."),
+        ("orwell dystopia", "1984", "[dystopia Orwell]"),
         ("needle", "<b>bold</b>", "x <script>alert(1)</script> &amp; 😀 [needle]"),
     ],
 )
@@ -164,6 +166,32 @@ def test_suggestions(library):
         ["网络爬虫入门"],
     )
     assert suggest("spider x") == suggest('"') == []
+
+
+def test_words_in_a_row_rank_higher(rig):
+    texts = {"apart": "manager of context", "row": "context manager of", "out": "context manager not"}
+    rig.store({name: {"text": text} for name, text in texts.items()})
+    rig.catch_up()
+    assert rig.names("context manager -not") == ["row", "apart"]
+
+
+def test_titles_that_begin_with_what_is_typed_come_first(rig):
+    rig.store(
+        {
+            **{str(n): {"title": f"{n} Python"} for n in range(300)},
+            "last": {"title": "Pydoc, the help system"},
+        }
+    )
+    rig.catch_up()
+    assert rig.searcher.suggest("py")[0] == "Pydoc, the help system"
+
+
+def test_a_value_that_cannot_be_decoded_stops_nothing(rig):
+    rig.store({"huge": {"title": "same", "text": [1]}})
+    rig.results.write(
+        [Outcome("books", next(_numbers), "odd", "u", results=['{"title":"same","text":1e999}'])]
+    )
+    assert rig.catch_up() == 2 and len(rig.names("same")) == 2
 
 
 _operators = [

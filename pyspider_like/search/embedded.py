@@ -119,7 +119,10 @@ class EmbeddedIndex:
         self, query: Query, counted: Collection[str], listed: Collection[str], offset: int, limit: int
     ) -> tuple[dict[str, int], list[Match]]:
         wanted = " ".join(map(_phrase, query.wanted))
-        match = "".join([f"({wanted})", *(f" NOT {_phrase(term)}" for term in query.unwanted)])
+        unwanted = "".join(f" NOT {_phrase(term)}" for term in query.unwanted)
+        match = f"({wanted}){unwanted}"
+        # The phrase brings no more matches, but has its part in their score.
+        scored = " OR ".join([*(f"{_phrase(row)}{unwanted}" for row in query.in_a_row), match])
         counts = {}
         best: list[tuple[float, int, str]] = []
         with self._opened() as connection:
@@ -131,12 +134,13 @@ class EmbeddedIndex:
                     ranked = (
                         f"SELECT bm25(texts, {TITLE_WEIGHT}, 1), rowid {matches} ORDER BY 1, 2 LIMIT :most"
                     )
-                    best += [(rank, rowid, key) for rank, rowid in connection.execute(ranked, values)]
+                    rows = connection.execute(ranked, {**values, "match": scored})
+                    best += [(rank, rowid, key) for rank, rowid in rows]
             return counts, [
                 _match(connection, wanted, *each) for each in sorted(best)[offset : offset + limit]
             ]
 
-    def suggest(self, words: Sequence[str], keys: Collection[str], most: int) -> list[str]:
+    def suggest(self, words: Sequence[str], keys: Collection[str]) -> list[str]:
         found = (
             f"SELECT title FROM titles WHERE titles MATCH :match AND {_IN_EDITION} LIMIT {_TITLES_WEIGHED}"
         )
@@ -144,10 +148,9 @@ class EmbeddedIndex:
         titles: list[tuple[str]] = []
         with self._opened() as connection:
             for _, number in _numbers(connection, keys):
-                titles += connection.execute(found, {"match": match, "number": number})
-        return sorted(
-            {title.replace(_GAP, "") for (title,) in titles}, key=lambda title: (len(title), title)
-        )[:most]
+                for anchor in ("^", ""):
+                    titles += connection.execute(found, {"match": anchor + match, "number": number})
+        return [title.replace(_GAP, "") for (title,) in titles]
 
 
 def _format_of(connection: sqlite3.Connection) -> int:

@@ -12,7 +12,8 @@ from pyspider_like.search.query import Query
 from pyspider_like.storage.searching import Edition
 
 TITLE_WEIGHT = 8
-MARK, END_MARK = "\x02", "\x03"  # round a match. No indexed text holds them
+# Round a match. No indexed text holds them. A search server would trim control characters off a snippet's ends.
+MARK, END_MARK = "\ufdd0", "\ufdd1"
 EMBEDDED_FILE = "search.sqlite"
 
 
@@ -54,8 +55,8 @@ class Index(Protocol):
     ) -> tuple[dict[str, int], list[Match]]:
         """The number of matches in each of the `counted` editions, and the best of those in the `listed`."""
 
-    def suggest(self, words: Sequence[str], keys: Collection[str], most: int) -> list[str]:
-        """Titles that have all these words, of which the last may be unfinished."""
+    def suggest(self, words: Sequence[str], keys: Collection[str]) -> list[str]:
+        """Some titles that have all these words, the last unfinished. Those that begin so are preferred."""
 
 
 def open_index(url: str | None, folder: Path) -> Index:

@@ -5,9 +5,8 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
-from msgspec import json
+from msgspec import DecodeError, Raw, json
 
 from pyspider_like.model.errors import SearchError, StorageError
 from pyspider_like.model.fields import records_of
@@ -59,15 +58,16 @@ def _next_entries(source: SearchSource, edition: Edition, after: int) -> list[En
 
 def _documents(result: str, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
     for record in records_of(result):
-        title, *rest = (
-            "\n".join(_texts(json.decode(record[name]))) if name in record else "" for name in fields
-        )
+        title, *rest = ("\n".join(_texts(record[name])) if name in record else "" for name in fields)
         if title or any(rest):
             yield plain(title), plain("\n".join(filter(None, rest)))
 
 
-def _texts(value: Any) -> Iterator[str]:
-    waiting = [value]
+def _texts(field: Raw) -> Iterator[str]:
+    try:
+        waiting = [json.decode(field)]
+    except (DecodeError, RecursionError):  # one number out of range must not stop the index for good
+        waiting = [bytes(field).decode()]
     while waiting:
         if isinstance(value := waiting.pop(), dict | list):
             waiting += reversed(value.values() if isinstance(value, dict) else value)

@@ -12,7 +12,7 @@ UNSPACED = (
 
 _LONGEST_QUERY = 500
 _MOST_TERMS = 32
-_CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff]")
+_CONTROLS = re.compile("[\0-\x08\x0e-\x1f\x7f\ud800-\udfff\ufdd0-\ufdef]")
 _INVISIBLE = re.compile("[\xad\u200b\ufeff]")
 _TERM = re.compile(r'(?:(?<!\S)(-))?(?:["“”„「『]([^"“”」』]*)["“”」』]?|([^\s"“”„「『]+))')
 _RUN = re.compile(f"[{UNSPACED}]+|[^{UNSPACED}]+")
@@ -21,6 +21,11 @@ _RUN = re.compile(f"[{UNSPACED}]+|[^{UNSPACED}]+")
 class Query(NamedTuple):
     wanted: list[str]
     unwanted: list[str]
+
+    @property
+    def in_a_row(self) -> list[str]:
+        """The whole of it as a phrase, which ranks higher, if it has several terms."""
+        return [" ".join(self.wanted)] if len(self.wanted) > 1 else []
 
 
 def plain(text: str) -> str:

@@ -74,8 +74,12 @@ class Searcher:
 
     def suggest(self, text: str, projects: Sequence[str] = ()) -> list[str]:
         keys, words = [edition.key for edition in self.editions(projects)], parse(text).wanted
-        titles = self.index.suggest(words, keys, _SUGGESTIONS) if keys and words else []
-        return [" ".join(title.split())[:_LONGEST_SHOWN] for title in titles]
+        if not (keys and words):
+            return []
+        titles = {" ".join(title.split())[:_LONGEST_SHOWN] for title in self.index.suggest(words, keys)}
+        first = words[0].lower()
+        ranked = sorted(titles, key=lambda title: (not title.lower().startswith(first), len(title), title))
+        return ranked[:_SUGGESTIONS]
 
 
 def _chosen(editions: list[Edition], projects: Sequence[str]) -> list[Edition]:

@@ -19,13 +19,15 @@ _TIMEOUTS = (5, 120)
 _FORBIDDEN, _MISSING, _OVERTAKEN = 403, 404, 409
 _SNIPPET_CHARACTERS = 200
 _MOST_EDITIONS = 10_000
+_TITLES_WEIGHED = 32
 _FOLDING = ["lowercase", "asciifolding"]
 _KEYWORD = {"type": "keyword"}
-_TEXT = {
-    "type": "text",
-    "analyzer": "stemmed",
-    "index_options": "offsets",
-}  # or a long text cannot be highlighted
+# Without offsets, a long text cannot be highlighted.
+_TEXT = {"type": "text", "analyzer": "stemmed", "index_options": "offsets"}
+_TITLE_FORMS = {
+    "unstemmed": {"type": "text", "analyzer": "unstemmed"},
+    "whole": {**_KEYWORD, "normalizer": "folded", "ignore_above": 500},
+}
 _REPLICAS = {"auto_expand_replicas": "0-1"}
 _DEFINITION = {
     "settings": {
@@ -39,6 +41,7 @@ _DEFINITION = {
                     "group": 0,
                 }
             },
+            "normalizer": {"folded": {"type": "custom", "filter": _FOLDING}},
             "analyzer": {
                 "stemmed": {"tokenizer": "words", "filter": [*_FOLDING, "porter_stem"]},
                 "unstemmed": {"tokenizer": "words", "filter": _FOLDING},
@@ -49,7 +52,7 @@ _DEFINITION = {
         "properties": {
             **dict.fromkeys(("project", "edition", "taskid"), _KEYWORD),
             "url": {**_KEYWORD, "ignore_above": 8000},
-            "title": {**_TEXT, "fields": {"unstemmed": {"type": "text", "analyzer": "unstemmed"}}},
+            "title": {**_TEXT, "fields": _TITLE_FORMS},
             "text": _TEXT,
             "updatetime": {"type": "date"},
             "siblings": {"type": "integer"},  # how many documents its task has
@@ -169,7 +172,7 @@ class ServerIndex:
     def search(
         self, query: Query, counted: Collection[str], listed: Collection[str], offset: int, limit: int
     ) -> tuple[dict[str, int], list[Match]]:
-        wanted, unwanted = (
+        wanted, unwanted, in_a_row = (
             [
                 {
                     "multi_match": {
@@ -181,7 +184,7 @@ class ServerIndex:
                 }
                 for term in terms
             ]
-            for terms in query
+            for terms in (*query, query.in_a_row)
         )
         text_marks = {
             "fragment_size": _SNIPPET_CHARACTERS,
@@ -194,7 +197,9 @@ class ServerIndex:
             "highlight_query": {"match": {"title": " ".join(query.wanted)}},
         }
         body = {
-            "query": {"bool": {"must": wanted, "must_not": unwanted, "filter": _within(counted)}},
+            "query": {
+                "bool": {"must": wanted, "should": in_a_row, "must_not": unwanted, "filter": _within(counted)}
+            },
             "post_filter": _within(listed),
             "aggs": {"editions": {"terms": {"field": "edition", "size": len(counted)}}},
             "from": offset,
@@ -212,16 +217,16 @@ class ServerIndex:
         }
         return counts, list(map(_match, found["hits"]["hits"]))
 
-    def suggest(self, words: Sequence[str], keys: Collection[str], most: int) -> list[str]:
+    def suggest(self, words: Sequence[str], keys: Collection[str]) -> list[str]:
         typed = {"match_bool_prefix": {"title.unstemmed": {"query": " ".join(words), "operator": "and"}}}
+        first = {"prefix": {"title.whole": {"value": words[0], "boost": 100}}}
         body = {
-            "query": {"bool": {"must": typed, "filter": _within(keys)}},
-            "size": most * 4,
+            "query": {"bool": {"must": typed, "should": first, "filter": _within(keys)}},
+            "size": _TITLES_WEIGHED,
             "_source": ["title"],
         }
         found = self._call("POST", f"{self._name}/_search", {**body, "track_total_hits": False}, _MISSING)
-        titles = {hit["_source"]["title"] for hit in found["hits"]["hits"]} if found else set()
-        return sorted(titles, key=lambda title: (len(title), title))[:most]
+        return [hit["_source"]["title"] for hit in found["hits"]["hits"]] if found else []
 
 
 def _within(keys: Collection[str]) -> dict[str, Any]:
