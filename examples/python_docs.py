@@ -1,7 +1,7 @@
 """Turn a copy of the Python documentation into a search site.
 
 python -m http.server --bind 127.0.0.1 --directory /usr/share/doc/python3.11/html 8000 &
-python run.py --data-path data one examples/python_docs.py -a url=http://127.0.0.1:8000/index.html -o docs.jsonl
+python run.py --data-path data one examples/python_docs.py -a url=http://127.0.0.1:8000/index.html --rate inf -o docs.jsonl
 python run.py webui --public-search python_docs
 """
 
@@ -20,8 +20,10 @@ class Handler(BaseHandler):
         # The pages in the first one's folder and below it, and not the downloads beside them.
         folder = self.args["url"].rpartition("/")[0]
         self.follow(allow=rf"^{re.escape(folder)}/.*\.html$", callback=self.page)
+        # These list every name, so their text would match every query.
+        is_list = re.search(r"/(genindex[^/]*|py-modindex|contents)\.html$", response.url)
         return {
-            "title": response.doc("title").text(),
+            "title": re.sub(r" — Python \S+ documentation$", "", response.doc("title").text()),
             "sections": [heading.text().rstrip("¶") for heading in response.doc("h1, h2").items()],
-            "text": response.doc("[role=main]").text().replace("¶", ""),
+            "text": "" if is_list else response.doc("[role=main]").text().replace("¶", ""),
         }

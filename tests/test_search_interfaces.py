@@ -80,6 +80,8 @@ def test_the_page_and_its_public_twin(cli, site, page):  # noqa: F811
     ):
         answer = web.page(path)
         assert answer.status == 404 and "Set-Cookie" not in answer.headers
+    page.goto(f"{web.url}/?q=-page")
+    expect(page.locator(".empty")).to_contain_text("must occur")
     assert web.send("POST", "/search").status == 405
 
 
@@ -88,4 +90,5 @@ def test_the_example_makes_a_search_site(cli, nginx, python_docs, tmp_path):
         start = f"url={server.url}/tutorial/index.html"
         cli.run("--data-path", "data", "one", ROOT / "examples/python_docs.py", "-a", start, "--rate", "inf")
     assert (cli.folder / "data/search.sqlite").exists()
-    assert cli.lines("search", "virtual environment", "--json")[0]["url"].endswith("/tutorial/venv.html")
+    best = cli.lines("search", "virtual environment", "--json")[0]
+    assert best["url"].endswith("/tutorial/venv.html") and best["title"].endswith("and Packages")

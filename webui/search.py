@@ -6,6 +6,7 @@ from flask import Blueprint, Flask, render_template
 from werkzeug.exceptions import ServiceUnavailable
 
 from pyspider_like.model.errors import SearchError, StorageError
+from pyspider_like.search.query import parse
 from pyspider_like.search.searcher import DEEPEST, pieces
 
 from .api import search as api
@@ -18,7 +19,7 @@ blueprint.add_app_template_filter(pieces)
 @blueprint.get("/search")
 def page() -> str:
     query = query_as(api.SearchQuery)
-    found = api.search_results(query) if query.q.strip() else None
+    found = api.search_results(query) if parse(query.q).wanted else None
     has_more = found is not None and query.page * query.limit < min(found.total, DEEPEST)
     can_search = bool(found and found.counts) or bool(api.searcher().editions())
     return render_template("search.html", query=query, found=found, has_more=has_more, can_search=can_search)
