@@ -1,7 +1,8 @@
-"""Turn a copy of the Python documentation into a search site.
+r"""Turn a copy of the Python documentation into a search site.
 
 python -m http.server --bind 127.0.0.1 --directory /usr/share/doc/python3.11/html 8000 &
-python run.py --data-path data one examples/python_docs.py -a url=http://127.0.0.1:8000/index.html --rate inf -o docs.jsonl
+python run.py --data-path data one examples/python_docs.py --rate inf -o docs.jsonl \
+    -a url=http://127.0.0.1:8000/index.html
 python run.py webui --public-search python_docs
 """
 
