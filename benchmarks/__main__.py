@@ -21,6 +21,7 @@ from benchmarks.rendering import time_rendering
 from benchmarks.report import Report, markdown
 from benchmarks.runner import Runner
 from benchmarks.scale.report import time_scale
+from benchmarks.search import time_search
 from benchmarks.sites import SITES
 from benchmarks.soak import time_soak
 from benchmarks.webui import time_webui
@@ -43,6 +44,7 @@ PARTS = (
     "bridge",
     "download",
     "export",
+    "search",
 )
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 
@@ -101,6 +103,8 @@ def main(
             click.echo(time_download(WORK, scale, seed, repeat, timeout))
         if "export" in parts:
             click.echo(time_export(WORK, scale, repeat, timeout))
+        if "search" in parts:
+            click.echo(time_search(WORK, scale, seed, repeat, timeout))
     except BenchmarkError as error:
         raise click.ClickException(str(error)) from error
 
