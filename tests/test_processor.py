@@ -64,3 +64,15 @@ def test_a_script_that_is_slow_to_fail_is_not_loaded_for_every_task(capsys):
     assert capsys.readouterr().out.count("loading") == 1
     projects["p"] = SCRIPT.replace("raise KeyboardInterrupt", "return 1")
     assert processor.process(PAGE).results == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("http://a.test:8080/@ann/1", "http://a.test:8080/@ann/1"),
+        ("http://me:hush@a.test/@ann/1", "http://me:***@a.test/@ann/1"),
+    ],
+)
+def test_a_failure_is_logged_with_all_of_its_url_but_the_password(caplog, url, shown):
+    processor_of({"p": SCRIPT}).process(Page(Task("p", "id", url, Options("page")), url, 404))
+    assert f"{shown} failed" in caplog.text

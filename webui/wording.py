@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from pyspider_like.control.status import ProjectStatus, duration
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.urls import WEB_SCHEMES, mask_password
+from pyspider_like.model.urls import WEB_SCHEMES, without_passwords
 from pyspider_like.storage.task_search import MOST_COUNTED
 
 _LONGEST_CELL = 300
@@ -77,7 +77,7 @@ def pretty(value: msgspec.Raw) -> str:
 
 
 def masked(url: str) -> str:
-    return mask_password(url) if "@" in url.partition("://")[2].partition("/")[0] else url
+    return without_passwords(url) if "@" in url.partition("://")[2].partition("/")[0] else url
 
 
 def is_web(url: str) -> bool:

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import re
 import socket
 import sys
 from contextlib import suppress
@@ -11,19 +10,15 @@ from datetime import UTC, datetime
 
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.urls import without_passwords
 
 # Crawled text reaches the log inside error messages, and must not drive the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
-_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]*(?=@)|([?&]\w*passw(?:or)?d=)[^&\s]*")
 
 
 def harmless(text: str) -> str:
     """Fit for a terminal, and without the password of any URL in it."""
-    return _masked(text).translate(_CONTROLS)
-
-
-def _masked(text: str) -> str:
-    return _PASSWORD.sub(r"\1\2***", text)
+    return without_passwords(text).translate(_CONTROLS)
 
 
 class _Masking(logging.Filter):
@@ -31,9 +26,9 @@ class _Masking(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         with suppress(Exception):  # the handler reports a message that cannot be formatted
-            record.msg, record.args = _masked(record.getMessage()), None
+            record.msg, record.args = without_passwords(record.getMessage()), None
         if record.exc_info:
-            record.exc_text = _masked(logging.Formatter().formatException(record.exc_info))
+            record.exc_text = without_passwords(logging.Formatter().formatException(record.exc_info))
         return True
 
 
@@ -44,11 +39,11 @@ class _AsJson(logging.Formatter):
             "level": record.levelname,
             "logger": record.name,
             "process": f"{socket.gethostname()}:{os.getpid()}",
-            "message": _masked(record.getMessage()),
+            "message": without_passwords(record.getMessage()),
             **{key: getattr(record, key) for key in ("project", "reason") if hasattr(record, key)},
         }
         if record.exc_info:
-            entry["exception"] = _masked(self.formatException(record.exc_info))
+            entry["exception"] = without_passwords(self.formatException(record.exc_info))
         return json.dumps(entry, default=str)
 
 

@@ -10,7 +10,9 @@ from pyspider_like.model.reasons import Reason
 MAX_URL_LENGTH = 32_768
 MAX_HOST_LENGTH = 260  # the longest name in DNS, and a port
 WEB_SCHEMES = ("http://", "https://")
-_PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@|([?&]\w*passw(?:or)?d)=[^&\s]*")
+_IN_QUERY = r"([?&]\w*passw(?:or)?d=)[^&\s]*"
+_PASSWORD = re.compile(rf"(://[^/:@\s]*:)[^/\s]*(?=@)|{_IN_QUERY}")
+_TYPED_PASSWORD = re.compile(rf"(://[^/:@\s]*:)\S*(?=@)|{_IN_QUERY}")
 
 
 def normalize(url: str, base: can_ada.URL | None = None) -> str | Reason:
@@ -41,8 +43,13 @@ def md5string(text: str | bytes) -> str:
 
 
 def mask_password(url: str) -> str:
-    """The URL of a service, fit for a log."""
-    return _PASSWORD.sub(lambda found: f"{found[1]}:***@" if found[1] else f"{found[2]}=***", url)
+    """For a URL as someone typed it, whose password may hold a slash: it hides all up to the last `@`."""
+    return _TYPED_PASSWORD.sub(r"\1\2***", url)
+
+
+def without_passwords(text: str) -> str:
+    """For a text of well-formed URLs, in which `host:8080/@name` holds no password."""
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def without_credentials(url: str) -> str:

@@ -8,7 +8,7 @@ from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.urls import mask_password
+from pyspider_like.model.urls import without_passwords
 from pyspider_like.processor.sampling import Sampler
 from pyspider_like.processor.scripts import Scripts
 from pyspider_like.queues import codec
@@ -81,7 +81,7 @@ class Processor(Worker[Page]):
         if outcome.reason is not None:
             future = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
             future = future if outcome.charged else "waiting for the host"
-            url = mask_password(task.url[:300])
+            url = without_passwords(task.url[:300])
             log.warning(
                 "%s: %s failed (%s), %s: %s",
                 task.project,

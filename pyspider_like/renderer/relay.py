@@ -15,7 +15,7 @@ from playwright.async_api import Error
 from pyspider_like.model.page import JsonResponse, Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch
-from pyspider_like.model.urls import WEB_SCHEMES, mask_password, normalize, origin_of
+from pyspider_like.model.urls import WEB_SCHEMES, normalize, origin_of, without_passwords
 from pyspider_like.renderer import documents
 from pyspider_like.renderer.errors import RenderError
 from pyspider_like.renderer.line import REQUESTS_AT_ONCE, Line
@@ -182,4 +182,4 @@ class Relay:
 
 
 def _shown(page: Page) -> str:
-    return mask_password(page.url)[:200]
+    return without_passwords(page.url)[:200]

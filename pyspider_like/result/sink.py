@@ -11,7 +11,7 @@ from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task
-from pyspider_like.model.urls import mask_password
+from pyspider_like.model.urls import mask_password, without_passwords
 from pyspider_like.script.result_hook import ResultWorker
 from pyspider_like.script.task_view import task_view
 from pyspider_like.script.tracebacks import script_traceback
@@ -74,7 +74,7 @@ class Sink:
             except Exception as error:
                 log.error(
                     "%s.on_result failed for %s (%s). The crawl waits, and tries again in %g s.\n%s",
-                    *(type(self._worker).__name__, mask_password(task["url"]), Reason.RESULT_SINK, pause),
+                    *(type(self._worker).__name__, without_passwords(task["url"]), Reason.RESULT_SINK, pause),
                     script_traceback(error).rstrip() or repr(error),
                 )
                 cause = mask_password(f"{type(error).__name__}: {error}")[:300].rstrip(".")

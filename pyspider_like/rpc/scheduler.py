@@ -10,7 +10,7 @@ from pyspider_like.control.projects import Control
 from pyspider_like.model.errors import ProjectError, RequestError
 from pyspider_like.model.history import EVENTS
 from pyspider_like.model.outcome import Track
-from pyspider_like.model.urls import mask_password
+from pyspider_like.model.urls import without_passwords
 from pyspider_like.rpc.counters import amount, check_counter, counted
 from pyspider_like.rpc.server import Methods
 from pyspider_like.storage.tasks import TaskRecord
@@ -74,7 +74,7 @@ def _as_pyspider_task(project: str, record: TaskRecord) -> dict[str, Any]:
         "type": "task",
         "taskid": record.taskid,
         "project": project,
-        "url": mask_password(record.url),
+        "url": without_passwords(record.url),
         "status": _STATUS.get(record.state, 1),
         "lastcrawltime": record.lastcrawltime,
         "updatetime": record.updatetime,
