@@ -21,7 +21,7 @@ def stages_of(pipeline: PipelineStatus) -> list[Stage]:
     queues = {role: queue for queue, role in READERS.items()}
     return [
         Stage(
-            role.replace("_", " ").capitalize(),
+            role.label.capitalize(),
             names := pipeline.components[role],
             len(set(names) & set(pipeline.standing_by)),
             pipeline.queues[queues[role]].items,

@@ -42,15 +42,12 @@ if TYPE_CHECKING:
 )
 def bridge(**_options: Any) -> None:
     """Answer the requests that other programs push to a Redis list."""
-    from pyspider_like.launch.components import run_component
+    from pyspider_like.cli.running import run_until_signalled
     from pyspider_like.queues.protocol import Role
-    from pyspider_like.runtime import loop
-    from pyspider_like.runtime.stop import Stop, on_signals
 
-    settings, stop = get_settings("fetcher", "bridge"), Stop()
+    settings = get_settings("fetcher", "bridge")
     check_bridge(settings)
-    with on_signals(lambda _: stop.set()):
-        loop.run(run_component(Role.BRIDGE, settings, stop))
+    run_until_signalled(Role.BRIDGE, settings)
 
 
 def bridge_settings(options: dict[str, Any]) -> BridgeSettings:

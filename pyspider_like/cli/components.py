@@ -36,17 +36,15 @@ def _refuse_stray_database(part: str, settings: "Settings") -> None:
 def _run(role_name: str, *sections: str) -> None:
     from msgspec import structs
 
+    from pyspider_like.cli.running import run_until_signalled
     from pyspider_like.control.pipeline import pipeline_status
-    from pyspider_like.launch.components import run_component
     from pyspider_like.launch.folder import queue_url
     from pyspider_like.queues.protocol import Role
     from pyspider_like.runtime import loop
-    from pyspider_like.runtime.stop import Stop, on_signals
 
-    role, settings, stop = Role(role_name), get_settings(*sections, role_name), Stop()
-    settings = structs.replace(
-        settings, listeners={r: at for r, at in settings.listeners.items() if r is role}
-    )
+    role, settings = Role(role_name), get_settings(*sections, role_name)
+    own = {owner: listener for owner, listener in settings.listeners.items() if owner is role}
+    settings = structs.replace(settings, listeners=own)
     check_listeners(settings)
     if role is Role.FETCHER and settings.listeners and settings.message_queue is None:
         settings = structs.replace(settings, patient=True)  # it has callers to serve, with or without queues
@@ -58,9 +56,8 @@ def _run(role_name: str, *sections: str) -> None:
         from pyspider_like.script import time_limit
 
         time_limit.exit_when_beyond_hope()  # or its heartbeats would keep the batch for ever
-    log.info("The %s is starting. Ctrl-C stops it.", role_name.replace("_", " "))
-    with on_signals(lambda _: stop.set()), monitoring(settings, [role], alone=True):
-        loop.run(run_component(role, settings, stop))
+    log.info("The %s is starting. Ctrl-C stops it.", role.label)
+    run_until_signalled(role, settings, beside=monitoring(settings, [role], alone=True))
 
 
 @click.command()

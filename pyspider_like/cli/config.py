@@ -72,13 +72,11 @@ def _section(
         if value is None:
             continue
         if name in options:
-            defaults[str(options[name].name)] = _checked(
-                ctx, options[name], value, f"{place} has a wrong {key!r}"
-            )
+            option = options[name]
+            defaults[str(option.name)] = _checked(ctx, option, value, f"{place} has a wrong {key!r}")
         elif name in sections:
-            defaults[sections[name].name] = _section(
-                ctx, sections[name], value, path, [*trail, name], ignored
-            )
+            inner = sections[name]
+            defaults[inner.name] = _section(ctx, inner, value, path, [*trail, name], ignored)
         elif name in _ACCEPTED.get(".".join(trail), ()) or name in _ACCEPTED_ANYWHERE:
             ignored.append(".".join([*trail, key]))
         else:

@@ -59,9 +59,7 @@ def crawl_scripts(
         say(summary(status, time.monotonic() - started))
     if signals:
         return 128 + signals[0]
-    nothing_succeeded = any(status.failed for status in statuses) and not any(
-        status.succeeded for status in statuses
-    )
+    nothing_succeeded = any(each.failed for each in statuses) and not any(each.succeeded for each in statuses)
     return int(nothing_succeeded or any(status.start_failed for status in statuses))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pyspider_like.cli.options import get_settings
+from pyspider_like.cli.options import get_settings, output_option
 from pyspider_like.cli.project import controlling
 
 if TYPE_CHECKING:
@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("project")
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="Write to this file.",
-)
+@output_option("Write to this file.")
 @click.option(
     "--format",
     "format_name",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pyspider_like.cli.progress import is_live, say
+from pyspider_like.cli.progress import is_live, live_area, say
 from pyspider_like.download.downloader import Downloader
 from pyspider_like.download.lists import Line, read_list
 from pyspider_like.download.task import Download
@@ -63,9 +63,8 @@ def download_list(
         say("Stopped. The same command goes on from here.")
         status = 130
     say(f"{_counts(downloader, bad_lines)} in {time.monotonic() - started:.1f} s.")
-    _note_failures(
-        sorted(failures), folder / FAILURES, {line.url for line in wanted} if not status else set()
-    )
+    tried = set() if status else {line.url for line in wanted}
+    _note_failures(sorted(failures), folder / FAILURES, tried)
     return status or int(bool(failures))
 
 
@@ -73,9 +72,8 @@ def _distinct(lines: list[Line]) -> list[Line]:
     firsts: dict[tuple[str, str], Line] = {}
     for line in lines:
         if not line.problem:
-            first = firsts.setdefault(
-                (confined(line.path), line.url if names_folder(line.path) else ""), line
-            )
+            place = confined(line.path), line.url if names_folder(line.path) else ""
+            first = firsts.setdefault(place, line)
             if first.url != line.url:
                 say(f"Line {line.number} is left out: line {first.number} has its path, {line.path!r:.200}.")
     return list(firsts.values())
@@ -117,8 +115,6 @@ def _progress(downloader: Downloader, total: int) -> Iterator[Callable[[], None]
     if not is_live():
         yield _every(_LINE_SECONDS, lambda: say(f"{_counts(downloader)} of {total:,}"))
         return
-    from rich.console import Console
-    from rich.live import Live
     from rich.progress_bar import ProgressBar
     from rich.table import Table
 
@@ -138,8 +134,7 @@ def _progress(downloader: Downloader, total: int) -> Iterator[Callable[[], None]
             )
         live.update(table, refresh=True)
 
-    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-    with Live(console=console, auto_refresh=False, transient=True) as live:
+    with live_area() as live:
         yield _every(_BAR_SECONDS, draw)
 
 

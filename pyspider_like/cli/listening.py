@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from pyspider_like.cli.options import Command
 from pyspider_like.model.errors import ConfigError
 
 if TYPE_CHECKING:
     from pyspider_like.launch.settings import Listener, Settings
     from pyspider_like.queues.protocol import Role
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 LOOPBACK = "127.0.0.1"
 PORT = click.IntRange(0, 65535)
@@ -31,11 +31,9 @@ def xmlrpc_options(command: Command) -> Command:
 
 
 def metrics_options(command: Command) -> Command:
-    click.option("--metrics-host", metavar="ADDRESS", default=LOOPBACK, help=f"[default: {LOOPBACK}]")(
-        command
-    )
-    click.option("--metrics-port", type=PORT, metavar="N", help="Serve /metrics and /health.")(command)
-    return command
+    host = click.option("--metrics-host", metavar="ADDRESS", default=LOOPBACK, help=f"[default: {LOOPBACK}]")
+    port = click.option("--metrics-port", type=PORT, metavar="N", help="Serve /metrics and /health.")
+    return port(host(command))
 
 
 def take_listener(name: str, options: dict[str, Any]) -> Listener | None:

@@ -10,6 +10,7 @@ from pyspider_like.cli.options import (
     args_option,
     burst_option,
     get_settings,
+    output_option,
     rate_option,
     was_given,
 )
@@ -21,13 +22,7 @@ _processor_num = click.option(
 
 @click.command()
 @click.argument("scripts", metavar="SCRIPT...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="Write the results here.",
-)
+@output_option("Write the results here.")
 @rate_option
 @burst_option
 @args_option

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from pyspider_like.launch.settings import Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 COMPONENTS = ("scheduler", "fetcher", "renderer", "processor", "result_worker")
 
@@ -64,6 +68,13 @@ args_option = click.option(
     callback=_arguments,
     help="A value for self.args.",
 )
+
+
+def output_option(meaning: str) -> Callable[[Command], Command]:
+    path = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+    return click.option("-o", "--output", metavar="FILE", type=path, help=meaning)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -1,5 +1,7 @@
 """Showing progress on standard error: live in a terminal, and as plain lines in a pipe."""
 
+from __future__ import annotations
+
 import logging
 import math
 import os
@@ -8,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from pyspider_like.cli.wording import progress_line
 from pyspider_like.control.status import ProjectStatus
@@ -15,6 +18,9 @@ from pyspider_like.launch.logs import logs_json
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.reasons import Reason
 from pyspider_like.runtime.supervisor import start_thread
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +36,14 @@ def say(text: str) -> None:
         sys.stderr.write(text + "\n")
 
 
+def live_area(redirect_stdout: bool = True) -> Live:
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    return Live(console=console, auto_refresh=False, transient=True, redirect_stdout=redirect_stdout)
+
+
 class PlainDisplay:
     interval = 1.0
 
@@ -43,9 +57,9 @@ class PlainDisplay:
         for status in () if self._closed else statuses:
             counts = (status.succeeded, status.failed, status.pending, status.retries)
             when, reason, before = self._said.setdefault(status.name, (now - _SHORTEST_GAP / 2, None, ()))
-            gap = (
-                _SHORTEST_GAP if status.reason is not reason else _USUAL_GAP if counts != before else math.inf
-            )
+            gap = _USUAL_GAP if counts != before else math.inf
+            if status.reason is not reason:
+                gap = _SHORTEST_GAP
             if now - when >= gap:
                 self._said[status.name] = now, status.reason, counts
                 say(progress_line(status))
@@ -61,11 +75,7 @@ class LiveDisplay:
     interval = 0.25
 
     def __init__(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-
-        console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-        self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._live = live_area(redirect_stdout=False)
         self._live.start()
 
     def show(self, statuses: Sequence[ProjectStatus]) -> None:

@@ -86,11 +86,8 @@ def add(
         save(script)
         if start:
             control.start(project_name)
-        _report(
-            control,
-            project_name,
-            f"{'Added' if is_new else 'Updated'}{' and started' * start} {project_name}.",
-        )
+        done = ("Added" if is_new else "Updated") + (" and started" if start else "")
+        _report(control, project_name, f"{done} {project_name}.")
         if watch:
             watch_script(file, script, save)
 
@@ -115,12 +112,8 @@ def list_projects(as_json: bool) -> None:
             )
             for s in statuses
         ]
-        click.echo(
-            table(
-                [("NAME", "STATE", "PENDING", "DONE", "FAILED", "RESULTS", "PAGES/S", "WHY"), *rows],
-                range(2, 7),
-            )
-        )
+        header = ("NAME", "STATE", "PENDING", "SUCCEEDED", "FAILED", "RESULTS", "PAGES/S", "WHY")
+        click.echo(table([header, *rows], range(2, 7)))
     elif Path(folder := get_settings().data_path, "project.db").is_file():
         click.echo(
             f"There are no projects, but {folder} holds pyspider's: `import-pyspider {folder}` copies them."
@@ -211,9 +204,8 @@ def retry_failed(name: str) -> None:
     from pyspider_like.cli.wording import counted
 
     with controlling() as control:
-        _report(
-            control, name, f"Queued {counted(control.retry_failed(name), 'failed task')} of {name} again."
-        )
+        queued = counted(control.retry_failed(name), "failed task")
+        _report(control, name, f"Queued {queued} of {name} again.")
 
 
 def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
@@ -263,9 +255,8 @@ def tasks(name: str, state: str | None, as_json: bool) -> None:
     from pyspider_like.model.task import TaskState
 
     with controlling() as control:
-        for record in control.tasks.records(
-            control.project(name).name, TaskState[state.upper()] if state else None
-        ):
+        wanted = TaskState[state.upper()] if state else None
+        for record in control.tasks.records(control.project(name).name, wanted):
             if as_json:
                 print_json(record_json(record))
             else:

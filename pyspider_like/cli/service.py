@@ -3,7 +3,7 @@
 import click
 
 from pyspider_like.cli.bridge import check_bridge
-from pyspider_like.cli.listening import metrics_options
+from pyspider_like.cli.listening import PORT, metrics_options
 from pyspider_like.cli.options import COMPONENTS, get_settings, json_option, print_json
 
 _COUNT = click.IntRange(0, 256)
@@ -32,14 +32,7 @@ _COUNT = click.IntRange(0, 256)
 @click.option(
     "--demo", is_flag=True, help="Serve a small site on loopback, and crawl it as the project `demo`."
 )
-@click.option(
-    "--demo-port",
-    type=click.IntRange(0, 65535),
-    metavar="N",
-    default=5050,
-    show_default=True,
-    help="Its port.",
-)
+@click.option("--demo-port", type=PORT, metavar="N", default=5050, show_default=True, help="Its port.")
 @metrics_options
 def all_components(
     fetcher_num: int,

@@ -40,9 +40,8 @@ def serve_all(
             if demo_port is not None:
                 from pyspider_like.demo.site import serving
 
-                _add_demo(
-                    control, await stack.enter_async_context(serving(demo_port, _DEMO_BOOKS, _DEMO_LINKS))
-                )
+                site = serving(demo_port, _DEMO_BOOKS, _DEMO_LINKS)
+                _add_demo(control, await stack.enter_async_context(site))
             queues = mask_password(settings.message_queue or "embedded")
             say(f"Running, with data in {settings.folder} and queues {queues}. Ctrl-C stops it.")
             if not control.projects.names() and (settings.folder / "project.db").is_file():
@@ -112,9 +111,7 @@ class _Reporter:
         for status in statuses:
             since = self._since.get(status.name)
             # A short crawl can begin and end between two looks.
-            moved = self._counts is not None and counts[status.name] != self._counts.get(
-                status.name, (0, 0, 0)
-            )
+            moved = counts[status.name] != self._counts.get(status.name, (0, 0, 0))
             if status.finished and (since is not None or moved):
                 say(summary(status, None if since is None else now - since))
                 if status.results:

@@ -48,14 +48,10 @@ def _web_url(text: str) -> str:
 @click.option("--scheduler-rpc", metavar="URL", help="Has no effect: commands go through the databases.")
 def webui(**_options: Any) -> None:
     """Run the web UI and the REST API."""
-    from pyspider_like.launch.components import run_component
+    from pyspider_like.cli.running import run_until_signalled
     from pyspider_like.queues.protocol import Role
-    from pyspider_like.runtime import loop
-    from pyspider_like.runtime.stop import Stop, on_signals
 
-    settings, stop = get_settings("fetcher", "renderer", "processor", "bridge", "webui"), Stop()
-    with on_signals(lambda _: stop.set()):
-        loop.run(run_component(Role.WEBUI, settings, stop))
+    run_until_signalled(Role.WEBUI, get_settings("fetcher", "renderer", "processor", "bridge", "webui"))
 
 
 def web_settings(options: dict[str, Any]) -> WebSettings:

@@ -18,7 +18,7 @@ def by_reason(counts: Mapping[Reason, int]) -> str:
 
 def progress_line(status: ProjectStatus) -> str:
     return (
-        f"{status.name}: {status.succeeded:,} done, {status.failed:,} failed, {status.pending:,} pending, "
+        f"{status.name}: {status.succeeded:,} succeeded, {status.failed:,} failed, {status.pending:,} pending, "
         f"{counted(status.results, 'result')}, {status.speed:,g} pages/s. {status.why}"
     )
 

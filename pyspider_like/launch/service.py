@@ -17,7 +17,7 @@ async def run_service(settings: Settings, workers: Mapping[Role, int], in_thread
     async with hosting_queues(structs.replace(settings, patient=True)) as settings:
         unlistening = structs.replace(settings, listeners={})  # one fetcher answers on the port
         others = [
-            (role.replace("_", " "), place(role, unlistening if number else settings))
+            (role.label, place(role, unlistening if number else settings))
             for role, count in workers.items()
             for number in range(count)
         ]

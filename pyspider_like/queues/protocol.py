@@ -31,6 +31,11 @@ class Role(StrEnum):
     BRIDGE = "bridge"
     CLIENT = "client"
 
+    @property
+    def label(self) -> str:
+        """As a sentence names it."""
+        return self.replace("_", " ")
+
 
 class Member(Struct, frozen=True):
     """One user of the queues. What it has read and not acknowledged goes back when it leaves or dies."""

@@ -30,7 +30,7 @@ class Outage:
 
     def __init__(self, role: Role) -> None:
         self.cause: QueueError | StorageError | None = None
-        self._who = role.replace("_", " ")
+        self._who = role.label
 
     def note(self, error: QueueError | StorageError) -> None:
         if str(error) != str(self.cause):
