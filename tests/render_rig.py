@@ -8,7 +8,8 @@ from pyspider_like.queues import codec
 from pyspider_like.queues.memory import MemoryBroker, MemoryQueues
 from pyspider_like.queues.protocol import Limits, Member, Put, Queue, Role
 from pyspider_like.renderer.chromium import find_browser
-from pyspider_like.renderer.renderer import BrowserSettings, Renderer
+from pyspider_like.renderer.renderer import Renderer
+from pyspider_like.renderer.settings import BrowserSettings
 from pyspider_like.runtime import loop
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.runtime.supervisor import start_thread

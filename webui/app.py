@@ -84,7 +84,7 @@ def _explain(error: Exception) -> Response:
     else:
         log.error("%s %s failed.", request.method, request.path, exc_info=error)
         status, message = 500, "Something went wrong on the server. Its log says what."
-    if request.path.startswith(("/api/", "/results/dump/")):
+    if login.is_for_programs():
         details = {key: getattr(error, key) for key in ("field", "line", "version") if hasattr(error, key)}
         response = as_json({"error": message, **details}, status)
     else:

@@ -91,6 +91,11 @@ def _doorman() -> Doorman:
     return doorman
 
 
+def is_for_programs() -> bool:
+    """Such an address answers a mistake in JSON, and never with the login page."""
+    return request.path.startswith(("/api/", "/results/dump/"))
+
+
 def require_login() -> ResponseReturnValue | None:
     """Sets `g.by_cookie`, which is when a request needs its CSRF token."""
     doorman, given = _doorman(), request.authorization
@@ -106,7 +111,7 @@ def require_login() -> ResponseReturnValue | None:
     elif session.get("in"):
         g.by_cookie = True
         return None
-    if given is not None or request.path.startswith(("/api/", "/results/dump/")):
+    if given is not None or is_for_programs():
         way = (
             "--username and --password by HTTP Basic"
             if doorman.wants_password

@@ -3,6 +3,7 @@
 from pyspider_like.bridge.settings import BridgeSettings
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.urls import mask_password
+from pyspider_like.queues import REDIS_SCHEMES
 from pyspider_like.queues.redis_streams import DEFAULT_PREFIX, split_prefix
 
 START_URLS = ":start_urls"
@@ -11,7 +12,7 @@ START_URLS = ":start_urls"
 class Keys:
     def __init__(self, url: str, options: BridgeSettings, queue_url: str | None = None) -> None:
         self.place = mask_password(url)
-        if not url.startswith(("redis://", "rediss://", "unix://")):
+        if not url.startswith(REDIS_SCHEMES):
             raise ConfigError(
                 f"The bridge's redis, {self.place}, is not valid. Write it as redis://HOST:6379/0."
             )

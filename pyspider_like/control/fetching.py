@@ -7,7 +7,8 @@ from msgspec import structs
 
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
-from pyspider_like.renderer.renderer import BrowserSettings, Renderer
+from pyspider_like.renderer.renderer import Renderer
+from pyspider_like.renderer.settings import BrowserSettings
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.transport import Transport
 

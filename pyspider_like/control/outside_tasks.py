@@ -11,13 +11,12 @@ from pyspider_like.model.outcome import Links, call, message
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task
-from pyspider_like.model.urls import mask_password, md5string
+from pyspider_like.model.urls import fitted_taskid, mask_password, md5string
 from pyspider_like.script.options import FETCH_KEYS, convert, make_fetch, make_schedule
 from pyspider_like.script.resolving import resolve
 from pyspider_like.script.task_view import request_id
 from pyspider_like.script.values import pack, printable
 
-_LONGEST_TASKID = 255
 _URGENT = 1e9
 # These name files on a fetcher, which is for a project's own script to do.
 _FILE_KEYS = frozenset({"ca_certs", "client_cert", "client_key", "files"})
@@ -61,12 +60,11 @@ def outside_fetch(given: Any) -> Task:
         options = _options(*(_section(given, name) for name in ("schedule", "fetch", "process")))
     except ScriptError as error:
         raise RequestError(str(error)) from None
-    taskid = printable(str(given.get("taskid") or request_id(url, options.fetch.method, options.fetch.data)))
-    if taskid == md5string(given["url"]) or len(taskid) > _LONGEST_TASKID:
-        # The usual id, but of the URL as it was typed: a link to the same page must still be a duplicate.
-        is_long = len(taskid) > _LONGEST_TASKID
-        taskid = md5string(taskid) if is_long else request_id(url, options.fetch.method, options.fetch.data)
-    return Task(printable(str(given.get("project") or ""))[:100], taskid, url, options)
+    taskid = printable(str(given.get("taskid") or ""))
+    # Given the usual id, but of the URL as it was typed, a link to the same page must still be a duplicate.
+    if taskid in ("", md5string(given["url"])):
+        taskid = request_id(url, options.fetch.method, options.fetch.data)
+    return Task(printable(str(given.get("project") or ""))[:100], fitted_taskid(taskid), url, options)
 
 
 def _section(task: Mapping[str, Any], name: str) -> dict[str, Any]:

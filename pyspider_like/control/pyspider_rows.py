@@ -24,7 +24,7 @@ from pyspider_like.model.project import (
 )
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Kind, Options, TaskState
-from pyspider_like.model.urls import host_of, md5string, normalize
+from pyspider_like.model.urls import fitted_taskid, host_of, md5string, normalize
 from pyspider_like.script.options import FETCH_KEYS, SCHEDULE_KEYS, convert, make_fetch, make_schedule
 from pyspider_like.script.task_view import request_id
 from pyspider_like.script.values import encode_result, pack
@@ -34,7 +34,6 @@ from pyspider_like.storage.pyspider_folder import Cell, ProjectRow, ResultRow, T
 
 Made = TypeVar("Made")
 
-_LONGEST_TASKID = 255
 _STATES = {1: TaskState.QUEUED, 2: TaskState.SUCCEEDED, 3: TaskState.FAILED, 4: TaskState.CANCELLED}
 _OWN_CALLBACKS = (ON_START, ON_FINISHED, "_on_cronjob", "_on_get_info", "_on_message")
 # Orders that pyspider has already carried out, and its count of attempts.
@@ -256,8 +255,7 @@ def _text(cell: Cell, column: str, allowing_nul: bool = False) -> str:
 
 
 def _taskid(cell: Cell) -> str:
-    text = _text(cell, "task id")
-    return text if len(text) <= _LONGEST_TASKID else md5string(text)  # as `self.crawl` shortens one
+    return fitted_taskid(_text(cell, "task id"))
 
 
 def _json(cell: Cell, column: str) -> Any:

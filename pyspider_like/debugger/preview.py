@@ -11,7 +11,7 @@ import can_ada
 from lxml import etree, html
 from msgspec import structs
 
-from pyspider_like.model.headers import find_header
+from pyspider_like.model.headers import media_type
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize, origin_of
@@ -27,10 +27,6 @@ _CSS_LINK = re.compile(r"""url\(\s*(["']?)([^"')]*)\1\s*\)|(@import\s+)(["'])([^
 _ASSET_TYPE = re.compile(r"text/css|(image|font)/[\w.+-]+|application/(x-)?font-\w+")
 
 
-def media_type(page: Page) -> str:
-    return (find_header(page.head, "content-type") or "text/html").partition(";")[0].strip().lower()
-
-
 def tree_of(page: Page) -> html.HtmlElement:
     """With its links absolute, as `response.doc` has them."""
     root: html.HtmlElement = Response(page).doc[0]
@@ -38,7 +34,7 @@ def tree_of(page: Page) -> html.HtmlElement:
 
 
 def preview(page: Page, asset_url: AssetUrl) -> str:
-    kind, response = media_type(page), Response(page)
+    kind, response = media_type(page.head) or "text/html", Response(page)
     if kind.startswith("image/"):
         return f'<img alt="" src="{escape(asset_url(page.url))}">'
     if (text := page.error or _as_text(response, kind)) is not None:
@@ -68,10 +64,9 @@ def _as_text(response: Response, kind: str) -> str | None:
 
 def _defuse(element: html.HtmlElement, base: can_ada.URL | None, asset_url: AssetUrl) -> None:
     attributes, tag = element.attrib, element.tag
-    for name in [
-        name for name in attributes if name.startswith("on") or name in ("srcset", "ping", "integrity")
-    ]:
-        del attributes[name]
+    for name in list(attributes):
+        if name.startswith("on") or name in ("srcset", "ping", "integrity"):
+            del attributes[name]
     if "url(" in attributes.get("style", ""):
         attributes["style"] = restyled(attributes["style"], base, asset_url)
     if tag == "style" and element.text:
@@ -121,7 +116,7 @@ def asset_task(page: Page, url: str) -> Task:
 
 def asset_of(fetched: Page, asset_url: AssetUrl) -> tuple[str, bytes] | None:
     """Its type and its bytes, if it is a picture, a font or a style sheet."""
-    kind = media_type(fetched)
+    kind = media_type(fetched.head)
     if fetched.status_code != 200 or not _ASSET_TYPE.fullmatch(kind):
         return None
     if kind != "text/css":

@@ -1,6 +1,5 @@
 """The process that runs one order: `python -m pyspider_like.debugger.process`. It writes to no database."""
 
-import inspect
 import os
 import sys
 from contextlib import ExitStack
@@ -16,7 +15,7 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
 from pyspider_like.runtime import loop
 from pyspider_like.script import time_limit
-from pyspider_like.script.handler import BaseHandler
+from pyspider_like.script.inspection import public_methods
 from pyspider_like.script.loader import LoadedScript, load
 from pyspider_like.script.options import callback_name
 from pyspider_like.script.resolving import resolve
@@ -28,7 +27,8 @@ from pyspider_like.script.trial import Trial
 def obey(order: Order, answer: Answer) -> None:
     with ExitStack() as stack:
         script = load(order.project, project_finder(order.settings, stack))
-        answer.info, answer.warnings, answer.callbacks = script.info, script.warnings, _callbacks(script)
+        answer.info, answer.warnings = script.info, script.warnings
+        answer.callbacks = public_methods(script.handler)
         if order.callback is None:
             return
         task = _task(order, script, callback_name(script.handler, order.callback, "callback"))
@@ -40,11 +40,6 @@ def obey(order: Order, answer: Answer) -> None:
         trial = Trial(order.own_on_result)
         answer.outcome = run_page(script, page, order.settings.process_time_limit, trial)
         answer.dropped = trial.dropped
-
-
-def _callbacks(script: LoadedScript) -> list[str]:
-    methods = inspect.getmembers_static(type(script.handler), inspect.isfunction)
-    return [name for name, _ in methods if not name.startswith("_") and not hasattr(BaseHandler, name)]
 
 
 def _task(order: Order, script: LoadedScript, callback: str) -> Task:

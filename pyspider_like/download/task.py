@@ -14,7 +14,7 @@ from pyspider_like.model.errors import CrawlError, ScriptError
 from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch
-from pyspider_like.model.urls import WEB_SCHEMES, mask_password, md5string
+from pyspider_like.model.urls import WEB_SCHEMES, mask_password
 from pyspider_like.script.forms import add_query, encode_form
 from pyspider_like.script.options import make_fetch
 from pyspider_like.script.resolving import resolve
@@ -111,8 +111,7 @@ class Download:
                 Reason.FILE_ERROR, f"the path {given!r:.200} leaves its folder, or holds a NUL"
             )
         if names_folder(given):
-            identity = request_id(url, fetch.method, fetch.data)
-            path = os.path.join(path, derived(url, None if identity == md5string(url) else identity))
+            path = os.path.join(path, derived(url, request_id(url, fetch.method, fetch.data)))
         self.local_path = self._placed = os.path.join(folder or "", path)
         return self._placed
 

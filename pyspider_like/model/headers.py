@@ -18,3 +18,8 @@ def find_header(head: bytes, name: str) -> str | None:
 def find_headers(head: bytes, name: str) -> str:
     """All of a header's values, joined with commas."""
     return b",".join(_pattern(name).findall(head)).strip().decode("latin-1")
+
+
+def media_type(head: bytes) -> str:
+    """Content-Type without its parameters. Empty if there is none."""
+    return (find_header(head, "content-type") or "").partition(";")[0].strip().lower()

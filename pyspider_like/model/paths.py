@@ -33,8 +33,10 @@ def derived(url: str, identity: str | None = None) -> str:
     """A path that no other normalised URL gets, even where case does not count, and that is no other's folder.
 
     It reads as the URL does. If anything of the URL is lost on the way, the file's name gets a digest of all of it.
-    `identity` stands for a request that is more than its URL.
+    `identity` is the request's id, which counts if the request is more than its URL.
     """
+    if identity == md5string(url):
+        identity = None
     address, mark, _ = (url := url.partition("#")[0]).partition("?")
     scheme, _, authority, *segments = address.split("/")
     host = host_of(url)

@@ -9,6 +9,7 @@ from pyspider_like.model.reasons import Reason
 
 MAX_URL_LENGTH = 32_768
 MAX_HOST_LENGTH = 260  # the longest name in DNS, and a port
+MAX_TASKID_LENGTH = 255
 WEB_SCHEMES = ("http://", "https://")
 _IN_QUERY = r"([?&]\w*passw(?:or)?d=)[^&\s]*"
 _PASSWORD = re.compile(rf"(://[^/:@\s]*:)[^/\s]*(?=@)|{_IN_QUERY}")
@@ -40,6 +41,11 @@ def origin_of(url: str) -> str:
 
 def md5string(text: str | bytes) -> str:
     return md5(text.encode() if isinstance(text, str) else text, usedforsecurity=False).hexdigest()
+
+
+def fitted_taskid(taskid: str) -> str:
+    """One that is too long for its column goes by its digest."""
+    return taskid if len(taskid) <= MAX_TASKID_LENGTH else md5string(taskid)
 
 
 def mask_password(url: str) -> str:

@@ -6,6 +6,8 @@ from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues.protocol import Broker, Limits, Member
 
+REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
+
 
 async def connect(url: str, member: Member, limits: Limits) -> Broker:
     """Join the queues at `url`. Each back end is imported only where it is used."""
@@ -20,7 +22,7 @@ async def connect(url: str, member: Member, limits: Limits) -> Broker:
 
 
 def check_url(url: str) -> None:
-    if not url.startswith(("embedded:", "redis://", "rediss://", "unix://")):
+    if not url.startswith(("embedded:", *REDIS_SCHEMES)):
         raise ConfigError(
             f"The message queue {mask_password(url)} is not supported. Use Redis "
             "(--message-queue redis://HOST:6379/0), or leave the option out for the embedded queues."

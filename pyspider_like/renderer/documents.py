@@ -6,7 +6,7 @@ import re
 import msgspec
 from w3lib.encoding import http_content_type_encoding
 
-from pyspider_like.model.headers import find_header
+from pyspider_like.model.headers import find_header, media_type
 from pyspider_like.model.page import Page
 
 _WEB_PAGES = ("text/html", "application/xhtml+xml")
@@ -19,21 +19,17 @@ _OPENS_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 _SNIFFED_BYTES = 4096
 
 
-def media_type(page: Page) -> str:
-    return (find_header(page.head, "content-type") or "").partition(";")[0].strip().lower()
-
-
 def is_web_page(page: Page) -> bool:
     """Error pages count: their scripts may lead on to the real one."""
     if page.reason is not None or not page.body or page.status_code == 205 or 300 <= page.status_code < 400:
         return False
-    kind = media_type(page)
+    kind = media_type(page.head)
     return kind in _WEB_PAGES if kind else b"<" in page.body[:_SNIFFED_BYTES]
 
 
 def json_text(page: Page) -> str | None:
     """Many servers label their JSON as text or HTML, so an object or an array counts under any type."""
-    labelled = media_type(page).endswith(("/json", "+json"))
+    labelled = media_type(page.head).endswith(("/json", "+json"))
     if not (labelled or _OPENS_JSON.match(page.body)):
         return None
     charset = http_content_type_encoding(find_header(page.head, "content-type"))

@@ -1,6 +1,5 @@
 """One tab's way to the network."""
 
-import asyncio
 from contextlib import ExitStack
 
 from pyspider_like.model.page import Page
@@ -24,9 +23,7 @@ class Line:
         if self._transport is None:
             transport = Transport(REQUESTS_AT_ONCE, self._defaults, self._guard)
             self._transport = self._stack.enter_context(transport)
-        answers: asyncio.Queue[Page | Hop] = asyncio.Queue()
-        self._transport.start(task, lambda _, answer: answers.put_nowait(answer))
-        return await answers.get()
+        return await self._transport.step(task)
 
     def hang_up(self) -> None:
         """After a page. If it left no request open, its connections serve the next."""

@@ -33,7 +33,6 @@ from pyspider_like.transport.request import filled
 if TYPE_CHECKING:
     from pyspider_like.renderer.browsers import Browsers
 
-__all__ = ["BrowserSettings", "Renderer"]
 
 log = logging.getLogger(__name__)
 

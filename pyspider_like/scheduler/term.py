@@ -36,7 +36,7 @@ class Term:
         taskdb: Database,
         projects: ProjectStore,
         queue_maxsize: int,
-        patience: float,
+        host_patience: float,
         only: Sequence[str] | None,
     ) -> None:
         self._holder = holder
@@ -44,7 +44,7 @@ class Term:
         self._projects = projects
         self._queue_maxsize = queue_maxsize
         self._only = only
-        self._books = Books(patience)
+        self._books = Books(host_patience)
         self._arrivals = Arrivals(self._books)
         self._window = Window((), queue_maxsize)
         self._commands = -1

@@ -30,12 +30,9 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
             effects.drop([address], Reason.UNSUPPORTED_SCHEME)
             break
         fetch = recipe.options.fetch
-        identity = request_id(address, fetch.method, fetch.data)
         path = confined(given := "" if local_path is None else fspath(local_path))
         if names_folder(given):
-            path = posixpath.join(
-                path, derived(address, None if identity == md5string(address) else identity)
-            )
+            path = posixpath.join(path, derived(address, request_id(address, fetch.method, fetch.data)))
         options = structs.replace(recipe.options, file=WantedFile(path, overwrite, to_utf8))
         effects.add_named(md5string(f"file {path}"), options, address)
         return path

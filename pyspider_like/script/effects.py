@@ -11,7 +11,7 @@ from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Links, message
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
-from pyspider_like.model.urls import md5string
+from pyspider_like.model.urls import fitted_taskid, md5string
 from pyspider_like.script.forms import add_query
 from pyspider_like.script.resolving import resolve, resolve_all
 from pyspider_like.script.task_view import request_id, task_view
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LONGEST_TASKID = 255
 _WARNINGS_PER_CALL = 10
 
 
@@ -98,8 +97,7 @@ class Effects:
                 raise ScriptError("get_taskid returned None. It must return the task's id.")
         if taskid is None:
             return request_id(url, recipe.options.fetch.method, recipe.options.fetch.data)
-        text = printable(str(taskid))
-        return text if len(text) <= _LONGEST_TASKID else md5string(text)
+        return fitted_taskid(printable(str(taskid)))
 
     def admit(self, options: Options, urls: list[str]) -> list[str]:
         urls = self._resolve(urls)

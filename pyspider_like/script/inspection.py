@@ -1,7 +1,7 @@
 """Reading from a handler what the scheduler needs, and finding its mistakes before it runs."""
 
 from collections.abc import Iterator, Mapping
-from inspect import isroutine, unwrap
+from inspect import getmembers_static, isfunction, isroutine, unwrap
 from typing import Any
 
 import msgspec
@@ -66,10 +66,19 @@ def _search_fields(given: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
+def public_methods(handler: BaseHandler) -> list[str]:
+    """What the debugger offers to run: the callbacks of pages, and the timers and others that take none."""
+    return [name for name, _ in getmembers_static(type(handler), isfunction) if _is_public(name)]
+
+
+def _is_public(name: str) -> bool:
+    return not (name.startswith("_") or hasattr(BaseHandler, name))
+
+
 def _callbacks(handler: BaseHandler, making: dict[str, Any]) -> dict[str, Options]:
     found = {}
     for name, marks in _marked_methods(handler):
-        is_public = not (name.startswith("_") or hasattr(BaseHandler, name) or "_timer" in marks)
+        is_public = _is_public(name) and "_timer" not in marks
         method = getattr(handler, name)
         if (is_public or (name == "__call__" and overrides(handler, name))) and arity(method, usual=1):
             given = options.merge(making, marks.get("_config", {}), {"callback": name})

@@ -2,7 +2,6 @@
 counts, so an import may be cut short or repeated, even beside a running scheduler."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from pyspider_like.storage import lock, progress
 from pyspider_like.storage.database import Database, in_chunks
 from pyspider_like.storage.frontier import Frontier
 from pyspider_like.storage.progress import Progress
+from pyspider_like.storage.projects import insert_project, insert_version
 from pyspider_like.storage.results import add_counts, lock_counts
 from pyspider_like.storage.statements import Bulk
 from pyspider_like.storage.tables import Part, lanes, projects, results, script_versions, tasks
@@ -67,7 +67,8 @@ class ImportStore:
         same_name = projects.update().where(projects.c.name == project.name).values(name=project.name)
         with self._databases[Part.PROJECTDB].transaction() as connection:
             if not connection.execute(same_name).rowcount:
-                _create(connection, project)
+                insert_project(connection, project)
+                insert_version(connection, project, IMPORTED_VERSION)
             script = connection.scalar(first)
         return None if script is None else msgspec.json.decode(script, type=Script)
 
@@ -101,25 +102,6 @@ class ImportStore:
             fields.count((batch[place].result for place in missing), 1, arrived=True)
             add_counts(connection, project, len(missing), fields)
         return len(missing)
-
-
-def _create(connection: Connection, project: Project) -> None:
-    script, now = msgspec.json.encode(project.script).decode(), time.time()
-    row = {
-        "name": project.name,
-        "state": project.state.value,
-        "script": script,
-        "info": msgspec.json.encode(project.info).decode(),
-        "args": msgspec.json.encode(project.args).decode(),
-        "rate": None if math.isinf(project.rate) else project.rate,
-        "burst": None if math.isinf(project.burst) else project.burst,
-        "group_name": project.group,
-        "comments": project.comments,
-        "updatetime": now,
-    }
-    connection.execute(projects.insert(), row)
-    version = {"project": project.name, "version": IMPORTED_VERSION, "script": script, "savetime": now}
-    connection.execute(script_versions.insert(), version)
 
 
 def _missing(connection: Connection, taskid: Column[str], project: str, ids: Sequence[str]) -> list[int]:

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import msgspec
-from sqlalchemy import Row, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from pyspider_like.model.errors import ConflictError
 from pyspider_like.model.project import Project, ProjectState, Script, ScriptInfo
@@ -49,41 +49,20 @@ class ProjectStore:
         An update leaves the state alone, so that it cannot undo a `start` or `stop` made meanwhile. With
         `based_on`, it is refused if that is no longer the newest version.
         """
-        script = _json(project.script)
-        values = {
-            "script": script,
-            "info": _json(project.info),
-            "args": _json(project.args),
-            "rate": None if math.isinf(project.rate) else project.rate,
-            "burst": None if math.isinf(project.burst) else project.burst,
-            "group_name": project.group,
-            "comments": project.comments,
-            "updatetime": time.time(),
-        }
-        history = script_versions.c
-        newest = select(history.version, history.script).where(history.project == project.name)
+        values, history = _columns(project), script_versions.c
+        update = projects.update().where(projects.c.name == project.name)
+        versions = select(history.version, history.script).where(history.project == project.name)
+        newest = versions.order_by(history.version.desc()).limit(1)
         with self._database.transaction() as connection:
-            if not connection.execute(
-                projects.update().where(projects.c.name == project.name), values
-            ).rowcount:
-                connection.execute(
-                    projects.insert(), {"name": project.name, "state": project.state.value, **values}
-                )
-            version, kept = connection.execute(newest.order_by(history.version.desc()).limit(1)).first() or (
-                0,
-                None,
-            )
-            if kept != script:
+            if not connection.execute(update, values).rowcount:
+                insert_project(connection, project)
+            version, kept = connection.execute(newest).first() or (0, None)
+            if kept != values["script"]:
                 if kept is not None and based_on not in (None, version):
                     raise ConflictError(project.name, version)
-                row = {
-                    "project": project.name,
-                    "version": version + 1,
-                    "script": script,
-                    "savetime": time.time(),
-                }
-                connection.execute(script_versions.insert(), row)
-        return int(version + (kept != script))
+                version += 1
+                insert_version(connection, project, version)
+        return int(version)
 
     def set_state(self, name: str, state: ProjectState) -> None:
         self.change(name, state=state.value)
@@ -138,6 +117,36 @@ class ProjectStore:
         with self._database.transaction() as connection:
             connection.execute(projects.delete().where(projects.c.name == name))
             connection.execute(script_versions.delete().where(script_versions.c.project == name))
+
+
+def insert_project(connection: Connection, project: Project) -> None:
+    connection.execute(
+        projects.insert(), {"name": project.name, "state": project.state.value, **_columns(project)}
+    )
+
+
+def insert_version(connection: Connection, project: Project, version: int) -> None:
+    row = {
+        "project": project.name,
+        "version": version,
+        "script": _json(project.script),
+        "savetime": time.time(),
+    }
+    connection.execute(script_versions.insert(), row)
+
+
+def _columns(project: Project) -> dict[str, Any]:
+    """Those that each save writes."""
+    return {
+        "script": _json(project.script),
+        "info": _json(project.info),
+        "args": _json(project.args),
+        "rate": None if math.isinf(project.rate) else project.rate,
+        "burst": None if math.isinf(project.burst) else project.burst,
+        "group_name": project.group,
+        "comments": project.comments,
+        "updatetime": time.time(),
+    }
 
 
 def _json(value: object) -> str:
