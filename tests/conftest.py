@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import redis
 
 from benchmarks import databases, servers
 from pyspider_like.storage.tables import Part
@@ -76,6 +77,20 @@ def database_urls(request):
 def redis_url(redis_server, tmp_path):
     with redis_server(tmp_path / "redis") as server:
         yield server.url
+
+
+@pytest.fixture(scope="module")
+def shared_redis(redis_server, tmp_path_factory):
+    with redis_server(tmp_path_factory.mktemp("redis")) as server:
+        yield server.url
+
+
+@pytest.fixture
+def redis_client(shared_redis):
+    """Of the module's one server, emptied."""
+    with redis.Redis.from_url(shared_redis, protocol=2) as client:
+        client.flushall()
+        yield client
 
 
 @pytest.fixture(params=["embedded", "redis"])

@@ -1,102 +1,27 @@
-"""One contract for every queue back end, then what is particular to each."""
+"""One contract for every queue back end, then what is particular to the embedded ones."""
 
 import asyncio
-import inspect
 import os
 import pickle
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import wraps
 from urllib.parse import urlsplit
 
 import pytest
-import redis
 from msgspec import msgpack, structs
 
-from benchmarks.servers import free_port
 from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.task import Task
-from pyspider_like.queues import check_url, codec, connect, redis_streams, socket_link
-from pyspider_like.queues.memory import MemoryQueues
-from pyspider_like.queues.protocol import Depth, Letter, Limits, Member, Put, Queue, Role
+from pyspider_like.queues import codec, connect
+from pyspider_like.queues.protocol import Depth, Letter, Member, Put, Role
 from pyspider_like.runtime.worker import read
-
-FETCH, RESULT = Queue.FETCH, Queue.RESULT
-LIMITS = Limits(items=10, size=10_000)
-
-
-def asynchronous(test):
-    assert inspect.iscoroutinefunction(test)
-
-    @wraps(test)
-    def run(**fixtures):
-        asyncio.run(asyncio.wait_for(test(**fixtures), 30))
-
-    return run
-
-
-@asynccontextmanager
-async def queues_at(place):
-    """Gives the function that joins them. `place` is "memory", "socket" or a Redis URL."""
-    async with AsyncExitStack() as stack:
-        url = place
-        if place in ("memory", "socket"):
-            url = await stack.enter_async_context(socket_link.serve(MemoryQueues(LIMITS)))
-            url += "/" * (place == "socket")  # its own process would otherwise skip the socket
-
-        async def join(role=Role.CLIENT):
-            broker = await connect(url, Member.new(role), LIMITS)
-            stack.push_async_callback(broker.close)
-            return broker
-
-        join.url = url
-        yield join
-
-
-@pytest.fixture(scope="module")
-def shared_redis(redis_server, tmp_path_factory):
-    with redis_server(tmp_path_factory.mktemp("redis")) as server:
-        yield server.url
-
-
-@pytest.fixture
-def client(shared_redis):
-    with redis.Redis.from_url(shared_redis, protocol=2) as client:
-        client.flushall()
-        yield client
+from tests.queues_rig import FETCH, LIMITS, RESULT, ack, asynchronous, blocked, bodies, depth, queues_at, take
 
 
 @pytest.fixture(params=["memory", "socket", "redis"])
 def place(request):
     if request.param != "redis":
         return request.param
-    request.getfixturevalue("client")
+    request.getfixturevalue("redis_client")
     return request.getfixturevalue("shared_redis")
-
-
-async def take(broker, limit=100, timeout=0):
-    return await broker.get([FETCH], limit, timeout)
-
-
-async def ack(broker, deliveries):
-    await broker.send([], [delivery.receipt for delivery in deliveries])
-
-
-async def depth(broker):
-    return (await broker.survey()).depths[FETCH]
-
-
-def bodies(deliveries):
-    return [delivery.body for delivery in deliveries]
-
-
-async def blocked(call, bystander):
-    """Start `call`, and see it still waiting after the back end has answered many later ones."""
-    task = asyncio.ensure_future(call)
-    for _ in range(20):
-        await bystander.survey()
-        await asyncio.sleep(0)
-    assert not task.done()
-    return task
 
 
 @asynchronous
@@ -219,6 +144,18 @@ async def test_unreadable_messages_are_set_aside_and_counted(place):
 
 
 @asynchronous
+async def test_letters_reach_only_the_member_that_they_name(place):
+    async with queues_at(place) as join:
+        writer, bystander, member = await join(), await join(), Member.new(Role.BRIDGE)
+        reader = await connect(join.url, member, LIMITS)
+        listening = asyncio.create_task(reader.listen(5))
+        await writer.tell([Letter(member.name, b"one"), Letter("gone", b"lost"), Letter(member.name, b"two")])
+        assert await listening == [b"one", b"two"]
+        assert await reader.listen(0) == await bystander.listen(0) == []
+        await reader.close()
+
+
+@asynchronous
 async def test_memory_queues_wake_a_reader_in_another_thread():
     async with queues_at("memory") as join:
         reader, writer = await join(), await join()
@@ -249,168 +186,3 @@ async def test_a_reader_is_told_when_the_socket_is_no_longer_served():
         with pytest.raises(QueueError, match="has stopped"):
             await call
     await broker.close()
-
-
-@asynchronous
-async def test_redis_takes_from_a_silent_member_and_not_from_a_live_one(shared_redis, client, monkeypatch):
-    monkeypatch.setattr(redis_streams, "HEARTBEAT_SECONDS", 0.05)
-    monkeypatch.setattr(redis_streams, "SILENCE_SECONDS", 1.0)
-    async with queues_at(shared_redis) as join:
-        live = await join()  # first, so that without its heartbeats it would expire first
-        silent = await join()
-        await live.send([Put(FETCH, b"kept"), Put(FETCH, b"lost")])
-        await take(live, 1)
-        lost = await take(silent, 1)
-        silent._leaving.set()
-        while not (back := await take(live, timeout=0.05)):
-            await live.survey()
-        assert [(each.body, each.deaths) for each in back] == [(b"lost", 1)]
-        await ack(silent, lost)  # too late to count
-        assert (await depth(live)).items == 2
-
-
-@asynchronous
-async def test_redis_bears_with_what_other_programs_write(shared_redis, client):
-    async with queues_at(shared_redis) as join:
-        broker = await join()
-        for fields in ({"x": "y"}, {"body": b"\xff\xff\xff\xffjunk", "items": 1, "deaths": 0}):
-            client.xadd(f"pyspider_like:{FETCH}", fields)
-        client.set("pyspider_like:member:new", msgpack.encode({"role": "unheard_of", "name": "new"}))
-        client.sadd("pyspider_like:members", "new")
-        assert await read(broker, [FETCH], codec.TASKS, 100, 0) == []
-        survey = await broker.survey()
-        assert (survey.rejected, survey.depths[FETCH], len(survey.members)) == (2, Depth(), 1)
-
-
-@asynchronous
-async def test_a_redis_password_is_decoded_and_never_shown(redis_server, tmp_path):
-    with redis_server(tmp_path, None, "--requirepass", "a#b@c") as server:
-        address = f"127.0.0.1:{server.port}/0"
-        async with queues_at(f"redis://:a%23b%40c@{address}") as join:
-            assert len((await (await join()).survey()).members) == 1
-        for password, kind in [("a%23b%40wrong", QueueError), ("a#b@c", ConfigError)]:
-            with pytest.raises(kind) as error:
-                await connect(f"redis://:{password}@{address}", Member.new(Role.CLIENT), LIMITS)
-            assert f"redis://:***@{address}" in str(error.value)
-            assert password not in str(error.value)
-
-
-@asynchronous
-async def test_a_wiped_or_full_redis_is_not_blamed_on_its_address(redis_server, tmp_path):
-    with redis_server(tmp_path) as server, redis.Redis.from_url(server.url) as client:
-        async with queues_at(server.url) as join:
-            broker = await join()
-            client.flushall()
-            with pytest.raises(QueueError, match="have been wiped"):
-                await take(broker)
-            client.config_set("maxmemory", 1)
-            with pytest.raises(QueueError, match="more memory"):
-                await join()
-
-
-@pytest.mark.parametrize("password", ["12/hush", "/hush=", "12#hush", "12?hush", "hush now"])
-def test_a_redis_password_that_needs_encoding_is_refused_unseen(password):
-    with pytest.raises(ConfigError, match=r"redis://:\*\*\*@redis.test/0 must be percent-encoded"):
-        check_url(f"redis://:{password}@redis.test/0?prefix=mine")
-    check_url("redis://redis.test/0?password=a@b")
-
-
-@asynchronous
-async def test_another_kind_of_queue_is_told_what_to_use():
-    with pytest.raises(ConfigError, match=r"guest:\*\*\*@.*Use Redis"):
-        await connect("amqp://guest:secret@rabbit.test/", Member.new(Role.CLIENT), LIMITS)
-
-
-@asynchronous
-async def test_redis_prefixes_share_nothing(shared_redis, client):
-    async with (
-        queues_at(f"{shared_redis}?prefix=a") as join_a,
-        queues_at(f"{shared_redis}?prefix=b") as join_b,
-    ):
-        a, b = await join_a(), await join_b()
-        await a.send([Put(FETCH, b"x")])
-        assert await take(b) == []
-        assert len((await b.survey()).members) == 1
-        await b.close()
-        redis_streams.delete_keys(join_b.url)
-        assert client.keys("b:*") == []
-        assert bodies(await take(a)) == [b"x"]
-
-
-@asynchronous
-async def test_flushing_redis_changes_the_epoch(shared_redis, client):
-    async with queues_at(shared_redis) as join:
-        broker = await join()
-        epoch = (await broker.survey()).epoch
-        assert (await (await join()).survey()).epoch == epoch
-        client.flushall()
-        with pytest.raises(QueueError):
-            await take(broker)
-        assert (await (await join()).survey()).epoch != epoch
-
-
-@asynchronous
-async def test_restarting_redis_changes_the_epoch_even_if_it_saved_its_keys(redis_server, tmp_path):
-    port = free_port()
-    async with queues_at(f"redis://127.0.0.1:{port}/0") as join:
-        with redis_server(tmp_path, port) as server, redis.Redis.from_url(server.url, protocol=2) as client:
-            broker = await join()
-            epoch = (await broker.survey()).epoch
-            client.save()
-        for call in (broker.survey(), join()):
-            with pytest.raises(QueueError, match=f"Cannot use Redis at .*:{port}"):
-                await call
-        with redis_server(tmp_path, port):
-            assert (await (await join()).survey()).epoch != epoch
-
-
-@asynchronous
-async def test_a_member_that_was_busy_through_a_restart_does_not_keep_a_snapshots_leases(
-    redis_server, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(redis_streams, "HEARTBEAT_SECONDS", 0.05)
-    port = free_port()
-    async with queues_at(f"redis://127.0.0.1:{port}/0") as join:
-        with redis_server(tmp_path, port) as server, redis.Redis.from_url(server.url, protocol=2) as client:
-            busy = await join()
-            await busy.send([Put(RESULT, b"fills the queue", LIMITS.items)])
-            held = await busy.get([RESULT], 1, 0)
-            client.save()
-            await ack(busy, held)
-        with redis_server(tmp_path, port):
-            other = await join()
-            with pytest.raises(QueueError, match="has restarted"):
-                while True:
-                    await busy.get([RESULT], 1, 0.05)
-            await busy.close()
-            assert len(await other.get([RESULT], 1, 0)) == 1
-
-
-@asynchronous
-async def test_acks_leave_nothing_in_redis_that_grows(shared_redis, client):
-    async with queues_at(shared_redis) as join:
-        broker = await join()
-        for _ in range(3):
-            await broker.send([Put(FETCH, b"x")] * 50)
-            await ack(broker, await take(broker))
-    stream = f"pyspider_like:{FETCH}"
-    (group,) = client.xinfo_groups(stream)
-    assert (client.xlen(stream), group["pending"], group["consumers"]) == (0, 0, 0)
-    assert client.llen(f"{stream}:room") == 1
-    assert {key.decode().partition(":")[2] for key in client.scan_iter()} == {
-        *Queue,
-        "marker",
-        f"{FETCH}:room",
-    }
-
-
-@asynchronous
-async def test_letters_reach_only_the_member_that_they_name(place):
-    async with queues_at(place) as join:
-        writer, bystander, member = await join(), await join(), Member.new(Role.BRIDGE)
-        reader = await connect(join.url, member, LIMITS)
-        listening = asyncio.create_task(reader.listen(5))
-        await writer.tell([Letter(member.name, b"one"), Letter("gone", b"lost"), Letter(member.name, b"two")])
-        assert await listening == [b"one", b"two"]
-        assert await reader.listen(0) == await bystander.listen(0) == []
-        await reader.close()

@@ -17,7 +17,8 @@ from pyspider_like.model.task import Hop, Options, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
 from pyspider_like.script.document.base import Base
 from pyspider_like.script.document.text import text_of
-from pyspider_like.script.response import Response, header_text
+from pyspider_like.script.headers import header_text
+from pyspider_like.script.response import Response
 from pyspider_like.transport.transport import Transport
 
 _UNREAD = ("head", "script", "style", "noscript", "template")
