@@ -144,10 +144,8 @@ def login() -> ResponseReturnValue:
             if doorman.admits(request.form.get("username", ""), secret):
                 _open_session()
                 return redirect(_local(request.args.get("next", "/")))
-            error, status = (
-                "Wrong user name or password." if doorman.wants_password else "That is not the token.",
-                401,
-            )
+            error = "Wrong user name or password." if doorman.wants_password else "That is not the token."
+            status = 401
         except TooManyRequests as refusal:
             error, status = refusal.description, 429
     return render_template("login.html", wants_password=doorman.wants_password, error=error), status

@@ -90,9 +90,8 @@ class Bridge:
         try:
             await first_to_end(stop.wait(), *loops)
         finally:
-            with suppress(
-                redis.RedisError, OSError
-            ):  # then they go back when we have been silent for long enough
+            # If this fails, what we hold goes back when we have been silent for long enough.
+            with suppress(redis.RedisError, OSError):
                 for source in sources:
                     await source.leave()
 

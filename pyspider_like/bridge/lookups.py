@@ -27,9 +27,8 @@ async def look_up_dns(plan: Plan, query: str, guard: Guard | None) -> Attempt:
     try:
         resolver = dns.asyncresolver.Resolver(configure=not options.server)
         if options.server:
-            address, resolver.port = await locate(
-                options.server, 53, guard if "server" in plan.named else None
-            )
+            guard = guard if "server" in plan.named else None
+            address, resolver.port = await locate(options.server, 53, guard)
             resolver.nameservers = [address]
         answer = await resolver.resolve(
             _name(query, kind), kind, search=False, raise_on_no_answer=False, lifetime=plan.fetch.timeout

@@ -70,9 +70,8 @@ async def look_up_whois(plan: Plan, query: str, guard: Guard | None) -> Attempt:
     is_configured = plan.options.server and "server" not in plan.named
     try:
         if not server:
-            named = re.search(
-                r"^whois: *(\S+)", await _ask(DomainQuery.iana_server, ending, proxy, guard), re.M
-            )
+            referral = await _ask(DomainQuery.iana_server, ending, proxy, guard)
+            named = re.search(r"^whois: *(\S+)", referral, re.M)
             if named is None:
                 raise RequestError(f"No WHOIS server is known for .{ending}.")
             server = named[1]

@@ -68,11 +68,9 @@ class Debugger:
         except DecodeError:
             raise RequestError("step.making is not as a run gave it. Leave it out.") from None
         replayed = self.page(request.page) if request.page else None
-        answer = self.sandbox.run(
-            Order(
-                self._settings, project, step.callback, step.url.strip(), making, replayed, request.on_result
-            )
-        )
+        url = step.url.strip()
+        order = Order(self._settings, project, step.callback, url, making, replayed, request.on_result)
+        answer = self.sandbox.run(order)
         file, outcome = script_filename(project), answer.outcome
         run = Run(file=file, warnings=answer.warnings, callbacks=answer.callbacks)
         if outcome is None:

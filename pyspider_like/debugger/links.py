@@ -45,9 +45,8 @@ def links_of(control: Control, name: str, answer: Answer, depth: int, jar: Jar, 
         elif (room := room - 1) < 0:
             return Reason.MAX_PAGES
         fetch = options.fetch.over(answer.info.fetch)
-        found = (
-            rules(origin_of(url)) if fetch.robots_txt is not False and url.startswith(WEB_SCHEMES) else None
-        )
+        obeys = fetch.robots_txt is not False and url.startswith(WEB_SCHEMES)
+        found = rules(origin_of(url)) if obeys else None
         return Reason.ROBOTS_TXT if found and not found.judge(url, fetch)[0] else None
 
     @cache

@@ -68,9 +68,8 @@ class Download:
     def url(self) -> str:
         if not isinstance(self.href, str):
             raise DownloadError(Reason.INVALID_URL, f"href must be a URL, as text, not {self.href!r:.60}")
-        url = resolve(
-            add_query(self.href, encode_form(self.query, "query").decode()) if self.query else self.href, None
-        )
+        href = add_query(self.href, encode_form(self.query, "query").decode()) if self.query else self.href
+        url = resolve(href, None)
         if not url.startswith(WEB_SCHEMES):
             reason = url if isinstance(url, Reason) else Reason.UNSUPPORTED_SCHEME
             raise DownloadError(reason, f"{mask_password(self.href[:200])!r} is not an http or https URL")

@@ -32,9 +32,8 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
     from pyspider_like.storage.tables import Part
 
     scheduler_class = load_class("--scheduler-cls", settings.scheduler_cls, Scheduler)
-    patience = settings.host_patience or (
-        PATIENCE_OF_A_SERVICE if settings.only is None else PATIENCE_OF_ONE_CRAWL
-    )
+    usual = PATIENCE_OF_A_SERVICE if settings.only is None else PATIENCE_OF_ONE_CRAWL
+    patience = settings.host_patience or usual
     with settings.databases([Part.TASKDB, Part.PROJECTDB], durable=False) as databases:
         taskdb, projectdb = databases[Part.TASKDB], databases[Part.PROJECTDB]
         yield scheduler_class(

@@ -52,9 +52,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     debug: bool = False
     xmlrpc_secret: str | None = None
     listeners: dict[Role, Listener] = {}
-    patient: bool = (
-        False  # a supervisor has reached the queues and the databases, so they are worth waiting for
-    )
+    # A supervisor has reached the queues and the databases, so they are worth waiting for.
+    patient: bool = False
 
     host_patience: float | None = None
     only: tuple[Project, ...] | None = None  # the projects of a crawl that ends when they do

@@ -24,10 +24,9 @@ def raise_file_limit() -> None:
 
         # Each connection is a file, and a broad crawl has more than the usual 1,024.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = min(hard, _MOST_FILES) if hard > 0 else _MOST_FILES
         with suppress(ValueError, OSError):
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_FILES) if hard > 0 else _MOST_FILES), hard)
-            )
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _tune_allocator() -> None:

@@ -47,9 +47,8 @@ class Processor(Worker[Page]):
             suspect = parcel.deaths > 0 and len(parcel.items) > 1
             deadline = time.monotonic() + _BATCH_SECONDS
             for page in parcel.items:
-                if (
-                    suspect or time.monotonic() > deadline
-                ):  # slow callbacks: share the rest with other processors
+                # When callbacks are slow, the rest are shared with other processors.
+                if suspect or time.monotonic() > deadline:
                     outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
                     continue
                 outcome = self.process(page, parcel.deaths)

@@ -92,9 +92,8 @@ class RedisBroker:
             await self._redis.aclose()
             raise
         # A thread, because a callback may hold the event loop for longer than the silence we allow.
-        threading.Thread(
-            target=self._beat, args=[replies[-1]["run_id"]], name="heartbeat", daemon=True
-        ).start()
+        run_id = replies[-1]["run_id"]
+        threading.Thread(target=self._beat, args=[run_id], name="heartbeat", daemon=True).start()
 
     def _add_heartbeat(self, pipe: Any) -> None:
         pipe.set(self._member_key, msgspec.msgpack.encode(self._member), px=int(SILENCE_SECONDS * 1000))
@@ -196,10 +195,8 @@ class RedisBroker:
     async def set_aside(self, delivery: Delivery) -> None:
         key = self._prefix + "rejected"
         with self._reporting():
-            pipe = self._redis.pipeline()
-            await (
-                pipe.lpush(key, delivery.body).ltrim(key, 0, REJECTED_KEPT - 1).incr(key + ":count").execute()
-            )
+            pipe = self._redis.pipeline().lpush(key, delivery.body).ltrim(key, 0, REJECTED_KEPT - 1)
+            await pipe.incr(key + ":count").execute()
         await self.send((), [delivery.receipt])
 
     async def survey(self) -> Survey:

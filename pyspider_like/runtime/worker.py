@@ -60,9 +60,10 @@ class Worker(ABC, Generic[Item]):
 
         async def work() -> None:
             while True:
-                if parcels := await read(
+                parcels = await read(
                     broker, [self.queue], self.decoder, self.messages_per_read, _BLOCK_SECONDS
-                ):
+                )
+                if parcels:
                     await self.handle(parcels, outbox)
 
         async def work_until_stopped() -> None:

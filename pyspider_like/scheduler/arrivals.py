@@ -172,9 +172,8 @@ class Arrivals:
             crawl.tally.drop(reason, count)
         if task.options.kind is Kind.PAGE:
             crawl.attempts += 1
-            crawl.events[
-                RETRY if outcome.retry_in is not None else FAILED if outcome.reason else SUCCESS
-            ] += 1
+            event = RETRY if outcome.retry_in is not None else FAILED if outcome.reason else SUCCESS
+            crawl.events[event] += 1
             crawl.time_callback(outcome.track.process_time)
         row = _row_after(flight, outcome, now)
         self._settled.append(row)

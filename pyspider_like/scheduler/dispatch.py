@@ -112,6 +112,8 @@ class Sortie:
 
     def _task(self, crawl: Crawl, row: Queued, allowance: Allowance) -> Task:
         validators = msgpack.decode(row.validators, type=Validators) if row.validators else None
+        if validators and validators.script_digest != crawl.project.info.digest:
+            validators = None
         errand = crawl.errands.get(row.taskid)
         return Task(
             project=crawl.name,
@@ -126,9 +128,7 @@ class Sortie:
             first_run=row.lease is None,
             lastcrawltime=row.lastcrawltime,
             hop=msgpack.decode(row.hop, type=Hop) if row.hop else None,
-            validators=validators
-            if validators and validators.script_digest == crawl.project.info.digest
-            else None,
+            validators=validators,
             spared=allowance.probing and not row.failures,
         )
 

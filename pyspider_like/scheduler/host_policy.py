@@ -72,9 +72,8 @@ class Host:
             self._failing_since = now
         self._failures += 1
         self._unreachable = health is Health.UNREACHABLE
-        begins = not self._pauses and (
-            health is Health.THROTTLING or self._failures >= FAILURES_BEFORE_BACKOFF
-        )
+        is_failing = health is Health.THROTTLING or self._failures >= FAILURES_BEFORE_BACKOFF
+        begins = is_failing and not self._pauses
         pause = retry_after
         if begins or probing:
             pause = retry_after or min(2.0 ** min(self._pauses, 16), LONGEST_PAUSE)

@@ -98,9 +98,8 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             tally.count(old.kind, state, Reason(old.reason) if old.reason else None, -1)
             crawl.flights.pop(old.taskid, None)
             books.seen.discard(crawl.name, offer.url, _BY_ID + taskid)
-            validators = (
-                old.validators if not nearer and recrawl.keeps_validators(options, old_options) else None
-            )
+            is_conditional = not nearer and recrawl.keeps_validators(options, old_options)
+            validators = old.validators if is_conditional else None
             if options.waiter:
                 offer, depth = _as_errand(crawl, taskid, offer, old), old.depth
             elif (errand := crawl.errands.pop(taskid, None)) and (errand := after_link(errand, options)):
@@ -174,9 +173,8 @@ def promote(books: Books, frontier: Frontier, now: float, most: int) -> None:
         if task.state == TaskState.DELAYED:
             ready.append((task.id, task.run, task.failures))
         else:
-            crawl.tally.count(
-                task.kind, TaskState(task.state), Reason(task.reason) if task.reason else None, -1
-            )
+            reason = Reason(task.reason) if task.reason else None
+            crawl.tally.count(task.kind, TaskState(task.state), reason, -1)
             crawl.tally.count(task.kind, TaskState.QUEUED, None, 1)
             crawl.changed = True
             ready.append((task.id, books.lease, 0))

@@ -105,9 +105,8 @@ class Scheduler:
 
 def _survey_interval(survey: Survey) -> float:
     """Look again soon while workers are still starting up."""
-    complete = {Role.FETCHER, Role.PROCESSOR, Role.RESULT_WORKER} <= {
-        member.role for member in survey.members
-    }
+    present = {member.role for member in survey.members}
+    complete = {Role.FETCHER, Role.PROCESSOR, Role.RESULT_WORKER} <= present
     return _SURVEY_SECONDS if complete else _SURVEY_SECONDS / 4
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from pyspider_like.model.errors import StorageError
-from pyspider_like.model.project import ON_START, ProjectState
+from pyspider_like.model.project import ON_START, Project, ProjectState
 from pyspider_like.queues.protocol import Letter, Receipt, Survey
 from pyspider_like.scheduler import calls
 from pyspider_like.scheduler.arrivals import Arrivals, News
@@ -144,14 +144,13 @@ class Term:
         if stamp == self._stamp:
             return False
         self._stamp = stamp
-        self._books.projects = {
-            project.name: project
-            if self._only is None or project.name in self._only
-            else structs.replace(project, state=ProjectState.STOP)
-            for project in self._projects.all()
-        }
+        self._books.projects = {project.name: self._as_served(project) for project in self._projects.all()}
         self._books.revision = self._books.draw_lease()
         return True
+
+    def _as_served(self, project: Project) -> Project:
+        is_ours = self._only is None or project.name in self._only
+        return project if is_ours else structs.replace(project, state=ProjectState.STOP)
 
     def _take_inbox(self, frontier: Frontier, now: float) -> None:
         entries = frontier.take_inbox(_INBOX_PER_STEP)

@@ -34,9 +34,8 @@ def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -
     for role, absence in _ABSENCES.items():
         if not window.roles[role]:
             return Activity(absence, speed=speed)
-    if not window.roles[Role.RENDERER] and any(
-        f.fetching and f.task.needs_browser for f in crawl.flights.values()
-    ):
+    to_render = (flight.fetching and flight.task.needs_browser for flight in crawl.flights.values())
+    if not window.roles[Role.RENDERER] and any(to_render):
         return Activity(Reason.NO_RENDERER, speed=speed)
     lanes = crawl.lanes
     downstream = Reason.RESULT_SINK if sink_lags else Reason.PROCESSING

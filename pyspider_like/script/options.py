@@ -61,11 +61,8 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in layer.items():
             earlier = merged.get(key)
             if key == "headers" and earlier and value:
-                merged[key] = (
-                    Fetch(headers=forms.header_pairs(value))
-                    .over(Fetch(headers=forms.header_pairs(earlier)))
-                    .headers
-                )
+                later = Fetch(headers=forms.header_pairs(value))
+                merged[key] = later.over(Fetch(headers=forms.header_pairs(earlier))).headers
             elif isinstance(earlier, Mapping) and isinstance(value, Mapping):
                 merged[key] = {**earlier, **value}
             elif value is not None:
@@ -104,9 +101,8 @@ def make_fetch(given: Mapping[str, Any]) -> Fetch:
         values["proxy"] = _proxies(values["proxy"])
     for key in ("ca_certs", "client_cert", "client_key"):
         if isinstance(values.get(key), str | PathLike) and values[key]:
-            values[key] = str(
-                Path(values[key]).expanduser().absolute()
-            )  # fetchers have other working folders
+            # Fetchers have other working folders.
+            values[key] = str(Path(values[key]).expanduser().absolute())
     for key in ("user_agent", "session", "etag", "last_modified"):
         if isinstance(values.get(key), str | bytes):
             values[key] = forms.one_line(values[key], key)

@@ -28,11 +28,8 @@ def resolve(url: str, page_url: str | None) -> str | Reason:
     if page_url is not None and page_url.startswith(WEB_SCHEMES):
         return normalize(url, can_ada.parse(page_url)) if normal is Reason.INVALID_URL else normal
     host, _, port = url.strip().partition("/")[0].partition(":")
-    return (
-        normalize("http://" + url.strip())
-        if host and (port.isdigit() or ":" not in url.partition("/")[0])
-        else normal
-    )
+    is_bare = host and (port.isdigit() or ":" not in url.partition("/")[0])
+    return normalize("http://" + url.strip()) if is_bare else normal
 
 
 def resolve_all(urls: Iterable[str], page_url: str | None, drops: Counter[Reason]) -> list[str]:

@@ -208,9 +208,9 @@ class Response:
     def _content_type(self) -> str | None:
         if "headers" in self.__dict__:  # a script may have changed them
             headers = self.headers
-            return (
-                headers if isinstance(headers, Headers) else {name.lower(): headers[name] for name in headers}
-            ).get("content-type")
+            if isinstance(headers, Headers):
+                return headers.get("content-type")
+            return {name.lower(): headers[name] for name in headers}.get("content-type")
         return find_headers(self._page.head, "content-type")
 
     @_lazy

@@ -117,11 +117,9 @@ def _result_id(task: Task) -> str:
 def _fetch_failure(page: Page) -> Failure | None:
     if page.reason is not None:
         return page.reason, page.error or page.reason.value
-    return (
-        None
-        if 200 <= page.status_code < 300
-        else (status_reason(page.status_code), f"HTTP {page.status_code}")
-    )
+    if 200 <= page.status_code < 300:
+        return None
+    return status_reason(page.status_code), f"HTTP {page.status_code}"
 
 
 def _validators(page: Page, digest: str) -> Validators | None:

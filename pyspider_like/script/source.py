@@ -75,12 +75,11 @@ def _files_of(folder: Path, name: str) -> list[Path]:
     from importlib.util import find_spec
 
     package, module = folder / name, folder / f"{name}.py"
-    if module.is_file() and not (package / "__init__.py").is_file():
+    has_init = (package / "__init__.py").is_file()
+    if module.is_file() and not has_init:
         return [module]
     # As in Python, a folder without __init__.py yields to anything installed under its name.
-    if (package / "__init__.py").is_file() or (
-        package.is_dir() and not getattr(find_spec(name), "origin", None)
-    ):
+    if has_init or (package.is_dir() and not getattr(find_spec(name), "origin", None)):
         return sorted(package.rglob("*.py"))
     return []
 

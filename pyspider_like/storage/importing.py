@@ -86,9 +86,8 @@ class ImportStore:
                 _open_lanes(connection, project, new)
                 tally = progress.read(connection, project).get(project, Progress(0, Tally())).tally
                 for task in new:
-                    tally.count(
-                        task.kind, TaskState(task.state), Reason(task.reason) if task.reason else None, 1
-                    )
+                    reason = Reason(task.reason) if task.reason else None
+                    tally.count(task.kind, TaskState(task.state), reason, 1)
                 progress.write(connection, project, Progress(edition, tally))
         return new
 

@@ -14,9 +14,8 @@ def keep(connection: Connection, project: str, cause: str, taskid: str, page: by
     """The newest stay."""
     connection.execute(samples.delete().where(_c.project == project, _c.taskid == taskid))
     connection.execute(samples.insert(), {"project": project, "cause": cause, "taskid": taskid, "page": page})
-    kept = connection.execute(
-        select(_c.id, _c.cause).where(_c.project == project).order_by(_c.id.desc())
-    ).all()
+    newest_first = select(_c.id, _c.cause).where(_c.project == project).order_by(_c.id.desc())
+    kept = connection.execute(newest_first).all()
     surplus = [*[row for row in kept if row.cause == cause][KEPT_FOR_A_CAUSE:], *kept[_KEPT_FOR_A_PROJECT:]]
     if surplus:
         connection.execute(samples.delete().where(_c.id.in_([row.id for row in surplus])))

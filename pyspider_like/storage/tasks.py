@@ -153,10 +153,9 @@ class TaskStore:
         failed = or_(_c.state == TaskState.FAILED.value, awaits_retry)
         if cause is not None:
             failed &= _c.cause == cause
+        again = tasks.update().where(_c.project == project, failed)
         with self.rewriting(project) as (connection, _):
-            return connection.execute(
-                tasks.update().where(_c.project == project, failed), _QUEUED_AFRESH
-            ).rowcount
+            return connection.execute(again, _QUEUED_AFRESH).rowcount
 
     def clear(self, project: str) -> int:
         """Forget a project's tasks. Returns a number that none of their leases exceeds."""
@@ -189,9 +188,8 @@ def _recount(connection: Connection, project: str) -> Tally:
         before, pending=0, succeeded=0, failed=0, cancelled=0, pending_calls=0, failures={}
     )
     groups = (_c.kind, _c.state, _c.reason)
-    for kind, state, reason, count in connection.execute(
-        select(*groups, func.count()).where(_c.project == project).group_by(*groups)
-    ):
+    counts = select(*groups, func.count()).where(_c.project == project).group_by(*groups)
+    for kind, state, reason, count in connection.execute(counts):
         tally.count(kind, TaskState(state), reason and Reason(reason), count)
     return tally
 

@@ -25,9 +25,7 @@ def next_hop(
     if not url.startswith(WEB_SCHEMES):
         return Reason.BAD_REDIRECT
     method = method_of(fetch, last)
-    becomes_get = (status_code in (301, 302) and method == "POST") or (
-        status_code == 303 and method != "HEAD"
-    )
+    becomes_get = method != "HEAD" if status_code == 303 else status_code in (301, 302) and method == "POST"
     target = can_ada.parse(url)
     left_origin = last.left_origin or target.origin != base.origin
     if base.username and not target.username and not left_origin:

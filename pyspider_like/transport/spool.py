@@ -168,9 +168,8 @@ class Spool:
                 import fcntl
 
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(
-                facts := os.fstat(file.fileno()), os.stat(self._part)
-            ):  # or it was just finished
+            facts = os.fstat(file.fileno())
+            if os.path.samestat(facts, os.stat(self._part)):  # or it was just finished
                 self._file, self.size = file, facts.st_size
                 return True
         file.close()

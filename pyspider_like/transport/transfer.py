@@ -90,9 +90,8 @@ class Transfer:
 
     def _for_file(self, request: Request, spool: Spool) -> Request:
         fetch = request.fetch
-        is_plain = method_of(fetch, self.hop) == "GET" and not any(
-            n.lower() == "range" for n, _ in fetch.headers
-        )
+        has_range = any(name.lower() == "range" for name, _ in fetch.headers)
+        is_plain = method_of(fetch, self.hop) == "GET" and not has_range
         if is_plain and (resuming := spool.resuming_headers(self.task.url)):
             fetch = structs.replace(fetch, headers=fetch.headers + resuming)
         # Some servers call such a file's own compression its Content-Encoding.

@@ -19,9 +19,8 @@ class Job:
     notes: list[str] = field(default_factory=list)
 
     def note_absent(self, found: Collection[str]) -> None:
-        if absent := [
-            name for name in self.fields if name not in found and name.lstrip("_") not in PAGE_COLUMNS
-        ]:
+        absent = [name for name in self.fields if name not in found and name.lstrip("_") not in PAGE_COLUMNS]
+        if absent:
             self.notes.append(f"No exported result has the field {some_of(absent)}.")
 
 

@@ -55,9 +55,8 @@ class Tree:
         target, mark, fragment = written.partition("#")
         if mark:
             if not fragment or " " in written or not written.isprintable():
-                return (
-                    _join(written, base) or written
-                )  # it may need trimming, by rules that vary with the scheme
+                # It may need trimming, by rules that vary with the scheme.
+                return _join(written, base) or written
             # Links that differ only in their fragments share one join.
             if (url := known.get(target) if target else base.href) is not None:
                 return f"{url}#{fragment}"
