@@ -35,11 +35,12 @@ def test_a_project_runs_and_all_stops_cleanly(cli, site, queue_options, run_in, 
     service = cli.start_all(*queue_options, "all", "--run-in", run_in, "--processor-num", 2)
     add_tree(cli, site, 200)
     assert finished_pages(cli) == list(range(200))
-    service.wait_for("200 succeeded, 0 failed")
+    service.wait_for("pages     200 succeeded, 0 failed")
     pipeline = cli.lines("status", "--json")[0]
     assert [len(pipeline["components"][role]) for role in ROLES] == [1, 1, 2, 1]
     children = service.children()
-    assert len(children) == (6 if run_in == "subprocess" else 0)
+    bridges = 1 if queue_options else 0  # it runs by default where there is a Redis
+    assert len(children) == (6 + bridges if run_in == "subprocess" else 0)
     assert service.stop(number) == 0
     assert all(map(gone, children))
     assert "Traceback" not in service.output

@@ -14,7 +14,7 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop
 from tests.render_rig import Rig
 from tests.support import Site, until
-from tests.test_proxies import authority, tinyproxy, tls_site  # noqa: F401
+from tests.test_proxies import authority, tls_site  # noqa: F401
 
 JSON = {"Content-Type": "application/json"}
 SCRIPT = {"Content-Type": "text/javascript"}
