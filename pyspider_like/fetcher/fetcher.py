@@ -1,4 +1,4 @@
-"""The fetcher component."""
+"""Keeping the connections busy with queued tasks, and handing each page on as it ends."""
 
 import asyncio
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""The processor component."""
+"""Running each page's callback, and finding the page to blame when a processor dies."""
 
 import logging
 import time

@@ -1,4 +1,4 @@
-"""The result worker component."""
+"""Storing a batch of outcomes in one commit, before the scheduler hears of them."""
 
 from collections.abc import Callable
 

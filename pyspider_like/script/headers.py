@@ -1,4 +1,4 @@
-"""`response.headers`."""
+"""From a response's head, as it arrived, to the mapping that scripts read."""
 
 from collections.abc import Iterable, Iterator, MutableMapping
 

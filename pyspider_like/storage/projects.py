@@ -1,4 +1,4 @@
-"""projectdb."""
+"""projectdb: each project's settings, and every saved version of its script."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""resultdb."""
+"""resultdb: each task's winning run, written so that a replay changes nothing."""
 
 import time
 from collections import defaultdict
