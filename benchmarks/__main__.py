@@ -24,12 +24,14 @@ from benchmarks.scale.report import time_scale
 from benchmarks.search import time_search
 from benchmarks.sites import SITES
 from benchmarks.soak import time_soak
+from benchmarks.varied import time_varied
 from benchmarks.webui import time_webui
 from pyspider_like.launch.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
 PARTS = (
     "peers",
+    "varied",
     "recrawl",
     "idle",
     "broad",
@@ -75,6 +77,8 @@ def main(
     try:
         if "peers" in parts:
             compare(sites, crawlers, repeat, scale, seed, timeout)
+        if "varied" in parts:
+            click.echo(time_varied(WORK, scale, seed, repeat, timeout))
         if "recrawl" in parts:
             click.echo(time_recrawl(WORK, scale, seed, repeat, timeout))
         if "idle" in parts:

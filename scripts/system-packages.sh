@@ -17,6 +17,7 @@ command -v ip >/dev/null || missing="$missing iproute2"
 command -v mariadb-install-db >/dev/null || missing="$missing mariadb-server"
 ls /usr/lib/postgresql/*/bin/postgres >/dev/null 2>&1 || missing="$missing postgresql"
 [ -f /usr/share/doc/python3.11/html/index.html ] || missing="$missing python3.11-doc"
+[ -f /usr/share/doc/sqlite3/index.html ] || missing="$missing sqlite3-doc"
 [ -n "$missing" ] || exit 0
 
 if [ "$(id -u)" = 0 ]; then as_root="env"; else as_root="sudo -n env"; fi
