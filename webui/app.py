@@ -84,7 +84,8 @@ def _explain(error: Exception) -> Response:
     else:
         log.error("%s %s failed.", request.method, request.path, exc_info=error)
         status, message = 500, "Something went wrong on the server. Its log says what."
-    if login.is_for_programs():
+    # The export form leads a browser to the API.
+    if login.is_for_programs() and "text/html" not in request.headers.get("Accept", ""):
         details = {key: getattr(error, key) for key in ("field", "line", "version") if hasattr(error, key)}
         response = as_json({"error": message, **details}, status)
     else:

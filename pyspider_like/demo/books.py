@@ -4,6 +4,8 @@ from pyspider_like import BaseHandler, Response
 
 
 class Handler(BaseHandler):
+    search_fields = ("title",)
+
     def on_start(self) -> None:
         self.crawl(self.args["url"], callback=self.book)
 

@@ -1,7 +1,7 @@
 """Errors that a user can mend. Each message names the cause and the next step."""
 
 INSTALL_A_BROWSER = (
-    "install the js extra (pip install '.[js]'), and Chrome or Chromium (apt install chromium)"
+    "install Playwright (pip install playwright), and Chrome or Chromium (apt install chromium)"
 )
 
 
