@@ -198,3 +198,12 @@ def test_bad_settings_are_named(cli, section, words):
     config = {"bridge": {"redis": f"redis://127.0.0.1:{free_port()}", **section}}
     (cli.folder / "config.json").write_text(json.dumps(config))
     assert words in cli.run("-c", "config.json", "bridge", status=1).stderr
+
+
+def test_with_allow_private_an_intranet_pages_links_are_crawled(cli, site, client, redis_url):
+    site.pages.update({"/list": '<a href="/p/1">1</a>', "/p/1": "<h1>One</h1>"})
+    cli.run("project", "add", cli.script(SHOP, "shop"), "--start")
+    run_shop(cli, redis_url)
+    assert client.ask("shop", f"{site.url}/list", "listing")["success"]
+    cli.run("project", "wait", "shop")
+    assert {"title": "One", "id": 2**70} in cli.results("export", "shop")
