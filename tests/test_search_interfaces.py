@@ -29,8 +29,8 @@ def add_books(cli, site, name="books"):
 
 def test_the_command(cli, site):
     assert "search_fields" in cli.run("search", "x", status=1).stderr
-    bad = cli.script(BOOKS.replace('("title", "text")', "7"))
-    assert "search_fields=7" in cli.run("project", "add", bad, status=1).stderr
+    own_use = cli.script(BOOKS.replace('("title", "text")', '{"q": "books"}'))
+    assert "nothing is indexed" in cli.run("project", "add", own_use).stderr
     service = cli.start_all("all", "--renderer-num", 0)
     add_books(cli, site)
     assert [hit["url"] for hit in cli.lines("search", "books", "7", "--json")] == [f"{site.url}/7"]

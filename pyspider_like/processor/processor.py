@@ -80,7 +80,7 @@ class Processor(Worker[Page]):
         if outcome.reason is not None:
             future = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
             future = future if outcome.charged else "waiting for the host"
-            url = without_passwords(task.url[:300])
+            url = without_passwords(task.url)[:300]
             log.warning(
                 "%s: %s failed (%s), %s: %s",
                 task.project,

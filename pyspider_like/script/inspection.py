@@ -52,17 +52,16 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         timers=tuple(timers),
         has_on_start=overrides(handler, ON_START),
         has_on_finished=overrides(handler, ON_FINISHED),
-        search_fields=_search_fields(handler.search_fields),
+        search_fields=_search_fields(handler.search_fields) or (),
         callbacks=_callbacks(handler, making),
     )
 
 
-def _search_fields(given: object) -> tuple[str, ...]:
+def _search_fields(given: object) -> tuple[str, ...] | None:
+    """None if it names no fields. That is no error, since a pyspider script may have its own use for the name."""
     names = [given] if isinstance(given, str) else given or ()  # ("title") is a string
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ScriptError(
-            f'search_fields={given!r:.80} is not valid. It names fields, as in ("title", "text").'
-        )
+        return None
     return tuple(dict.fromkeys(names))
 
 
@@ -116,9 +115,12 @@ def retry_delays(handler: BaseHandler) -> RetryDelays:
 def warnings_about(handler: BaseHandler) -> list[str]:
     known = options.CRAWL_KEYS | options.PROJECT_KEYS
     places = {f"@config on {name}": marks.get("_config", ()) for name, marks in _marked_methods(handler)}
-    return [
+    warnings = [
         f"{place} has no option {key!r}, so it is ignored.{options.suggest(key, known)}"
         for place, keys in {"crawl_config": handler.crawl_config, **places}.items()
         for key in keys
         if key not in known
     ]
+    if _search_fields(handler.search_fields) is None:
+        warnings.append('search_fields names no fields, as ("title", "text") does, so nothing is indexed.')
+    return warnings
