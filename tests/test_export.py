@@ -241,7 +241,7 @@ def test_one_snapshot_while_the_crawl_writes(name, tmp_path):
     with project(tmp_path, [{"a": n} for n in range(1000)]) as control:
 
         def interrupted():
-            results = control.snapshots.read(["p"])
+            results = control.results.snapshot(["p"])
             yield next(results)
             store(control, 2, [{"late": n} for n in range(1100)])
             yield from results

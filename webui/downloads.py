@@ -15,7 +15,7 @@ def export_response(
     name: str, format_name: str, since: str | None, fields: str | None, ending: str | None = None
 ) -> Response:
     chosen = format_for(None, format_name)
-    results = control().snapshots.read([control().project(name).name], parse_since(since))
+    results = control().results.snapshot([control().project(name).name], parse_since(since))
     job = Job(results, parse_fields(fields))
     with ExitStack() as stack:
         stack.enter_context(closing(results))

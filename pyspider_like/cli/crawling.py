@@ -64,14 +64,14 @@ def crawl_scripts(
 
 
 def _export(crawl: OneCrawl, projects: list[str], chosen: Format, file: IO[bytes], output: Path) -> None:
-    job = Job(crawl.control.snapshots.read(projects))
+    job = Job(crawl.control.results.snapshot(projects))
     try:
         file.writelines(chosen.chunks(job))
     except (ExportError, StorageError) as error:
         # The crawl's state may be temporary, and its results must not go with it.
         rescue = output.with_name(f"{output.name}.jsonl")
         with whole_file(rescue) as other:
-            write_json_lines(crawl.control.snapshots.read(projects), other)
+            write_json_lines(crawl.control.results.snapshot(projects), other)
         raise ExportError(f"{error} The results are in {rescue} instead.") from None
     for note in job.notes:
         say(note)

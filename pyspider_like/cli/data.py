@@ -45,7 +45,7 @@ def export(
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with (
         controlling() as control,
-        closing(control.snapshots.read([control.project(project).name], start)) as results,
+        closing(control.results.snapshot([control.project(project).name], start)) as results,
         whole_file(path) if path else nullcontext(sys.stdout.buffer) as file,
         closing(chosen.chunks(job := Job(results, names))) as chunks,
     ):

@@ -35,7 +35,6 @@ from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.projects import ProjectStore
 from pyspider_like.storage.results import ResultStore
 from pyspider_like.storage.searching import SearchSource
-from pyspider_like.storage.snapshots import Snapshots
 from pyspider_like.storage.tables import Part
 from pyspider_like.storage.task_search import TaskSearch
 from pyspider_like.storage.tasks import TaskRecord, TaskStore
@@ -66,7 +65,6 @@ class Control:
         self.projects = ProjectStore(databases[Part.PROJECTDB])
         self.tasks = TaskStore(databases[Part.TASKDB])
         self.results = ResultStore(databases[Part.RESULTDB])
-        self.snapshots = Snapshots(databases[Part.RESULTDB])
         self.search = SearchSource(databases[Part.RESULTDB])
         self.task_search = TaskSearch(databases[Part.TASKDB])
         self.check: Callable[[Project], Checked] = self.load

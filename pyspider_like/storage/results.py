@@ -2,7 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec import Raw, Struct, msgpack
@@ -118,15 +120,23 @@ class ResultStore:
             return [_result(*row[1:]) for row in connection.execute(query)]
 
     def read(
-        self, project: str, after: int = 0, succeeded: bool | None = None
-    ) -> Iterator[tuple[int, Result]]:
+        self, project: str, after: int = 0, succeeded: bool | None = None, since: float | None = None
+    ) -> Generator[tuple[int, Result], None, None]:
         """Stream one snapshot of a project's results, oldest first, each with its place for `after`."""
         query = _ROWS.where(_c.project == project, _c.id > after).order_by(_c.id)
         if succeeded is not None:
             query = query.where(_c.succeeded == succeeded)
+        if since is not None:
+            query = query.where(_c.updatetime >= since)
         with self._database.streaming(query) as rows:
             for place, taskid, url, result, updatetime in rows:
                 yield place, Result(taskid, url, Raw(result), updatetime)
+
+    def snapshot(self, projects: Iterable[str], since: float | None = None) -> Generator[Result, None, None]:
+        """Each project's results as they were at one moment, for an export."""
+        for project in projects:
+            with closing(self.read(project, since=since)) as placed:
+                yield from map(itemgetter(1), placed)
 
 
 def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
