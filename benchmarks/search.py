@@ -2,7 +2,6 @@
 
 import http.client
 import itertools
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,9 +15,9 @@ from msgspec import json
 
 from benchmarks import opensearch
 from benchmarks.contenders import SCRIPTS, Job, Ours, program
-from benchmarks.errors import BenchmarkError, log_tail
+from benchmarks.errors import BenchmarkError
 from benchmarks.measure import measure
-from benchmarks.servers import HOST, free_port, nginx
+from benchmarks.servers import HOST, announcing, free_port, nginx
 from benchmarks.sites import SITES
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.outcome import Outcome
@@ -123,19 +122,14 @@ def _time_queries(work: Path, sizes: list[int], seed: int, repeat: int, timeout:
 
 @contextmanager
 def _serving(folder: Path, url: str | None, timeout: float) -> Iterator[http.client.HTTPConnection]:
-    port, log, deadline = free_port(), folder / "webui.log", time.monotonic() + timeout
+    port = free_port()
     command = [*program(folder), *(["--search-url", url] if url else [])]
     command += ["webui", "--host", HOST, "--port", str(port), "--public-search", _PROJECT]
-    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as service:
-        try:
-            while "The search page is at" not in log.read_text():
-                if service.poll() is not None or time.monotonic() > deadline:
-                    raise BenchmarkError(f"The search page did not start:\n{log_tail(log)}")
-                time.sleep(0.05)
-            with closing(http.client.HTTPConnection(HOST, port, timeout=timeout)) as connection:
-                yield connection
-        finally:
-            service.terminate()
+    with (
+        announcing(command, folder / "webui.log", "The search page is at", timeout),
+        closing(http.client.HTTPConnection(HOST, port, timeout=timeout)) as connection,
+    ):
+        yield connection
 
 
 def _latency(connection: http.client.HTTPConnection, paths: list[str]) -> str:

@@ -148,3 +148,20 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
+
+
+@contextmanager
+def announcing(
+    command: list[str], log: Path, words: str, timeout: float
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run one of our own services, from the moment that it prints `words`."""
+    deadline = time.monotonic() + timeout
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as service:
+        try:
+            while words not in log.read_text():
+                if service.poll() is not None or time.monotonic() > deadline:
+                    raise BenchmarkError(f"The service did not start:\n{log_tail(log)}")
+                time.sleep(0.05)
+            yield service
+        finally:
+            service.terminate()

@@ -2,7 +2,6 @@
 
 import http.client
 import math
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from msgspec import json
 
 from benchmarks.contenders import SCRIPTS, program
 from benchmarks.errors import BenchmarkError, log_tail
-from benchmarks.servers import HOST, free_port, nginx
+from benchmarks.servers import HOST, announcing, free_port, nginx
 from pyspider_like.control.starter import starter_script
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
@@ -168,19 +167,12 @@ class _Ui:
 
 @contextmanager
 def _serving(folder: Path, timeout: float, *options: str) -> Iterator[_Ui]:
-    port, log, deadline = free_port(), folder / "all.log", time.monotonic() + timeout
+    port = free_port()
     config = folder / "config.json"
     config.write_bytes(json.encode({"webui": {"port": port}, "scheduler": {"xmlrpc": False}}))
     command = [*program(folder), "-c", str(config), "all", "--webui", "--renderer-num", "0", *options]
-    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as service:
-        try:
-            while "The web UI is at" not in log.read_text():
-                if service.poll() is not None or time.monotonic() > deadline:
-                    raise BenchmarkError(f"The web UI did not start:\n{log_tail(log)}")
-                time.sleep(0.05)
-            yield _Ui(port, folder, psutil.Process(service.pid))
-        finally:
-            service.terminate()
+    with announcing(command, folder / "all.log", "The web UI is at", timeout) as service:
+        yield _Ui(port, folder, psutil.Process(service.pid))
 
 
 def _time_pages(work: Path, size: int, timeout: float) -> str:
