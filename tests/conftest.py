@@ -7,6 +7,7 @@ import pytest
 import redis
 
 from benchmarks import databases, servers
+from pyspider_like.storage import statements
 from pyspider_like.storage.tables import Part
 from tests.support import Cli, Site
 
@@ -136,3 +137,16 @@ def other_site():
 def cli(tmp_path):
     with closing(Cli(tmp_path)) as cli:
         yield cli
+
+
+@pytest.fixture
+def direct_statements(monkeypatch):
+    """The SQL and parameters of what goes straight to the driver, unseen by SQLAlchemy's events."""
+    seen, execute = [], statements._execute
+
+    def recording(connection, *statement):
+        seen.append(statement)
+        return execute(connection, *statement)
+
+    monkeypatch.setattr(statements, "_execute", recording)
+    return seen

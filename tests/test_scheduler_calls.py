@@ -60,11 +60,12 @@ def test_a_start_by_hand_stands_for_the_timers(rig):
     assert not rig.tally().start_failed
 
 
-def test_idle_projects_with_timers_cost_no_statements(rig):
+def test_idle_projects_with_timers_cost_no_statements(rig, direct_statements):
     for number in range(200):
         rig.add(f"p{number}", timers=(Timer("tick", 3600),))
     rig.step(survey=survey())
-    statements = []
+    statements = direct_statements
+    statements.clear()
     for part in (Part.TASKDB, Part.PROJECTDB):
         event.listen(rig.databases[part].engine, "before_cursor_execute", lambda *_: statements.append(1))
     rig.step(after=1, survey=survey())

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 import pytest
-from sqlalchemy import event, select
+from sqlalchemy import select
 
 from pyspider_like.model.errors import StorageError
 from pyspider_like.storage.database import open_databases
@@ -81,14 +81,14 @@ def test_a_lookup_that_fails_is_a_storage_error(database_urls, tmp_path):
             Frontier(connection).queued("p", "a.test", 1)
 
 
-def test_postgresql_finds_a_project_newer_than_its_statistics_by_identity(shared_server, tmp_path):
+def test_postgresql_finds_a_project_newer_than_its_statistics_by_identity(
+    shared_server, tmp_path, direct_statements
+):
     urls = {Part.TASKDB: shared_server("postgresql").new_database()}
-    statements = []
     with filled(urls, tmp_path, 5000) as database, database.transaction() as connection:
         connection.exec_driver_sql("ANALYZE tasks")
         frontier = Frontier(connection)
-        event.listen(connection, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
         frontier.known("new", [str(n) for n in range(20)])
-        sql, parameters = statements[0]
+        sql, (parameters,) = direct_statements[-1]
         plan = connection.exec_driver_sql(f"EXPLAIN {sql}", parameters).scalars().all()
     assert any("Index Cond" in line and "taskid" in line for line in plan)

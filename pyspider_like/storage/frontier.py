@@ -103,7 +103,10 @@ _c = tasks.c
 # In a form that no index can serve. PostgreSQL takes a project that is newer than its statistics to be
 # empty, and would read all of it by any index that starts with the project.
 _of_project = _c.project.concat("") == bindparam("project")
-_KNOWN = select(*_c[Known._fields]).where(_of_project, _c.taskid.in_(bindparam("ids", expanding=True)))
+_KNOWN = Lookup(
+    select(*_c[Known._fields]).where(_of_project, _c.taskid.in_(bindparam("ids", expanding=True))),
+    *("project", "ids"),
+)
 _QUEUED = Lookup(
     select(*_c[Queued._fields])
     .where(
@@ -155,7 +158,7 @@ class Frontier:
         return {
             row[1]: Known._make(row)
             for ids in in_chunks(taskids)
-            for row in self.connection.execute(_KNOWN, {"project": project, "ids": ids}).all()
+            for row in _KNOWN.rows(self.connection, project, among=ids)
         }
 
     def insert(self, new: Sequence[Admitted]) -> None:

@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
-from pyspider_like.storage.statements import claim_row
+from pyspider_like.storage.statements import Change, claim_row
 from pyspider_like.storage.tables import scheduler_lock
 
 LOCK_SECONDS = 8.0
 
 _c = scheduler_lock.c
 _READ = select(_c.installation, _c.holder, _c.expires, _c.lease, _c.commands)
-_RENEW = (
+_RENEW = Change(
     scheduler_lock.update()
     .where(_c.holder == bindparam("me"), _c.expires == bindparam("last"), _c.commands == bindparam("seen"))
-    .values(expires=bindparam("until"), lease=bindparam("ceiling"))
+    .values(expires=bindparam("until"), lease=bindparam("ceiling")),
+    *("me", "last", "seen", "until", "ceiling"),
 )
 
 
@@ -49,8 +50,7 @@ def renew(connection: Connection, holder: str, expires: float, commands: int, ce
     """Take a turn as the holder, and return the new expiry. None if the lock has changed hands, a command has
     been made, or the last renewal is missing, as after a server's crash or failover."""
     until = time.time() + LOCK_SECONDS
-    values = {"me": holder, "last": expires, "seen": commands, "until": until, "ceiling": ceiling}
-    return until if connection.execute(_RENEW, values).rowcount else None
+    return until if _RENEW.run(connection, holder, expires, commands, until, ceiling) else None
 
 
 def hand_to(connection: Connection, holder: str | None) -> float:

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.history import History
 from pyspider_like.model.project import Activity, Tally
+from pyspider_like.storage.statements import Bulk, Change
 from pyspider_like.storage.tables import progress
 
 LATEST_KEPT = 100
@@ -16,6 +17,9 @@ _PAST = select(progress.c.history, progress.c.latest).where(progress.c.project =
 _decode_history = msgspec.msgpack.Decoder(History).decode
 _READ = select(*progress.c["project", "edition", "tally", "activity"])
 _UPDATE = progress.update().where(progress.c.project == bindparam("name"))
+_COUNTS = ("edition", "tally", "activity")
+_WRITE = Change(_UPDATE.values({name: bindparam(name) for name in _COUNTS}), *_COUNTS, "name")
+_INSERT = Bulk.insert(progress, *_COUNTS, "project")
 
 
 class Progress(NamedTuple):
@@ -37,13 +41,10 @@ def read(connection: Connection, project: str | None = None) -> dict[str, Progre
 
 
 def write(connection: Connection, project: str, latest: Progress) -> None:
-    values = {
-        "edition": latest.edition,
-        "tally": msgspec.json.encode(latest.tally).decode(),
-        "activity": None if latest.activity is None else msgspec.json.encode(latest.activity).decode(),
-    }
-    if not connection.execute(_UPDATE, {"name": project, **values}).rowcount:
-        connection.execute(progress.insert(), {"project": project, **values})
+    activity = None if latest.activity is None else msgspec.json.encode(latest.activity).decode()
+    row = latest.edition, msgspec.json.encode(latest.tally).decode(), activity, project
+    if not _WRITE.run(connection, *row):
+        _INSERT.run(connection, [row])
 
 
 def histories(connection: Connection) -> dict[str, History]:

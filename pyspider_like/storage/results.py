@@ -14,19 +14,23 @@ from pyspider_like.model.fields import Fields
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.storage.database import Database, in_chunks
 from pyspider_like.storage.paging import Cursor, Listing, RowId, listing
-from pyspider_like.storage.statements import Bulk, claim_row
+from pyspider_like.storage.statements import Bulk, Change, Lookup, claim_row
 from pyspider_like.storage.tables import result_counts, results
 
 _c = results.c
 _of_project = result_counts.c.project == bindparam("name")
-_ADD_COUNT = (
-    result_counts.update().where(_of_project).values(results=result_counts.c.results + bindparam("added"))
+_counted = result_counts.update().where(_of_project)
+_LOCK = Change(_counted.values(results=result_counts.c.results), "name")
+_ADD_COUNT = Change(
+    _counted.values(results=result_counts.c.results + bindparam("added"), fields=bindparam("fields")),
+    *("added", "fields", "name"),
 )
-_FLOOR = select(result_counts.c.floor, result_counts.c.fields).where(_of_project)
-_STORED = (
+_FLOOR = Lookup(select(result_counts.c.floor, result_counts.c.fields).where(_of_project), "name")
+_STORED = Lookup(
     select(_c.taskid, _c.lease, _c.succeeded, _c.result)
     .where(_c.project == bindparam("name"), _c.taskid.in_(bindparam("ids", expanding=True)))
-    .order_by(_c.taskid, _c.position)
+    .order_by(_c.taskid, _c.position),
+    *("name", "ids"),
 )
 _ROWS = select(_c.id, _c.taskid, _c.url, _c.result, _c.updatetime).where(_c.result.is_not(None))
 _decode_fields = msgpack.Decoder(Fields).decode
@@ -90,7 +94,7 @@ class ResultStore:
                 "floor": floor,
                 "fields": msgpack.encode(fields),
             }
-            connection.execute(result_counts.update().where(_of_project), counts)
+            connection.execute(_counted, counts)
 
     def counts(self) -> dict[str, int]:
         with self._database.transaction() as connection:
@@ -145,21 +149,21 @@ def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
 
 def lock_counts(connection: Connection, project: str) -> tuple[int, Fields]:
     """Become the project's only writer, and return its floor and its fields."""
-    if not connection.execute(_ADD_COUNT, {"name": project, "added": 0}).rowcount:
+    if not _LOCK.run(connection, project):
         claim_row(connection, result_counts, {"project": project, "results": 0, "floor": -1})
-    floor, fields = connection.execute(_FLOOR, {"name": project}).one()
+    floor, fields = _FLOOR.rows(connection, project)[0]
     return floor, _decode_fields(fields) if fields else Fields()
 
 
 def add_counts(connection: Connection, project: str, added: int, fields: Fields) -> None:
-    connection.execute(_ADD_COUNT, {"name": project, "added": added, "fields": msgpack.encode(fields)})
+    _ADD_COUNT.run(connection, added, msgpack.encode(fields), project)
 
 
 def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _Run]:
     runs: dict[str, _Run] = {}
     for ids in in_chunks(taskids):
-        for taskid, lease, succeeded, result in connection.execute(_STORED, {"name": project, "ids": ids}):
-            run = runs.setdefault(taskid, _Run(lease, succeeded, []))
+        for taskid, lease, succeeded, result in _STORED.rows(connection, project, among=ids):
+            run = runs.setdefault(taskid, _Run(lease, bool(succeeded), []))
             if result is not None:
                 run.results.append(result)
     return runs

@@ -1,13 +1,14 @@
 """Statements of the hot path, built with SQLAlchemy Core and compiled once for each dialect.
 
-Core spends more time on a row's parameters than SQLite spends on the row, so these hand the driver plain
+Core spends more time on a statement and its parameters than SQLite does, so these hand the driver plain
 tuples. Only for columns whose values need no conversion: text, numbers, bytes and booleans.
 """
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Connection, Table, bindparam
 from sqlalchemy.engine import Dialect
@@ -16,54 +17,82 @@ from sqlalchemy.sql import ClauseElement
 from sqlalchemy.sql.compiler import SQLCompiler
 
 Values = tuple[Any, ...]
+_Prepared = tuple[str, Callable[[Values], Any]]  # the SQL, and what turns values into the driver's parameters
 
 _ROWS_PER_UPDATE = 100  # the server walks a CASE from its start for each row
 _BYTES_PER_UPDATE = 2**18
 
 
 class _Statement:
+    """`names` gives the order of its values."""
+
     def __init__(self, statement: ClauseElement, *names: str) -> None:
         self._statement = statement
         self._names = names
-        self._compiled: dict[tuple[str, str], tuple[str, Callable[[Values], Any]]] = {}
+        self._compiled: dict[tuple[str, str], SQLCompiler] = {}
 
-    def _for(self, dialect: Dialect) -> tuple[str, Callable[[Values], Any]]:
-        """The SQL, and what turns a row of values into the driver's parameters."""
+    def _for(self, dialect: Dialect, listed: int = 0) -> _Prepared:
         key = dialect.name, dialect.driver
         if key not in self._compiled:
-            self._compiled[key] = self._compile(dialect)
-        return self._compiled[key]
+            self._compiled[key] = cast("SQLCompiler", self._statement.compile(dialect=dialect))
+        return _prepare(self._compiled[key], self._names, listed)
 
-    def _compile(self, dialect: Dialect) -> tuple[str, Callable[[Values], Any]]:
-        compiled = self._statement.compile(dialect=dialect)
-        assert isinstance(compiled, SQLCompiler)
-        # Core adds parameters of its own, such as SQLite's OFFSET.
-        fixed = {name: bind.value for bind, name in compiled.bind_names.items() if name not in self._names}
-        names, rest = (*self._names, *fixed), tuple(fixed.values())
-        if compiled.positiontup is None:
-            return str(compiled), lambda row: dict(zip(names, row + rest, strict=True))
-        if tuple(compiled.positiontup) == self._names:
-            return str(compiled), tuple
-        pick = itemgetter(*map(names.index, compiled.positiontup))
-        return str(compiled), (lambda row: pick(row + rest)) if rest else pick
+
+@lru_cache(maxsize=256)
+def _prepare(compiled: SQLCompiler, names: tuple[str, ...], listed: int) -> _Prepared:
+    """With `listed`, the last name stands for a list of that many values."""
+    blanks: dict[str, Any] = dict.fromkeys(names)
+    if listed:
+        blanks[names[-1]] = [None] * listed
+    state = compiled.construct_expanded_state(blanks)
+    if listed:
+        names = (*names[:-1], *state.parameter_expansion[names[-1]])
+    # Core adds parameters of its own, such as SQLite's OFFSET.
+    fixed = {name: state.parameters[name] for name in state.parameters.keys() - names}
+    every, rest = (*names, *fixed), tuple(fixed.values())
+    if state.positiontup is None:
+        return state.statement, lambda row: dict(zip(every, row + rest, strict=True))
+    if tuple(state.positiontup) == names:
+        return state.statement, tuple
+    places = {name: place for place, name in enumerate(every)}
+    pick = itemgetter(*(places[name] for name in state.positiontup))
+    return state.statement, (lambda row: pick(row + rest)) if rest else pick
+
+
+def _execute(connection: Connection, sql: str, parameters: Sequence[Any]) -> Any:
+    """Run it once for each set of parameters, and return the cursor."""
+    try:
+        cursor = connection.connection.cursor()
+        if len(parameters) == 1:
+            cursor.execute(sql, parameters[0])
+        else:
+            cursor.executemany(sql, parameters)
+        return cursor
+    except connection.dialect.loaded_dbapi.Error as error:
+        # The rollback that follows finds out whether the connection is lost.
+        raise DBAPIError(sql, None, error) from error
 
 
 class Lookup(_Statement):
-    """A small query that is run for each host. `names` gives the order of its parameters."""
-
-    def rows(self, connection: Connection, *values: Any) -> Sequence[Values]:
-        sql, arrange = self._for(connection.dialect)
+    def rows(self, connection: Connection, *values: Any, among: Sequence[Any] = ()) -> Sequence[Values]:
+        """`among` fills the last parameter, if that is an expanding one."""
+        sql, arrange = self._for(connection.dialect, len(among))
+        cursor = _execute(connection, sql, [arrange((*values, *among))])
         try:
-            cursor = connection.connection.cursor()
-            cursor.execute(sql, arrange(values))
-            return cursor.fetchall()
-        except connection.dialect.loaded_dbapi.Error as error:
-            # The rollback that follows finds out whether the connection is lost.
+            return cast("Sequence[Values]", cursor.fetchall())
+        except connection.dialect.loaded_dbapi.Error as error:  # SQLite reads the rows only now
             raise DBAPIError(sql, None, error) from error
 
 
+class Change(_Statement):
+    def run(self, connection: Connection, *values: Any) -> bool:
+        """Whether any row matched."""
+        sql, arrange = self._for(connection.dialect)
+        return bool(_execute(connection, sql, [arrange(values)]).rowcount)
+
+
 class Bulk(_Statement):
-    """A statement run once for each row. `names` gives the order of the values in a row."""
+    """A statement run once for each row."""
 
     @classmethod
     def insert(cls, table: Table, *columns: str) -> "Bulk":
@@ -72,7 +101,7 @@ class Bulk(_Statement):
     def run(self, connection: Connection, rows: Sequence[Values]) -> None:
         if rows:
             sql, arrange = self._for(connection.dialect)
-            connection.exec_driver_sql(sql, list(map(arrange, rows)))
+            _execute(connection, sql, list(map(arrange, rows)))
 
 
 class UpdateById(Bulk):
@@ -97,7 +126,7 @@ class UpdateById(Bulk):
                 changes.append(f"`{name}` = {'%s' if is_uniform else choice}")
                 values += column[:1] if is_uniform else column
             sql = f"UPDATE {self._table} SET {', '.join(changes)} WHERE id IN ({', '.join(map(str, ids))})"
-            connection.exec_driver_sql(sql, tuple(values))
+            _execute(connection, sql, [tuple(values)])
 
 
 def _batches(rows: Sequence[Values]) -> Iterator[Sequence[Values]]:
