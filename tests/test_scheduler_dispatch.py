@@ -259,3 +259,16 @@ def test_a_large_step_takes_several_tasks_a_host_and_hosts_still_take_turns(rig)
     hosts = [url.split("/")[2] for url in urls_of(rig.drain())]
     assert len(set(hosts[:256])) == 128
     assert len(set(hosts[:768])) == 384
+
+
+def test_an_ended_fetch_needs_no_commit_unless_a_task_waits_for_its_slot(rig):
+    first, second, third = urls("a.test", 3)
+    rig.add("p", links(first, second), host_concurrency=1)
+    (task,) = rig.step()
+    assert not rig.term.free_slots([FetchReport(task.lease)])
+    (task,) = rig.finish([task])
+    assert not rig.term.free_slots([FetchReport(task.lease), outcome(task)])
+    assert not rig.term.free_slots([FetchReport(task.lease, hop=Hop(third, 1))])
+    assert rig.term.free_slots([FetchReport(task.lease)])
+    rig.submit(links(third))
+    assert urls_of(rig.step()) == [third]

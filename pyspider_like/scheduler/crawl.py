@@ -42,6 +42,11 @@ class Crawl:
         self._samples = deque([(now, 0)], maxlen=_SPEED_TICKS)
         self._merged: tuple[Options, Options] | None = None
 
+    @property
+    def has_queued(self) -> bool:
+        """Whether it has tasks that may go out when there is room."""
+        return bool(self.lanes.ranks) and self.project.state.crawls and self.project.rate > 0
+
     def update(self, project: Project, now: float) -> None:
         if (project.rate, project.burst) != (self.project.rate, self.project.burst):
             self.bucket = TokenBucket(project.rate, project.burst, now)

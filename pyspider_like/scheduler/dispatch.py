@@ -44,11 +44,7 @@ class Sortie:
     def run(self) -> None:
         books = self.books
         books.hosts.wake(self.now)
-        waiting = [
-            crawl
-            for crawl in books.crawls.values()
-            if crawl.lanes.ranks and crawl.project.state.crawls and crawl.project.rate > 0
-        ]
+        waiting = [crawl for crawl in books.crawls.values() if crawl.has_queued]
         # Whoever has least out goes first, so projects share both the window and their common hosts.
         # Equals take turns, or one would keep a host that has a single slot to itself.
         waiting.sort(key=lambda crawl: (crawl.fetching, crawl.last_served))

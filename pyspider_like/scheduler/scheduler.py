@@ -82,7 +82,10 @@ class Scheduler:
             patience = 0 if survey else min(term.wake_at - time.time(), next_survey - time.monotonic())
             reading = read(broker, (Queue.STATUS, Queue.NEWTASK), codec.NEWS, _MESSAGES_PER_STEP, patience)
             messages = [(parcel.receipt, parcel.items) for parcel in await reading]
-            if messages or survey or term.wake_at <= time.time():
+            is_due = survey or term.wake_at <= time.time()
+            if messages and not is_due and term.free_slots([item for _, items in messages for item in items]):
+                await broker.send((), [receipt for receipt, _ in messages])
+            elif messages or is_due:
                 sortie, receipts = term.step(messages, survey, dispatching=not stop.is_set())
                 await broker.send(_messages(sortie), receipts)
                 if letters := term.take_letters():

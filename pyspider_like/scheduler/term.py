@@ -9,6 +9,7 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from pyspider_like.model.errors import StorageError
+from pyspider_like.model.outcome import FetchReport
 from pyspider_like.model.project import ON_START, Project, ProjectState
 from pyspider_like.queues.protocol import Letter, Receipt, Survey
 from pyspider_like.scheduler import calls
@@ -89,6 +90,17 @@ class Term:
         with self._taskdb.transaction() as connection:
             if lock.take_turn(connection).holder == self._holder:
                 lock.hand_to(connection, None)
+
+    def free_slots(self, news: Sequence[News]) -> bool:
+        """Take in news that needs no commit: of ended fetches, while no task waits. False for any other."""
+        flights = self._books.flights
+        reports = [each for each in news if isinstance(each, FetchReport) and not (each.hop or each.robots)]
+        if len(reports) < len(news) or any(crawl.has_queued for crawl in self._books.crawls.values()):
+            return False
+        for report in reports:
+            if flight := flights.by_lease.get(report.lease):
+                flights.fetched(flight, report, time.time())
+        return True
 
     def step(
         self, messages: Sequence[tuple[Receipt, list[News]]], survey: Survey | None, dispatching: bool
