@@ -4,6 +4,7 @@ import gc
 import re
 import weakref
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from urllib.parse import urljoin
 
 import pytest
 from lxml import html
@@ -247,6 +248,22 @@ def test_a_link_to_the_page_itself_is_not_carried_over_to_its_neighbour():
         assert response.links() == [page + "?p=2", page + "?p=1"]
         hrefs = [a.attr.href for a in response.doc("a").items()]
         assert hrefs == [page + end for end in ("?p=2", "?p=1", "?p=1#x", "?p=2#x")]
+
+
+def test_a_remembered_link_is_not_carried_over_to_where_it_means_something_else():
+    written = ["/a", "a", "../a", "//other.example/a", "/", "http://example.com/x/1"]
+    sites = ["http://example.com", "https://example.com", "http://example.com:81", "http://b"]
+    for page in 2 * [site + path for site in sites for path in ("/", "/x/1", "/x/y/1")]:
+        response, expected = respond(anchors(*written), url=page), [urljoin(page, link) for link in written]
+        assert response.links() == list(dict.fromkeys(expected))
+        assert [a.attr.href for a in response.doc("a").items()] == expected
+
+
+def test_links_follow_a_url_that_the_script_assigns():
+    response = respond(anchors("a"), url="http://example.com/x/")
+    assert response.links() == ["http://example.com/x/a"]
+    response.url = "http://example.com/y/"
+    assert response.links() == ["http://example.com/y/a"]
 
 
 @pytest.mark.parametrize("doc_first", [False, True])

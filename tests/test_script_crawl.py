@@ -286,6 +286,15 @@ def test_follow(options, paths, drops):
     assert set(callbacks(outcome).values()) <= {"a"}
 
 
+def test_urls_that_a_scripts_own_crawl_adds_to_a_follow_are_resolved():
+    def crawl(self, urls, **options):
+        urls.append("extra")
+        BaseHandler.crawl(self, urls, **options)
+
+    outcome = run(lambda self: self.follow(callback=self.a), '<a href="/1">', crawl=crawl)
+    assert callbacks(outcome) == {"1": "a", "dir/extra": "a"}
+
+
 def test_follow_needs_a_page():
     class Handler(BaseHandler):
         def on_start(self):

@@ -38,6 +38,7 @@ class Effects:
         self.last_keywords: dict[str, Any] | None = None
         self.last_config: dict[str, Any] | None = None
         self.last_urls: list[str] = []
+        self.sifted: list[str] = []  # the URLs of the latest `self.follow`, which are normalised already
         self.page_url = page_url
         self.recipes = recipes
         # In the order of the calls, since the first to ask for a URL decides its options.
@@ -113,6 +114,8 @@ class Effects:
             self.trial.dropped += [(url, reason) for url in urls]
 
     def _resolve(self, urls: list[str]) -> list[str]:
+        if urls == self.sifted:
+            return urls
         if self.trial is not None:
             fates = [(printable(url), resolve(url, self.page_url)) for url in urls]
             self.trial.dropped += [(url, why) for url, why in fates if isinstance(why, Reason)]

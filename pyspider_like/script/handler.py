@@ -88,6 +88,7 @@ class BaseHandler:
             if len(urls) < len(found):
                 kept = set(urls)
                 effects.drop([url for url in found if url not in kept], Reason.OTHER_HOST)
+        effects.sifted = urls.copy()  # a script's own `crawl` may change the list
         self.crawl(urls, **options)
 
     def crawl_sitemap(self, url: Any, **options: Any) -> None:

@@ -51,6 +51,7 @@ class Response:
     """Nothing is decoded or parsed until it is asked for. A script may assign to any attribute but `ok`."""
 
     _chosen_encoding: str | None = None
+    _based: tuple[HtmlElement, str, Base] | None = None
 
     def __init__(self, page: Page, save: object = None) -> None:
         self._page = page
@@ -146,7 +147,7 @@ class Response:
     def doc(self) -> Document:
         """The page as a PyQuery, with its links absolute."""
         root = self._current_root()
-        self._tree = Tree(root, Base(root, self.url), b"" if "etree" in self.__dict__ else self._markup)
+        self._tree = Tree(root, self._base_of(root), b"" if "etree" in self.__dict__ else self._markup)
         if "etree" in self.__dict__:  # the script holds elements already
             self._tree.open()
         return selection((root,), tree=self._tree)
@@ -166,7 +167,7 @@ class Response:
         if tests_links(css):
             _ = self.doc, self.etree  # so that `a[href^="http"]` selects what it does there
         root = self._current_root()
-        return sift(root, Base(root, self.url), css, allow, deny)
+        return sift(root, self._base_of(root), css, allow, deny)
 
     @_lazy
     def _root(self) -> HtmlElement:
@@ -175,6 +176,11 @@ class Response:
     def _current_root(self) -> HtmlElement:
         """A script may have assigned its own `etree`."""
         return self.etree if "etree" in self.__dict__ else self._root
+
+    def _base_of(self, root: HtmlElement) -> Base:
+        if self._based is None or self._based[:2] != (root, self.url):
+            self._based = root, self.url, Base(root, self.url)
+        return self._based[2]
 
     @_lazy
     def _content(self) -> bytes | str:

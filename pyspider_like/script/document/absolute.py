@@ -49,20 +49,21 @@ class Tree:
         return self._source if self.sealed and element is self._root else None
 
     def link(self, written: str) -> str:
-        known, base = self._known, self._base
-        if (url := known.get(written)) is not None:
+        on_site, in_folder = self._known
+        if url := on_site.get(written) or in_folder.get(written):
             return url
+        base = self._base
         target, mark, fragment = written.partition("#")
         if mark:
             if not fragment or " " in written or not written.isprintable():
                 # It may need trimming, by rules that vary with the scheme.
                 return _join(written, base) or written
             # Links that differ only in their fragments share one join.
-            if (url := known.get(target) if target else base.href) is not None:
+            if url := (on_site.get(target) or in_folder.get(target)) if target else base.href:
                 return f"{url}#{fragment}"
         if (url := _join(target, base)) is None:
             return written
-        _memory.keep(known, base, target, url)
+        _memory.keep(self._known, base, target, url)
         return f"{url}#{fragment}" if mark else url
 
     def open(self) -> None:

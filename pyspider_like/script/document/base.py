@@ -7,6 +7,10 @@ from pyspider_like.model.urls import WEB_SCHEMES
 
 _MAX_REMEMBERED = 40_000  # about 10 MB of ordinary links
 _MAX_REMEMBERED_LENGTH = 300
+_ROOTED = ("/", *WEB_SCHEMES)
+
+# The links that mean the same all over a page's site, and those that do in its folder.
+Known = tuple[dict[str, str], dict[str, str]]
 
 
 class Base:
@@ -35,30 +39,36 @@ def join(base: can_ada.URL | None, link: str) -> can_ada.URL | None:
 
 
 class LinkMemory:
-    """What links came to, by the folder of the page they were on. Neighbouring pages share most of theirs.
+    """What links came to, by site and by folder. Neighbouring pages share most of theirs.
 
     Threads need no lock: a race can only lose an entry or miscount.
     """
 
     def __init__(self) -> None:
-        self._folders: dict[str, dict[str, str]] = {}
+        self._places: dict[str, dict[str, str]] = {}
         self._size = 0
 
-    def near(self, base: Base) -> dict[str, str]:
-        if not base.path.startswith(WEB_SCHEMES) or len(base.path) > _MAX_REMEMBERED_LENGTH:
-            return {}
+    def near(self, base: Base) -> Known:
+        path = base.path
+        if not path.startswith(WEB_SCHEMES) or len(path) > _MAX_REMEMBERED_LENGTH:
+            return {}, {}
         if self._size > _MAX_REMEMBERED:
-            self._folders = {}
+            self._places = {}
             self._size = 0
-        folder = base.path.rpartition("/")[0]
-        known = self._folders.get(folder)
-        if known is None:
-            known = self._folders[folder] = {}
-            self._size += 1
-        return known
+        site, folder = path[: path.index("/", len("https://"))], path[: path.rindex("/") + 1]
+        return self._places.get(site) or self._new(site), self._places.get(folder) or self._new(folder)
 
-    def keep(self, known: dict[str, str], base: Base, link: str, url: str) -> None:
+    def _new(self, place: str) -> dict[str, str]:
+        self._size += place not in self._places
+        return self._places.setdefault(place, {})
+
+    def keep(self, known: Known, base: Base, link: str, url: str) -> None:
+        if len(link) > _MAX_REMEMBERED_LENGTH:
+            return
+        self._size += 1
+        on_site, in_folder = known
+        if link.startswith(_ROOTED):
+            on_site[link] = url
         # A link to the page itself, such as `?page=2`, may mean something else on the page next to it.
-        if len(link) <= _MAX_REMEMBERED_LENGTH and url.partition("?")[0] != base.path:
-            known[link] = url
-            self._size += 1
+        elif url.partition("?")[0] != base.path:
+            in_folder[link] = url

@@ -33,11 +33,11 @@ def sift(
     root: etree._Element, base: Base, css: str, allow: Patterns, deny: Patterns
 ) -> tuple[list[str], dict[Reason, list[str]]]:
     """The URLs in document order, and the distinct links that were left out for each reason."""
-    known = _memory.near(base)
+    on_site, in_folder = known = _memory.near(base)
     found: dict[str, None] = {}
     left_out: dict[Reason, list[str]] = {}
     for link in {link.strip().partition("#")[0]: None for link in _written_links(root, css)}:
-        url = known.get(link)
+        url = on_site.get(link) or in_folder.get(link)
         if url is None:
             url = _crawlable(link, base)
             if isinstance(url, Reason):
