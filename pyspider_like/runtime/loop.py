@@ -1,4 +1,4 @@
-"""The event loop: asyncio's, which Tornado runs on, as uvloop where that exists."""
+"""The event loop: asyncio's, which Tornado's servers run on too, as uvloop where that exists."""
 
 import asyncio
 import sys

@@ -1,27 +1,21 @@
-"""libcurl's multi interface, driven by Tornado's loop."""
+"""libcurl's multi interface, driven by the event loop."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable
 from typing import Any
 
 import pycurl
-from tornado.ioloop import IOLoop
-
-_EVENTS = {
-    pycurl.POLL_IN: IOLoop.READ,
-    pycurl.POLL_OUT: IOLoop.WRITE,
-    pycurl.POLL_INOUT: IOLoop.READ | IOLoop.WRITE,
-}
 
 
 class Multi:
     def __init__(self, connections_kept: int, on_done: Callable[[pycurl.Curl, int, str], None]) -> None:
         """`on_done` is given each handle as it ends, with libcurl's error number and message."""
-        self._loop = IOLoop.current()
+        self._loop = asyncio.get_running_loop()
         self._on_done = on_done
-        self._watched: set[int] = set()
-        self._timer: object = None
+        self._watched: dict[int, int] = {}  # what each socket waits for
+        self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
         self._collecting = False
         self._closed = False
@@ -37,16 +31,21 @@ class Multi:
         self._closed = True
         self._multi.close()
         self._cancel_timer()
-        for descriptor in self._watched:
-            self._loop.remove_handler(descriptor)
+        for descriptor in list(self._watched):
+            self._watch(pycurl.POLL_REMOVE, descriptor, None, None)
 
     def _watch(self, what: int, descriptor: int, _multi: object, _data: Any) -> None:
-        if descriptor in self._watched:
-            self._watched.remove(descriptor)
-            self._loop.remove_handler(descriptor)
-        if what in _EVENTS:
-            self._watched.add(descriptor)
-            self._loop.add_handler(descriptor, self._on_ready, _EVENTS[what])
+        before = self._watched.pop(descriptor, 0)
+        if before & pycurl.POLL_IN:
+            self._loop.remove_reader(descriptor)
+        if before & pycurl.POLL_OUT:
+            self._loop.remove_writer(descriptor)
+        if what != pycurl.POLL_REMOVE:
+            self._watched[descriptor] = what
+        if what & pycurl.POLL_IN:
+            self._loop.add_reader(descriptor, self._act, descriptor, pycurl.CSELECT_IN)
+        if what & pycurl.POLL_OUT:
+            self._loop.add_writer(descriptor, self._act, descriptor, pycurl.CSELECT_OUT)
 
     def _set_timer(self, milliseconds: int) -> None:
         """libcurl moves its timer for every request. Only an earlier time needs a new one: a call that
@@ -58,11 +57,8 @@ class Multi:
 
     def _cancel_timer(self) -> None:
         if self._timer is not None:
-            self._loop.remove_timeout(self._timer)
+            self._timer.cancel()
         self._timer, self._timer_due = None, math.inf
-
-    def _on_ready(self, descriptor: int, events: int) -> None:
-        self._act(descriptor, pycurl.CSELECT_IN if events & IOLoop.READ else pycurl.CSELECT_OUT)
 
     def _on_timer(self) -> None:
         self._cancel_timer()
@@ -73,7 +69,7 @@ class Multi:
         self._multi.socket_action(descriptor, events)
         if not self._collecting:
             self._collecting = True
-            self._loop.add_callback(self._collect)
+            self._loop.call_soon(self._collect)
 
     def _collect(self) -> None:
         """Once for each turn of the loop, so that transfers which end together are handed on together."""
