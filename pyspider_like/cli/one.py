@@ -42,6 +42,7 @@ def one(
     The state is temporary. With --data-path it is kept, and running the command again resumes the crawl.
     """
     from pyspider_like.launch.one_crawl import OneCrawl
+    from pyspider_like.launch.tuning import import_pyquery_lightly
 
     if interactive and processor_num:
         raise click.UsageError("-i runs the callbacks in this process, so leave --processor-num out.")
@@ -52,7 +53,10 @@ def one(
         for part in ("taskdb", "projectdb", "resultdb")
         if not keep_state and not was_given(part, anywhere=False)
     }
-    with OneCrawl(get_settings(*COMPONENTS, **unused), keep_state, processor_num or 0) as crawl:
+    settings = get_settings(*COMPONENTS, **unused)
+    if not processor_num:
+        import_pyquery_lightly()
+    with OneCrawl(settings, keep_state, processor_num or 0) as crawl:
         from pyspider_like.cli.crawling import crawl_scripts
 
         status = crawl_scripts(

@@ -4,6 +4,8 @@ import atexit
 import gc
 import sys
 from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
 
 _MOST_FILES = 65_536
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
@@ -16,6 +18,22 @@ def tune_process() -> None:
     if sys.platform == "linux":
         _tune_allocator()
     raise_file_limit()
+
+
+def import_pyquery_lightly() -> None:
+    """pyquery imports requests, an eighth of our start-up, only to open URLs. Call it before any thread could
+    import requests too, which would get the stand-in."""
+    if "requests" not in sys.modules:
+        sys.modules["requests"] = _OnFirstUse("requests")
+        try:
+            import_module("pyquery")
+        finally:
+            del sys.modules["requests"]
+
+
+class _OnFirstUse(ModuleType):
+    def __getattr__(self, name: str) -> object:
+        return getattr(import_module(self.__name__), name)
 
 
 def raise_file_limit() -> None:

@@ -9,7 +9,7 @@ import msgspec
 from pyspider_like.launch.components import run_component
 from pyspider_like.launch.logs import configure_logging
 from pyspider_like.launch.settings import Settings
-from pyspider_like.launch.tuning import tune_process
+from pyspider_like.launch.tuning import import_pyquery_lightly, tune_process
 from pyspider_like.model.errors import CrawlError
 from pyspider_like.queues.protocol import Role
 from pyspider_like.runtime import child, loop
@@ -25,6 +25,7 @@ def main(role: Role) -> None:
         from pyspider_like.script import time_limit
 
         time_limit.exit_when_beyond_hope()
+        import_pyquery_lightly()
         importlib.import_module("pyspider_like.processor.processor")  # while the supervisor gets ready
     if orders := child.await_orders(stop):
         settings = msgspec.msgpack.decode(orders, type=Settings)
