@@ -7,6 +7,7 @@ import msgspec
 
 from benchmarks import machine
 from benchmarks.bridge.report import time_bridge
+from benchmarks.calls import time_calls
 from benchmarks.chaos.long_run import run_chaos
 from benchmarks.chaos.namespaces import run_namespaces
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Peer
@@ -15,6 +16,7 @@ from benchmarks.errors import BenchmarkError
 from benchmarks.export import time_export
 from benchmarks.idle import time_idle
 from benchmarks.peers import install_peers, peer_version
+from benchmarks.placements import time_placements
 from benchmarks.politeness import time_broad, time_polite, time_throttled
 from benchmarks.recrawl import time_recrawl
 from benchmarks.rendering import time_rendering
@@ -32,6 +34,8 @@ WORK = CHECKOUT / ".bench"
 PARTS = (
     "peers",
     "varied",
+    "placements",
+    "calls",
     "recrawl",
     "idle",
     "broad",
@@ -79,6 +83,10 @@ def main(
             compare(sites, crawlers, repeat, scale, seed, timeout)
         if "varied" in parts:
             click.echo(time_varied(WORK, scale, seed, repeat, timeout))
+        if "placements" in parts:
+            click.echo(time_placements(WORK, scale, seed, repeat, timeout))
+        if "calls" in parts:
+            click.echo(time_calls(WORK, scale, seed, timeout))
         if "recrawl" in parts:
             click.echo(time_recrawl(WORK, scale, seed, repeat, timeout))
         if "idle" in parts:

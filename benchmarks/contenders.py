@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,8 @@ import psutil
 from benchmarks.errors import BenchmarkError, log_tail
 from benchmarks.servers import redis_server
 from pyspider_like.control.pipeline import pipeline_status
+from pyspider_like.launch.folder import queue_url
+from pyspider_like.launch.settings import Settings
 from pyspider_like.runtime import loop
 
 CONNECTIONS = 64
@@ -102,19 +104,50 @@ class Ours:
 
 
 @dataclass(frozen=True)
-class Service:
-    """A crawl handed to an `all` that is already running. Each component has a process, and so a cost, of its own."""
-
+class Library:
     name: str
     label: str
     script: str
 
     @contextmanager
     def prepare(self, job: Job) -> Iterator[Launch]:
-        log = job.folder / "all.log"
+        arguments = SCRIPTS / self.script, job.url, job.field, job.connections, job.output
+        yield Launch([sys.executable, str(SCRIPTS / "library.py"), *map(str, arguments)])
+
+
+@dataclass(frozen=True)
+class Service:
+    """A crawl handed to components that are already running. Each process has a cost of its own."""
+
+    name: str
+    label: str
+    script: str
+    commands: tuple[str, ...] = ("all",)
+    redis: bool = True
+
+    @contextmanager
+    def prepare(self, job: Job) -> Iterator[Launch]:
+        log = job.folder / "services.log"
         environment = {**on_free_ports(), "PYSPIDER_LIKE_FETCHER_POOLSIZE": str(job.connections)}
-        with redis_server(job.folder / "redis") as redis, log.open("wb") as output:
-            ours = [*program(job.folder), "--message-queue", redis.url]
+        with ExitStack() as stack:
+            ours, output = program(job.folder), stack.enter_context(log.open("wb"))
+            redis = stack.enter_context(redis_server(job.folder / "redis")) if self.redis else None
+            ours += ["--message-queue", redis.url] if redis else []
+            services = []
+            for command in self.commands:
+                service = subprocess.Popen([*ours, *command.split()], env=environment, stderr=output)
+                services.append(stack.enter_context(service))
+                stack.callback(service.terminate)
+            settings = Settings(
+                data_path=str(job.folder / "data"), message_queue=redis.url if redis else None
+            )
+            _await_components(services, settings, log)
+            roles: dict[int, str] = {}
+            for service, command in zip(services, self.commands, strict=True):
+                roles |= {child.pid: child.cmdline()[-1] for child in psutil.Process(service.pid).children()}
+                roles[service.pid] = "supervisor" if command.startswith("all") else command
+            if redis:
+                roles[redis.process.pid] = "redis"
             add = [
                 "project",
                 "add",
@@ -127,32 +160,21 @@ class Service:
             ]
             add += ["-a", f"url={job.url}", "-a", f"field={job.field}"]
             steps = add, ["project", "wait", "bench"], ["export", "bench", "-o", str(job.output)]
-            command = ["sh", "-c", " && ".join(shlex.join([*ours, *step]) for step in steps)]
-            with subprocess.Popen(
-                [*ours, "all", "--webui"], env=environment, stdout=output, stderr=output
-            ) as service:
-                try:
-                    _await_components(service, redis.url, log)
-                    roles = {
-                        child.pid: child.cmdline()[-1] for child in psutil.Process(service.pid).children()
-                    }
-                    yield Launch(command, {**roles, service.pid: "supervisor", redis.process.pid: "redis"})
-                finally:
-                    service.terminate()
+            yield Launch(["sh", "-c", " && ".join(shlex.join([*ours, *step]) for step in steps)], roles)
 
 
-def _await_components(service: subprocess.Popen[bytes], queues: str, log: Path) -> None:
+def _await_components(services: list[subprocess.Popen[bytes]], settings: Settings, log: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
-    while service.poll() is None and time.monotonic() < deadline:
+    while all(service.poll() is None for service in services) and time.monotonic() < deadline:
         if b"The web UI is at" in log.read_bytes() and all(
-            loop.run(pipeline_status(queues)).components.values()
+            loop.run(pipeline_status(queue_url(settings))).components.values()
         ):
             return
         time.sleep(0.1)
-    raise BenchmarkError(f"`all` did not start:\n{log_tail(log)}")
+    raise BenchmarkError(f"The components did not start:\n{log_tail(log)}")
 
 
-Contender = Peer | Ours | Service
+Contender = Peer | Ours | Library | Service
 
 _ALL: list[Contender] = [
     Peer("scrapy", "Scrapy"),

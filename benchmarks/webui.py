@@ -1,21 +1,16 @@
 """The web UI's pages on large tables and on small ones, and what an open dashboard costs a crawl."""
 
-import http.client
 import math
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, median, stdev
 
-import psutil
 from msgspec import json
 
-from benchmarks.contenders import SCRIPTS, program
-from benchmarks.errors import BenchmarkError, log_tail
-from benchmarks.servers import HOST, announcing, free_port, nginx
+from benchmarks.errors import BenchmarkError
+from benchmarks.running_all import ENDLESS_SITE, Ui, running_all, start_endless_crawl
+from benchmarks.servers import HOST, nginx
 from pyspider_like.control.starter import starter_script
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
@@ -39,8 +34,6 @@ _HOSTS = 10
 _REQUESTS = 7
 _BATCH = 20_000
 _PAIRS = 5  # for each --repeat
-_ENDLESS_SITE = """default_type text/html;
-    return 200 '<title>$uri</title><h1>A page</h1><p>Text</p><a href="${uri}0">0</a><a href="${uri}1">1</a>';"""
 _TASKS = Bulk.insert(
     tasks,
     *("project", "taskid", "url", "host", "kind", "state", "rank", "options", "depth", "run"),
@@ -144,37 +137,6 @@ def _add_big_project(folder: Path, size: int) -> None:
         add_counts(resultdb, "big", size, Fields(size, size, {"title": filled, "price": filled}))
 
 
-@dataclass(frozen=True)
-class _Ui:
-    port: int
-    folder: Path
-    process: psutil.Process
-
-    def get(self, path: str) -> bytes:
-        token = (self.folder / "data" / "webui.token").read_text().strip()
-        with closing(http.client.HTTPConnection(HOST, self.port, timeout=60)) as connection:
-            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
-            response = connection.getresponse()
-            if response.status != 200:
-                raise BenchmarkError(f"{path} gave {response.status}.\n{log_tail(self.folder / 'all.log')}")
-            return response.read()
-
-    def seconds(self, path: str) -> float:
-        started = time.perf_counter()
-        self.get(path)
-        return time.perf_counter() - started
-
-
-@contextmanager
-def _serving(folder: Path, timeout: float, *options: str) -> Iterator[_Ui]:
-    port = free_port()
-    config = folder / "config.json"
-    config.write_bytes(json.encode({"webui": {"port": port}, "scheduler": {"xmlrpc": False}}))
-    command = [*program(folder), "-c", str(config), "all", "--webui", "--renderer-num", "0", *options]
-    with announcing(command, folder / "all.log", "The web UI is at", timeout) as service:
-        yield _Ui(port, folder, psutil.Process(service.pid))
-
-
 def _time_pages(work: Path, size: int, timeout: float) -> str:
     lines = [f"| Page | {FEW:,} (ms) | {size:,} (ms) | Ratio |", "|---|--:|--:|--:|"]
     with tempfile.TemporaryDirectory(dir=work) as name:
@@ -182,7 +144,7 @@ def _time_pages(work: Path, size: int, timeout: float) -> str:
         for folder, rows in ((small, FEW), (large, size)):
             _add_projects(folder, PROJECTS - 1)
             _add_big_project(folder, rows)
-        with _serving(small, timeout) as first, _serving(large, timeout) as second:
+        with running_all(small, timeout) as first, running_all(large, timeout) as second:
             for ui in (first, second):
                 _wait_for(ui, "big", "not_due", timeout)
             for path in PAGES:
@@ -197,9 +159,9 @@ def _time_pages(work: Path, size: int, timeout: float) -> str:
     )
 
 
-def _wait_for(ui: _Ui, project: str, reason: str, timeout: float) -> None:
+def _wait_for(ui: Ui, project: str, reason: str, timeout: float) -> None:
     deadline = time.monotonic() + timeout
-    while (status := json.decode(ui.get(f"/api/projects/{project}"))["status"])["reason"] != reason:
+    while (status := json.decode(ui.call(f"/api/projects/{project}"))["status"])["reason"] != reason:
         if time.monotonic() > deadline:
             raise BenchmarkError(f"After {timeout:g} s, {project} still says: {status['why']}")
         time.sleep(0.2)
@@ -211,20 +173,17 @@ def _time_watching(work: Path, repeat: int, timeout: float) -> str:
         folder = Path(name)
         _add_projects(folder, PROJECTS - 1)
         with (
-            nginx(folder / "nginx", folder, extra=[_ENDLESS_SITE]) as site,
-            _serving(folder, timeout, "--processor-num", "2") as ui,
+            nginx(folder / "nginx", folder, extra=[ENDLESS_SITE]) as site,
+            running_all(folder, timeout, "--processor-num", "2") as ui,
             open_control(Settings(data_path=f"{name}/data")) as control,
         ):
-            script, args = Script((SCRIPTS / "follow.py").read_text()), {"url": f"{site.url}/0", "field": "p"}
-            project = control.draft("crawl", script, math.inf, math.inf, args)
-            control.save(project, control.load(project))
-            control.start("crawl")
+            start_endless_crawl(control, site.url)
             (server,) = (child for child in ui.process.children() if child.cmdline()[-1] == "webui")
 
             def speed(is_watched: bool) -> float:
                 started, before = time.perf_counter(), control.results.counts().get("crawl", 0)
                 if is_watched:
-                    ui.get("/")
+                    ui.call("/")
                 time.sleep(max(0, started + POLL_SECONDS - time.perf_counter()))
                 return (control.results.counts().get("crawl", 0) - before) / (time.perf_counter() - started)
 
