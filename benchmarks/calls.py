@@ -80,11 +80,16 @@ def _commands(ui: Ui, scheduler: ServerProxy, site: str) -> dict[str, Call]:
     def task() -> dict[str, Any]:
         return {"project": "calls", "url": f"{site}/{next(numbers)}", "process": {"callback": "page"}}
 
+    def thousand() -> list[Any]:
+        return [task() for _ in range(1000)]
+
     return {
         "REST: add a task": lambda: ui.call(f"{_PROJECT}/tasks", task()) is not None,
+        "REST: add 1,000 tasks": lambda: ui.call(f"{_PROJECT}/tasks", thousand()) is not None,
         "REST: a project's status": lambda: json.decode(ui.call(_PROJECT))["status"],
         "REST: list 50 tasks": lambda: json.decode(ui.call(f"{_PROJECT}/tasks"))["items"],
         "XML-RPC: `newtask`": lambda: scheduler.newtask(task()),
+        "XML-RPC: `newtask` with 1,000": lambda: scheduler.newtask(thousand()),
         "XML-RPC: `counter`": lambda: scheduler.counter("5m", "sum"),
     }
 

@@ -121,6 +121,18 @@ def test_tasks_and_messages_from_outside(web, site):
     assert web.get("/projects/fed/task", id=f"{site.url}/0")["taskid"] == "own"
 
 
+def test_a_list_of_tasks_is_taken_whole_or_not_at_all(web, site):
+    site.default = "<h1>any</h1>"
+    web.add("listed", IDLE, start=True)
+    good = [{"url": f"{site.url}/{n}", "process": {"callback": "page"}} for n in (0, 1, 1, 2)]
+    refused = web.api("POST", "/projects/listed/tasks", [{**good[0], "url": f"{site.url}/no"}, {}], 400)
+    assert "No task was taken, because of number 2" in refused["error"]
+    assert "up to 10,000" in web.api("POST", "/projects/listed/tasks", good * 2501, 400)["error"]
+    web.api("POST", "/projects/listed/tasks", good, 204)
+    web.results("listed", 3)
+    assert sorted(request.path for request in site.requests) == ["/0", "/1", "/2"]
+
+
 def test_a_waiting_project_says_when_its_next_task_is_due(web, site):
     for name, days, count in (("soon", 3, 201), ("later", 9, 1)):
         source = f"""
@@ -189,7 +201,7 @@ def test_bad_input_names_its_field(web, method, path, body, field):
 
 
 def test_other_mistakes_are_explained_in_json(web):
-    for body in (b"{", b"\xff", b"[]", b"[" * 100_000):
+    for body in (b"{", b"\xff", b"[1]", b"[" * 100_000):
         assert web.send("POST", "/api/projects/plain/tasks", body, web.bearer).status == 400
     assert "url" in web.post("/projects/plain/tasks", 400)["error"]
     assert web.get("/projects/plain/task", 404, id="nothing")["error"]

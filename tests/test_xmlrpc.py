@@ -215,3 +215,6 @@ def test_the_scheduler_takes_tasks_and_reports_on_them(cli, site):
     until(lambda: ["me", "hello"] in cli.results("export", "spider"))
     for bad in ({**task, "project": "nobody"}, {"url": site.url}, {**task, "schedule": {"age": "x"}}, None):
         assert scheduler.newtask(bad) is False
+        assert scheduler.newtask([{**later, "taskid": "beside a bad one"}, bad]) is False
+    assert scheduler.newtask([{**later, "taskid": name} for name in "ab"]) is True
+    until(lambda: scheduler.size() == 3)

@@ -18,6 +18,7 @@ from pyspider_like.script.task_view import request_id
 from pyspider_like.script.values import pack, printable
 
 _URGENT = 1e9
+_MOST_AT_ONCE = 10_000
 # These name files on a fetcher, which is for a project's own script to do.
 _FILE_KEYS = frozenset({"ca_certs", "client_cert", "client_key", "files"})
 
@@ -27,8 +28,22 @@ class OutsideTask(NamedTuple):
     links: Links
 
 
-def outside_task(given: Any, urgent: bool = False) -> OutsideTask:
-    """An `urgent` one goes ahead of the others, and runs even if it has run before."""
+def outside_tasks(given: Any, urgent: bool = False) -> list[OutsideTask]:
+    """From one task or a list. `urgent` ones go ahead of the others, and run even if they have run before."""
+    if not isinstance(given, list):
+        return [_outside_task(given, urgent)]
+    if len(given) > _MOST_AT_ONCE:
+        raise RequestError(f"Send up to {_MOST_AT_ONCE:,} tasks at once, not {len(given):,}.")
+    tasks = []
+    for number, each in enumerate(given, 1):
+        try:
+            tasks.append(_outside_task(each, urgent))
+        except RequestError as error:
+            raise RequestError(f"No task was taken, because of number {number}: {error}") from None
+    return tasks
+
+
+def _outside_task(given: Any, urgent: bool) -> OutsideTask:
     task = outside_fetch(given)
     if not task.project:
         raise RequestError("A task needs the name of its project.")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from pyspider_like.control.outside_tasks import outside_task
+from pyspider_like.control.outside_tasks import outside_tasks
 from pyspider_like.control.projects import Control
 from pyspider_like.model.errors import ProjectError, RequestError
 from pyspider_like.model.history import EVENTS
@@ -24,8 +24,7 @@ _STATUS = {"succeeded": 2, "failed": 3, "cancelled": 4}  # pyspider's numbers; 1
 def scheduler_methods(control: Callable[[], Control]) -> Methods:
     def submit(given: Any, urgent: bool) -> bool:
         try:
-            task = outside_task(given, urgent)
-            control().submit(task)
+            control().submit(outside_tasks(given, urgent))
         except (RequestError, ProjectError) as error:
             log.warning("Refused a task from XML-RPC. %s", error)
             return False

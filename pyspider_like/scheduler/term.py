@@ -4,6 +4,8 @@ import math
 import socket
 import time
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from msgspec import structs
 from sqlalchemy import Connection
@@ -167,11 +169,11 @@ class Term:
     def _take_inbox(self, frontier: Frontier, now: float) -> None:
         entries = frontier.take_inbox(_INBOX_PER_STEP)
         self._inbox_has_more = len(entries) == _INBOX_PER_STEP
-        for project, links in entries:
+        for project, run in groupby(entries, itemgetter(0)):
             if project in self._books.projects:
-                crawl = self._books.crawls[project]
-                admit(self._books, frontier, crawl, [Found(links)], now)
-                if links.taskids == [ON_START]:
+                crawl, finds = self._books.crawls[project], [Found(links) for _, links in run]
+                admit(self._books, frontier, crawl, finds, now)
+                if any(found.links.taskids == [ON_START] for found in finds):
                     crawl.tally.timers[ON_START] = now  # a start by hand stands for the timer's
 
     def _do_chores(self, frontier: Frontier, survey: Survey, now: float) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from pyspider_like.control.board import ProjectView, project_views
-from pyspider_like.control.outside_tasks import outside_task
+from pyspider_like.control.outside_tasks import outside_tasks
 from pyspider_like.control.pipeline import PipelineStatus
 from pyspider_like.control.projects import burst_for
 from pyspider_like.control.starter import starter_script
@@ -148,9 +148,11 @@ def retry_failed(name: str, body: Retry) -> Queued:
 
 
 @route("POST", "/projects/<name>/tasks")
-def add_task(name: str, body: dict[str, Any]) -> None:
-    """Hand it a task, as pyspider writes one: {"url", "process": {"callback"}, "fetch", "schedule"}."""
-    control().submit(outside_task({**body, "project": name}))
+def add_task(name: str, body: dict[str, Any] | list[dict[str, Any]]) -> None:
+    """Hand it a task as pyspider writes one, {"url", "process": {"callback"}, "fetch", "schedule"}, or a list of
+    up to 10,000."""
+    own = {"project": name}
+    control().submit(outside_tasks([task | own for task in body] if isinstance(body, list) else body | own))
 
 
 @route("POST", "/projects/<name>/messages")
