@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from pyspider_like.control.export.job import Job
@@ -17,13 +17,18 @@ _needs_guard = re.compile(r"'*(?:[\t\r]|[\s\0]*(?!-[0-9]+(?:\.[0-9]+)?\Z)[-=+@ï¼
 def chunks(job: Job) -> Iterator[bytes]:
     with table_of(job) as table:
         # Without the byte order mark, Excel reads the file in the system's legacy encoding.
-        yield "\ufeff".encode() + _lines([[column.name for column in table.columns]])
-        yield from map(_lines, table.batches())
+        yield "\ufeff".encode() + _lines([[_shown(column.name) for column in table.columns]])
+        is_numeric = [column.types <= {int, float} for column in table.columns]
+        for batch in table.batches():
+            shown = (
+                cells if plain else map(_shown, cells) for cells, plain in zip(batch, is_numeric, strict=True)
+            )
+            yield _lines(zip(*shown, strict=True))
 
 
-def _lines(rows: list[list[Cell]]) -> bytes:
+def _lines(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(map(_shown, row) for row in rows)
+    csv.writer(text).writerows(rows)
     return text.getvalue().encode()
 
 

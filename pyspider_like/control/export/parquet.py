@@ -36,11 +36,11 @@ def chunks(job: Job) -> Iterator[bytes]:
         types = schema.types
         with pq.ParquetWriter(file, schema, compression="zstd") as writer:
             group, size, count = [], 0, 0
-            for rows in table.batches():
-                arrays = list(map(_array, zip(*rows, strict=True), types))
+            for batch in table.batches():
+                arrays = list(map(_array, batch, types))
                 group.append(pa.record_batch(arrays, schema=schema))
                 size += group[-1].get_total_buffer_size() + _ARRAY_BYTES * len(arrays)
-                count += len(rows)
+                count += len(batch[0])
                 # In a wide table, small groups would save less memory than their footer takes.
                 if size >= max(_GROUP_BYTES, table.row_count / count * len(types) * _FOOTER_BYTES):
                     writer.write_table(pa.Table.from_batches(group))

@@ -6,16 +6,20 @@ is read once: a second query could see other results, and a slow download would 
 
 import marshal
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import IO, Any
+from itertools import repeat
+from operator import attrgetter
+from types import NoneType
+from typing import IO, Annotated, Any
 
-from msgspec import Raw, json
+from msgspec import Meta, Raw, json
 
 from pyspider_like.control.export.job import PAGE_COLUMNS, Job
 from pyspider_like.model.fields import records_of
+from pyspider_like.storage.results import Result
 
 # bytes is JSON text: a nested value, or an integer beyond 64 bits.
 Cell = str | int | float | bool | bytes | datetime | None
@@ -27,7 +31,11 @@ _BATCH_BYTES = 2**18
 _ROW_BYTES = 100
 _BATCH_CELLS = 50_000
 _LONG_TEXT = 4096
+_NULL = Raw(b"null")
 _decode = json.Decoder().decode
+_decode_plain = json.Decoder(
+    list[str | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | bool | None]
+).decode
 
 
 @dataclass(slots=True)
@@ -37,6 +45,19 @@ class Column:
     types: set[type] = field(default_factory=set)  # apart from None's
     largest_integer: int = 0  # by magnitude
     longest_text: int = 0  # in UTF-16 units; short texts are not measured
+
+    def measure(self, cells: list[Any]) -> None:
+        types = set(map(type, cells)) - {NoneType}
+        self.types |= types
+        if int in types:
+            self.largest_integer = max(
+                self.largest_integer, *[abs(cell) for cell in cells if type(cell) is int]
+            )
+        if str in types or bytes in types:
+            for cell in cells:
+                if (type(cell) is str or type(cell) is bytes) and len(cell) > _LONG_TEXT:
+                    text = cell if isinstance(cell, str) else cell.decode()
+                    self.longest_text = max(self.longest_text, utf16_length(text))
 
 
 class Table:
@@ -51,51 +72,44 @@ class Table:
         job.note_absent({key for key in self._found if isinstance(key, str)})
 
     def batches(self) -> Iterator[list[list[Cell]]]:
-        """The rows, a few at a time, each with a cell for every column."""
-        keys = [column.key for column in self.columns]
-        step = max(1, _BATCH_CELLS // len(keys))
+        """A few rows at a time, as the cells of each column."""
+        step = max(1, _BATCH_CELLS // len(self.columns))
         self._spool.seek(0)
         for size in self._batch_sizes:
-            rows = marshal.loads(self._spool.read(size))
-            for row in rows:
-                row[_UPDATETIME] = datetime.fromtimestamp(row[_UPDATETIME], UTC)
-            for start in range(0, len(rows), step):
-                yield [list(map(row.get, keys)) for row in rows[start : start + step]]
+            batch = marshal.loads(self._spool.read(size))
+            batch[_UPDATETIME] = list(map(datetime.fromtimestamp, batch[_UPDATETIME], repeat(UTC)))
+            empty = [None] * len(batch[_URL])
+            for start in range(0, len(empty), step):
+                yield [batch.get(column.key, empty)[start : start + step] for column in self.columns]
 
     def _read(self, job: Job) -> None:
         wanted = frozenset(job.fields)
-        rows: list[dict[Key, Any]] = []
+        pages: list[Result] = []
+        records: list[dict[str, Raw]] = []
+        names: dict[str, Raw] = {}
         size = 0
         for result in job.results:
-            for record in records_of(result.result):
-                row: dict[Key, Any] = {
-                    name: _cell(value) for name, value in record.items() if not wanted or name in wanted
-                }
-                row[_URL], row[_TASKID], row[_UPDATETIME] = result.url, result.taskid, result.updatetime
-                rows.append(row)
-                size += _ROW_BYTES
             size += len(result.result) + len(result.url)
-            if size >= _BATCH_BYTES:
-                self._keep(rows)
-                rows, size = [], 0
-        self._keep(rows)
+            for record in records_of(result.result):
+                pages.append(result)
+                records.append(record)
+                names |= {name: record[name] for name in record if name in wanted} if wanted else record
+                size += _ROW_BYTES
+                if size >= _BATCH_BYTES or len(records) * len(names) >= _BATCH_CELLS:
+                    self._keep(pages, records, names)
+                    pages, records, names, size = [], [], {}, 0
+        self._keep(pages, records, names)
 
-    def _keep(self, rows: list[dict[Key, Any]]) -> None:
-        found = self._found
-        for row in rows:
-            for key, cell in row.items():
-                column = found.get(key) or found.setdefault(key, Column(str(key), key))
-                if cell is None:
-                    continue
-                kind = type(cell)
-                column.types.add(kind)
-                if kind is int:
-                    column.largest_integer = max(column.largest_integer, abs(cell))
-                elif (kind is str or kind is bytes) and len(cell) > _LONG_TEXT:
-                    text = cell if kind is str else cell.decode()
-                    column.longest_text = max(column.longest_text, utf16_length(text))
-        self.row_count += len(rows)
-        self._batch_sizes.append(self._spool.write(marshal.dumps(rows)))
+    def _keep(self, pages: list[Result], records: list[dict[str, Raw]], names: Iterable[str]) -> None:
+        batch: dict[Key, list[Any]] = {
+            key: list(map(attrgetter(name), pages)) for key, name in enumerate(PAGE_COLUMNS)
+        }
+        for name in names:
+            batch[name] = _cells([record.get(name, _NULL) for record in records])
+        for key, cells in batch.items():
+            (self._found.get(key) or self._found.setdefault(key, Column(str(key), key))).measure(cells)
+        self.row_count += len(pages)
+        self._batch_sizes.append(self._spool.write(marshal.dumps(batch)))
 
     def _all(self) -> list[Column]:
         """A field keeps its name, so the page's column of that name gives way."""
@@ -126,6 +140,13 @@ def table_of(job: Job) -> Iterator[Table]:
 
 def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
+
+
+def _cells(values: list[Raw]) -> list[Any]:
+    """Most columns can be decoded in one call."""
+    with suppress(ValueError):
+        return _decode_plain(b"[%b]" % b",".join(values))
+    return list(map(_cell, values))
 
 
 def _cell(value: Raw) -> Cell:

@@ -80,7 +80,7 @@ def _layout(columns: list[Column]) -> tuple[list[str], list[int]]:
 def _fill(book: Any, table: Table, header: list[str], places: list[int]) -> None:
     bold = book.add_format({"bold": True})
     dated = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
-    rows = chain.from_iterable(table.batches())
+    rows = chain.from_iterable(zip(*batch, strict=True) for batch in table.batches())
     for number in range(1, max(1, -(-table.row_count // SHEET_ROWS)) + 1):
         sheet = book.add_worksheet("Results" if number == 1 else f"Results {number}")
         sheet.freeze_panes(1, 0)
