@@ -17,7 +17,7 @@ from pyspider_like.model.outcome import Outcome, call
 from pyspider_like.storage import lock, servers
 from pyspider_like.storage.database import open_databases
 from pyspider_like.storage.migrations import upgrade
-from pyspider_like.storage.results import ResultStore
+from pyspider_like.storage.results import ResultStore, lock_counts
 from pyspider_like.storage.tables import HEAD, METADATA, Part
 from pyspider_like.storage.tasks import TaskStore
 from pyspider_like.storage.urls import parse_url
@@ -121,6 +121,16 @@ def test_a_result_too_large_for_mariadb_names_the_setting(shared_server, tmp_pat
     store = ResultStore(opened(shared_server("mariadb").new_database(), Part.RESULTDB, tmp_path))
     with pytest.raises(StorageError, match="max_allowed_packet there"):
         store.write([Outcome("p", 1, "big", "u", results=["1" * 17 * 2**20])])
+
+
+def test_a_mariadb_session_that_is_ended_gives_its_own_error(shared_server, tmp_path):
+    database = opened(shared_server("mariadb").new_database(), Part.RESULTDB, tmp_path)
+    with pytest.raises(StorageError, match=r"gone away|Lost"), database.transaction() as connection:
+        session = connection.exec_driver_sql("SELECT CONNECTION_ID()").scalar()
+        with database.transaction() as other:
+            other.exec_driver_sql(f"KILL {session}")
+        lock_counts(connection, "p")
+    assert ResultStore(database).counts() == {}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's socket options")

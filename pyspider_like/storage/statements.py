@@ -69,7 +69,8 @@ def _execute(connection: Connection, sql: str, parameters: Sequence[Any]) -> Any
             cursor.executemany(sql, parameters)
         return cursor
     except connection.dialect.loaded_dbapi.Error as error:
-        # The rollback that follows finds out whether the connection is lost.
+        if connection.dialect.is_disconnect(error, connection.connection, None):
+            connection.invalidate(error)  # or the rollback would fail too, and hide this cause
         raise DBAPIError(sql, None, error) from error
 
 
