@@ -259,11 +259,13 @@ def test_a_remembered_link_is_not_carried_over_to_where_it_means_something_else(
         assert [a.attr.href for a in response.doc("a").items()] == expected
 
 
-def test_links_follow_a_url_that_the_script_assigns():
-    response = respond(anchors("a"), url="http://example.com/x/")
-    assert response.links() == ["http://example.com/x/a"]
+def test_links_follow_a_url_or_a_base_that_the_script_changes():
+    response = respond('<base href="b/"><a href="a">', url="http://example.com/x/")
+    assert response.links() == ["http://example.com/x/b/a"]
     response.url = "http://example.com/y/"
-    assert response.links() == ["http://example.com/y/a"]
+    assert response.links() == ["http://example.com/y/b/a"]
+    response.etree.find(".//base").set("href", "c/")
+    assert response.links() == [response.doc("a").attr.href] == ["http://example.com/y/c/a"]
 
 
 @pytest.mark.parametrize("doc_first", [False, True])

@@ -178,7 +178,9 @@ class Response:
         return self.etree if "etree" in self.__dict__ else self._root
 
     def _base_of(self, root: HtmlElement) -> Base:
-        if self._based is None or self._based[:2] != (root, self.url):
+        """Found once, unless the script has had the means to change `<base>`."""
+        is_exposed = "etree" in self.__dict__ or ("_tree" in self.__dict__ and not self._tree.sealed)
+        if is_exposed or self._based is None or self._based[:2] != (root, self.url):
             self._based = root, self.url, Base(root, self.url)
         return self._based[2]
 
