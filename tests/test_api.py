@@ -126,8 +126,10 @@ def test_a_list_of_tasks_is_taken_whole_or_not_at_all(web, site):
     web.add("listed", IDLE, start=True)
     good = [{"url": f"{site.url}/{n}", "process": {"callback": "page"}} for n in (0, 1, 1, 2)]
     refused = web.api("POST", "/projects/listed/tasks", [{**good[0], "url": f"{site.url}/no"}, {}], 400)
-    assert "No task was taken, because of number 2" in refused["error"]
+    assert "No task was taken, because of `$[1]`" in refused["error"]
     assert "up to 10,000" in web.api("POST", "/projects/listed/tasks", good * 2501, 400)["error"]
+    assert "16 MiB" in web.api("POST", "/projects/listed/tasks", [{"url": "x" * 2**24}], 413)["error"]
+    web.api("POST", "/projects/unknown/tasks", [], 404)
     web.api("POST", "/projects/listed/tasks", good, 204)
     web.results("listed", 3)
     assert sorted(request.path for request in site.requests) == ["/0", "/1", "/2"]

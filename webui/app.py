@@ -6,7 +6,7 @@ from datetime import timedelta
 from flask import Flask, Response, render_template, request
 from flask_bootstrap import Bootstrap5
 from flask_wtf.csrf import CSRFError
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from pyspider_like.launch.settings import WebSettings
 from pyspider_like.model import errors
@@ -76,6 +76,8 @@ def _explain(error: Exception) -> Response:
     headers: list[tuple[str, str]] = []
     if isinstance(error, CSRFError):
         status, message = 403, "This page is older than your login. Load it again."
+    elif isinstance(error, RequestEntityTooLarge):
+        status, message = 413, f"A request may be {LARGEST_REQUEST // 2**20} MiB at most."
     elif isinstance(error, HTTPException):
         status, message = error.code or 500, error.description or error.name
         headers = [header for header in error.get_headers() if header[0] != "Content-Type"]

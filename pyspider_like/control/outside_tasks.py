@@ -35,11 +35,11 @@ def outside_tasks(given: Any, urgent: bool = False) -> list[OutsideTask]:
     if len(given) > _MOST_AT_ONCE:
         raise RequestError(f"Send up to {_MOST_AT_ONCE:,} tasks at once, not {len(given):,}.")
     tasks = []
-    for number, each in enumerate(given, 1):
+    for place, each in enumerate(given):
         try:
             tasks.append(_outside_task(each, urgent))
         except RequestError as error:
-            raise RequestError(f"No task was taken, because of number {number}: {error}") from None
+            raise RequestError(f"No task was taken, because of `$[{place}]`: {error}") from None
     return tasks
 
 

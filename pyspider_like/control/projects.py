@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,7 +15,7 @@ from msgspec import structs
 from pyspider_like.control.status import ProjectStatus, project_status
 from pyspider_like.model.errors import MissingError
 from pyspider_like.model.history import History
-from pyspider_like.model.outcome import MESSAGE_URL, Links, call, message
+from pyspider_like.model.outcome import MESSAGE_URL, call, message
 from pyspider_like.model.project import (
     ON_START,
     Activity,
@@ -165,14 +165,13 @@ class Control:
         self.tasks.submit(self.project(name).name, message(name, packed, MESSAGE_URL, os.urandom(16).hex()))
         self._nudge()
 
-    def submit(self, tasks: Iterable[OutsideTask]) -> None:
-        """None is taken if any names an unknown project."""
-        by_project: dict[str, list[Links]] = {}
-        for name, links in tasks:
-            by_project.setdefault(name, []).append(links)
-        for project in [self.project(name) for name in by_project]:
-            self.tasks.submit(project.name, *by_project[project.name])
-        self._nudge()
+    def submit(self, tasks: Sequence[OutsideTask]) -> None:
+        """All of them, or none."""
+        for name in {task.project for task in tasks}:
+            self.project(name)
+        if tasks:
+            self.tasks.submit_each(tasks)
+            self._nudge()
 
     def histories(self) -> dict[str, History]:
         stored = self.tasks.histories()

@@ -134,7 +134,7 @@ def _sentence(project: Project, tally: Tally, activity: Activity, now: float) ->
         case Reason.NOT_DUE:
             return f"Only retries and scheduled tasks that are not yet due are left; the next is due {soon}."
         case Reason.PROCESSING:
-            return "Waiting for its callbacks and their results (--processor-num runs more at once)."
+            return "Waiting for its callbacks to run (--processor-num, or another `processor`, runs more at once)."
         case Reason.DATABASE_DOWN | Reason.QUEUES_DOWN | Reason.RESULT_SINK if activity.trouble:
             return f"Held back, with nothing lost. {activity.trouble}"
         case Reason.RESULT_SINK:

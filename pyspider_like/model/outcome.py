@@ -98,6 +98,10 @@ class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     hop: Hop | None = None  # a redirect leaves the host: queue the task again under the new one
     robots: RobotsAnswer | None = None  # fetched in the task's place: queue the task again
 
+    @property
+    def requeues(self) -> bool:
+        return self.hop is not None or self.robots is not None
+
 
 class Nudge(Struct, frozen=True, array_like=True, tag=3):
     """Wakes the scheduler when a command or a task from outside has been committed."""

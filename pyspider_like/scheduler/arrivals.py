@@ -104,7 +104,7 @@ class Arrivals:
         if report.robots is not None:
             self._keep_robots(frontier, flight, report.robots, now)
         self._books.flights.fetched(flight, report, now)
-        if report.hop is not None or report.robots is not None:
+        if report.requeues:
             flight.task = structs.replace(flight.task, hop=report.hop or flight.task.hop)
             if flight.host != LOCAL:
                 flight.crawl.bucket.spend(-1)  # the rate counts pages, not the requests that lead to one

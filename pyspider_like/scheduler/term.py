@@ -96,7 +96,7 @@ class Term:
     def free_slots(self, news: Sequence[News]) -> bool:
         """Take in news that needs no commit: of ended fetches, while no task waits. False for any other."""
         flights = self._books.flights
-        reports = [each for each in news if isinstance(each, FetchReport) and not (each.hop or each.robots)]
+        reports = [each for each in news if isinstance(each, FetchReport) and not each.requeues]
         if len(reports) < len(news) or any(crawl.has_queued for crawl in self._books.crawls.values()):
             return False
         for report in reports:

@@ -85,9 +85,12 @@ class TaskStore:
         return sorted(records.values(), key=lambda record: -record.updatetime)[:most]
 
     def submit(self, project: str, *groups: Links) -> None:
+        self.submit_each([(project, links) for links in groups])
+
+    def submit_each(self, entries: Sequence[tuple[str, Links]]) -> None:
+        rows = [{"project": project, "links": msgpack.encode(links)} for project, links in entries]
         with self._database.transaction() as connection:
             lock.take_turn(connection, commands=1)
-            rows = [{"project": project, "links": msgpack.encode(links)} for links in groups]
             connection.execute(inbox.insert(), rows)
 
     def announce(self) -> None:

@@ -1,1 +1,1 @@
-"""The one HTTP transport: libcurl on Tornado's loop."""
+"""The one HTTP transport: libcurl on the event loop."""

@@ -151,7 +151,7 @@ def retry_failed(name: str, body: Retry) -> Queued:
 def add_task(name: str, body: dict[str, Any] | list[dict[str, Any]]) -> None:
     """Hand it a task as pyspider writes one, {"url", "process": {"callback"}, "fetch", "schedule"}, or a list of
     up to 10,000."""
-    own = {"project": name}
+    own = {"project": control().project(name).name}
     control().submit(outside_tasks([task | own for task in body] if isinstance(body, list) else body | own))
 
 
