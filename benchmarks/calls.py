@@ -47,7 +47,7 @@ def time_calls(work: Path, scale: float, seed: int, timeout: float) -> str:
         )
         endless = stack.enter_context(nginx(folder / "endless", folder, extra=[ENDLESS_SITE])).url
         source, args = (SCRIPTS / "follow.py").read_text(), {"url": endless, "field": "h1"}
-        ui.call("/api/projects", {"name": "calls", "source": source, "args": args})
+        ui.call("/api/projects", {"name": "calls", "source": source, "args": args}, 201)
         calls, paused = _commands(ui, scheduler, endless), {}
         for size, site in _PAGES.items():
             root = site.build(work / "sites", 1, seed + 3000)
@@ -84,8 +84,8 @@ def _commands(ui: Ui, scheduler: ServerProxy, site: str) -> dict[str, Call]:
         return [task() for _ in range(1000)]
 
     return {
-        "REST: add a task": lambda: ui.call(f"{_PROJECT}/tasks", task()) is not None,
-        "REST: add 1,000 tasks": lambda: ui.call(f"{_PROJECT}/tasks", thousand()) is not None,
+        "REST: add a task": lambda: ui.call(f"{_PROJECT}/tasks", task(), 204) == b"",
+        "REST: add 1,000 tasks": lambda: ui.call(f"{_PROJECT}/tasks", thousand(), 204) == b"",
         "REST: a project's status": lambda: json.decode(ui.call(_PROJECT))["status"],
         "REST: list 50 tasks": lambda: json.decode(ui.call(f"{_PROJECT}/tasks"))["items"],
         "XML-RPC: `newtask`": lambda: scheduler.newtask(task()),

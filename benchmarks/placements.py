@@ -4,7 +4,6 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.contenders import CONTENDERS, Contender, Library, Ours, Service
-from benchmarks.errors import BenchmarkError
 from benchmarks.peers import install_peers
 from benchmarks.runner import Runner
 from benchmarks.sites import Site, shop, tiny, varied
@@ -32,12 +31,10 @@ _SITES = {
 def time_placements(work: Path, scale: float, seed: int, repeat: int, timeout: float) -> str:
     runner = Runner(work, _WAYS, install_peers(work / "peers"), seed + 2000, scale, repeat, timeout)
     columns = {
-        f"{site.size(scale):,} {what}": list(runner.crawl(site))
+        f"{site.size(scale):,} {what}": runner.agreed_runs(site)
         for what, sites in _SITES.items()
         for site in sites
     }
-    if any(run.problems for runs in columns.values() for run in runs):
-        raise BenchmarkError("The crawlers' results differ; there are examples above.")
     lines = [f"| Seconds | {' | '.join(columns)} |", "|---|" + "--:|" * len(columns)]
     for way in _WAYS:
         times = (

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from benchmarks.contenders import Contender, Job
+from benchmarks.errors import BenchmarkError
 from benchmarks.measure import measure
 from benchmarks.report import Run
 from benchmarks.results import Comparison, read_results
@@ -36,6 +37,14 @@ class Runner:
             for _ in range(self.repeat):
                 for contender in self.contenders:
                     yield self._run(site, contender, f"{server.url}/index.html", comparison)
+
+    def agreed_runs(
+        self, site: Site, tls: tuple[Path, Path] | None = None, extra: Sequence[str] = ()
+    ) -> list[Run]:
+        runs = list(self.crawl(site, tls, extra))
+        if any(run.problems for run in runs):
+            raise BenchmarkError("The crawlers' results differ; there are examples above.")
+        return runs
 
     def _run(self, site: Site, contender: Contender, url: str, comparison: Comparison) -> Run:
         click.echo(f"{site.name}, {contender.name}: ", nl=False, err=True)

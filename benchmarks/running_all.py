@@ -28,14 +28,14 @@ class Ui:
     folder: Path
     process: psutil.Process
 
-    def call(self, path: str, body: object = None) -> bytes:
+    def call(self, path: str, body: object = None, status: int = 200) -> bytes:
         """With a body, it is a POST."""
         token = (self.folder / "data" / "webui.token").read_text().strip()
         method, content = ("GET", None) if body is None else ("POST", json.encode(body))
         with closing(http.client.HTTPConnection(HOST, self.port, timeout=60)) as connection:
             connection.request(method, path, content, {"Authorization": f"Bearer {token}"})
             response = connection.getresponse()
-            if response.status >= 300:
+            if response.status != status:
                 raise BenchmarkError(f"{path} gave {response.status}.\n{log_tail(self.folder / 'all.log')}")
             return response.read()
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import trustme
 
 from benchmarks.contenders import CHECKOUT, CONTENDERS, Contender, Ours, Peer
-from benchmarks.errors import BenchmarkError
 from benchmarks.measure import measure
 from benchmarks.peers import install_peers
 from benchmarks.report import Run
@@ -54,10 +53,7 @@ def time_varied(work: Path, scale: float, seed: int, repeat: int, timeout: float
         with tempfile.TemporaryDirectory() as folder:
             pem = Path(folder, "both.pem")
             trustme.CA().issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(pem)
-            runs = list(runner.crawl(workload.site, (pem, pem) if workload.is_tls else None, workload.extra))
-        if any(run.problems for run in runs):
-            raise BenchmarkError("The crawlers' results differ; there are examples above.")
-        return runs
+            return runner.agreed_runs(workload.site, (pem, pem) if workload.is_tls else None, workload.extra)
 
     lines = ["| Workload | Pages | Scrapy (s) | Ours (s) | Times as fast |", "|---|--:|--:|--:|--:|"]
     for title, workload in WORKLOADS.items():
