@@ -62,6 +62,7 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     options: Options | None = None  # the task's, for a result worker of the user's own
     cookie_changes: Jar = ()
     sample: bytes | None = None  # its failed page, to be kept
+    supersedes: list[str] = []  # tasks that held this page before, whose results go
 
 
 class Notice(Struct, frozen=True, array_like=True, gc=False):
