@@ -23,6 +23,8 @@ def time_recrawl(work: Path, scale: float, seed: int, repeat: int, timeout: floa
     for _ in range(repeat):
         with tempfile.TemporaryDirectory(dir=work) as name, nginx(Path(name, "nginx"), root) as server:
             job = Job(f"{server.url}/index.html", shop.field, Path(name), None)
+            urls = (f"{server.url}/{path.relative_to(root).as_posix()}\n" for path in root.rglob("*.html"))
+            Path(name, "urls.txt").write_text("".join(urls))
             with _CRAWLER.prepare(job) as launch:
                 first = measure(launch.command, job.folder, timeout)
                 before = read_results(job.output)

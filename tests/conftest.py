@@ -9,6 +9,7 @@ import redis
 from benchmarks import databases, servers
 from pyspider_like.storage import statements
 from pyspider_like.storage.tables import Part
+from tests.pipeline_rig import pipeline_in
 from tests.support import Cli, Site
 
 # Tests run side by side, so only those that ask for a port get one.
@@ -131,6 +132,12 @@ def site():
 def other_site():
     with closing(Site()) as site:
         yield site
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    with pipeline_in(tmp_path) as pipeline:
+        yield pipeline
 
 
 @pytest.fixture

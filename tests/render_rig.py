@@ -36,11 +36,11 @@ class Rig:
             "renderer", lambda: loop.run(renderer.run(MemoryBroker(queues, member), member, self._stop))
         )
 
-    def render(self, url, jar=(), **options):
+    def render(self, url, jar=(), hop=None, **options):
         """The page, or the hop that went back to the scheduler."""
         url += "/" if url.count("/") == 2 and not url.startswith("data:") else ""
         fetch = make_fetch({"fetch_type": "js", "timeout": 40, **options})
-        return asyncio.run(self._exchange(Task("p", url, url, Options(fetch=fetch), jar=jar)))
+        return asyncio.run(self._exchange(Task("p", url, url, Options(fetch=fetch), jar=jar, hop=hop)))
 
     def response(self, url, **options):
         page = self.render(url, **options)
@@ -50,7 +50,7 @@ class Rig:
     async def _exchange(self, task):
         await self._broker.send([Put(Queue.RENDER, codec.encode([task]))])
         self.report = await self._take(Queue.STATUS, codec.NEWS)
-        return self.report.hop or await self._take(Queue.PROCESS, codec.PAGES)
+        return self.report.hop or self.report.failure or await self._take(Queue.PROCESS, codec.PAGES)
 
     async def _take(self, queue, decoder):
         (delivery,) = await self._broker.get([queue], 1, 60)

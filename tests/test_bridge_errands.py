@@ -2,11 +2,12 @@
 
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
 from tests.bridge_rig import REJECTED, Client, start_bridge
-from tests.support import until
+from tests.support import Site, until
 from tests.test_bridge import run_shop
 
 SCRIPT = """
@@ -52,6 +53,30 @@ def test_a_rerun_has_the_projects_options_and_not_the_requests(cli, site, shop):
     until(lambda: cli.results("export", "shop")[0]["title"] == "again")
     sent = [(hit.headers["X-Key"], hit.headers["Cookie"]) for hit in site.hits("/a")]
     assert sent == [("secret", None), (None, "s=1"), (None, "s=1")]
+
+
+def test_a_request_takes_the_projects_credentials_to_its_own_sites_alone(cli, site, redis_url):
+    source = """
+        class Handler(BaseHandler):
+            crawl_config = {"headers": {"Authorization": "Bearer s"}}
+            def on_start(self):
+                self.crawl(self.args["url"], callback=self.product)
+            @config(headers={"X-Api-Key": "s"})
+            def product(self, response):
+                self.follow(callback=self.product)
+    """
+    site.default = "x"
+    cli.run("project", "add", cli.script(source, "shop"), "--start", "-a", f"url={site.url}")
+    run_shop(cli, redis_url)
+    cli.run("project", "wait", "shop")
+    with closing(Site("127.0.0.2")) as stranger:
+        stranger.default = '<a href="/linked">x</a>'
+        for each in (site, stranger):
+            assert Client(redis_url).ask("shop", f"{each.url}/a", headers="X-Mine: 1")["success"]
+        until(lambda: stranger.hits("/linked"))
+    hits = *site.hits("/a"), *stranger.requests
+    sent = [[hit.headers[name] for name in ("Authorization", "X-Api-Key", "X-Mine")] for hit in hits]
+    assert sent == [["Bearer s", "s", "1"], [None, None, "1"], [None, None, None]]
 
 
 def test_another_callback_leaves_the_crawls_result_alone(cli, site, shop):

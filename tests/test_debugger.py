@@ -1,11 +1,13 @@
 """Debug runs, through the API."""
 
+from contextlib import closing
+
 import psutil
 import pytest
 from lxml import etree, html
 
 from pyspider_like.debugger.selectors import SelectionRequest, find_selection, suggest
-from tests.support import until
+from tests.support import Site, until
 from tests.web_rig import running_web, script, start_web
 
 SCRIPT = """
@@ -56,6 +58,30 @@ def test_stepping_brings_options_along_and_stores_nothing(web, site):
     assert web.get(f"/pages/{done['page']['id']}/source")["text"] == site.pages["/0"]
     for table in ("tasks", "results"):
         assert web.get(f"/projects/steps/{table}")["items"] == []
+
+
+def test_credentials_go_where_a_crawl_would_send_them(web, site, other_site):
+    source = """
+        class Handler(BaseHandler):
+            crawl_config = {"headers": {"X-Api-Key": "s"}}
+            def on_start(self):
+                self.crawl(self.args["url"], callback=self.page)
+            def page(self, response):
+                self.follow(callback=self.page, same_host=False)
+    """
+    web.add("keys", source, args={"url": site.url})
+    with closing(Site("127.0.0.2")) as stranger:
+        site.default, stranger.default = (302, {"Location": other_site.url}, ""), "x"
+        other_site.default = f'<a href="{stranger.url}">x</a>'
+        done = web.post("/projects/keys/debug")
+        for _ in range(2):
+            done = web.post("/projects/keys/debug", step=done["links"][0]["step"])
+    assert [each.requests[0].headers["X-Api-Key"] for each in (site, other_site, stranger)] == [
+        "s",
+        "s",
+        None,
+    ]
+    assert f"X-Api-Key withheld from {stranger.url}" in done["warnings"][0]
 
 
 def test_unsaved_code_replays_the_page_without_fetching(web, site):

@@ -50,36 +50,41 @@ def test_a_bucket_holds_one_token_at_least_and_bears_a_clock_set_back():
 
 
 def test_scattered_failures_pause_no_host():
-    host = Host()
+    host = Host(60)
     for health in ([Health.STRAINED] * (FAILURES_BEFORE_BACKOFF - 1) + [Health.FINE]) * 3:
         host.record(health, 0, False, 0)
-        assert host.allowance(INFO, 60, 0).slots == 8
+        assert host.allowance(INFO, 0).slots == 8
 
 
-def test_pauses_double_up_to_a_limit():
-    host, now, pauses = Host(), 0, []
-    for attempt in range(7):
+@pytest.mark.parametrize(
+    ("patience", "expected"), [(math.inf, [1, 2, 4, 8, 16, 30, 30]), (60, [1, 2, 4, 8, 16, 29])]
+)
+def test_pauses_double_up_to_a_limit_and_the_last_ends_with_patience(patience, expected):
+    host, now, pauses = Host(patience), 0, []
+    for attempt in range(len(expected)):
         host.record(Health.THROTTLING, 0, attempt > 0, now)
-        pauses.append(host.allowance(INFO, math.inf, now).until - now)
+        pauses.append(host.allowance(INFO, now).until - now)
         now += pauses[-1]
-    assert pauses == [1, 2, 4, 8, 16, 30, 30]
+    assert pauses == expected
 
 
-@pytest.mark.parametrize(("health", "slots"), [(Health.STRAINED, 8), (Health.UNREACHABLE, 1)])
-def test_past_patience_a_host_that_answers_is_crawled_and_a_silent_one_probed(health, slots):
-    host = Host()
+@pytest.mark.parametrize("health", [Health.STRAINED, Health.UNREACHABLE])
+def test_a_host_is_given_up_only_when_a_probe_fails_past_patience(health):
+    host = Host(60)
     for _ in range(FAILURES_BEFORE_BACKOFF):
         host.record(health, 0, False, 0)
-    assert host.allowance(INFO, 60, 0).reason is Reason.HOST_BACKOFF
-    assert host.allowance(INFO, 60, 59).probing
-    assert host.allowance(INFO, 60, 60).slots == slots
+    assert host.allowance(INFO, 0).reason is Reason.HOST_BACKOFF
+    assert host.allowance(INFO, 60).probe
+    host.record(health, 0, True, 60)
+    assert host.allowance(INFO, 60).reason is Reason.HOST_DOWN
+    assert host.allowance(INFO, 90).probe
 
 
 def test_a_success_that_was_under_way_does_not_lift_retry_after():
-    host = Host()
+    host = Host(60)
     host.record(Health.THROTTLING, 100, False, 0)
     host.record(Health.FINE, 0, False, 1)
-    assert (host.allowance(INFO, 60, 99).slots, host.can_forget(99, 0)) == (0, False)
+    assert (host.allowance(INFO, 99).slots, host.can_forget(99, 0)) == (0, False)
 
 
 def test_the_cache_is_bounded_and_keeps_what_is_in_use():

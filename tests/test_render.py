@@ -239,6 +239,17 @@ def test_credentials_go_to_the_tasks_own_origin_alone(rig, site, other_site):
     assert [other_site.requests[0].headers[name] for name in names] == [None, None, None, "bot"]
 
 
+def test_or_to_the_origin_that_a_redirect_has_them_for(rig, site, other_site):
+    other_site.default = f'<script src="/own.js"></script><script src="{site.url}/theirs.js"></script>'
+    hop = Hop(other_site.url + "/", 1, left_origin=True, vetted=True)
+    rig.response(site.url, hop=hop, headers={"X-Api-Key": "s"}, cookies={"id": "s"})
+    sent = [
+        [(r.headers["X-Api-Key"], r.headers["Cookie"] or None) for r in s.requests]
+        for s in (site, other_site)
+    ]
+    assert sent == [[(None, None)], [("s", "id=s")] * 2]
+
+
 def test_a_tab_that_is_used_again_keeps_nothing(rig, site):
     site.pages["/"] = running("""
         p.append(document.cookie, localStorage.n ?? '', sessionStorage.n ?? '', window.name);

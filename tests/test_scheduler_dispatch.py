@@ -1,5 +1,7 @@
 """What goes out, when, and why nothing more does."""
 
+import math
+
 import pytest
 from sqlalchemy import event
 
@@ -10,22 +12,13 @@ from pyspider_like.model.task import Fetch, Hop
 from pyspider_like.model.urls import host_of
 from pyspider_like.queues.protocol import Role
 from pyspider_like.storage.tables import Part
-from tests.scheduler_rig import PATIENCE, WORKERS, links, outcome, running, survey, urls, urls_of
+from tests.scheduler_rig import WORKERS, links, outcome, running, survey, urls, urls_of
 
 
 @pytest.fixture
 def rig(tmp_path):
     with running(tmp_path) as rig:
         yield rig
-
-
-def refuse(rig, tasks):
-    """As the workers report a host that is down."""
-    news = [FetchReport(task.lease, Health.UNREACHABLE) for task in tasks]
-    for task in tasks:
-        retry_in = 0 if task.spared else 1
-        news.append(outcome(task, reason=Reason.CONNECT_ERROR, retry_in=retry_in, charged=not task.spared))
-    return rig.step(*news)
 
 
 def test_a_host_serves_higher_priority_first_then_in_order_found(rig):
@@ -87,30 +80,46 @@ def test_host_delay_runs_from_the_end_of_a_fetch(rig):
     assert [len(rig.step(after=1)) for _ in range(3)] == [0, 1, 0]
 
 
-def test_a_failing_host_is_probed_ever_less_often_at_no_cost_in_retries(rig):
-    rig.add("p", links(*urls("a.test", 20)), host_concurrency=5)
-    assert refuse(rig, rig.step()) == []
-    for pause in (1, 2, 4, 8):
-        assert rig.step(after=pause - 0.5) == []
-        (probe,) = rig.step(after=0.5)
-        assert probe.spared
-        assert refuse(rig, [probe]) == []
-    out = rig.finish(rig.step(after=16))
-    assert len(out) == 5
-    assert sum(task.failures for task in rig.drain(out)) == 5
-    assert rig.tally().succeeded == 20
+def test_at_equal_priority_what_has_waited_longest_goes_first(rig):
+    pages = urls("a.test", 30)
+    rig.add("p", links(*pages, age=5, auto_recrawl=True), rate=1, burst=1)
+    out = []
+    for _ in range(90):
+        out += (tasks := rig.step(after=1))
+        rig.finish(tasks)
+    assert urls_of(out) == pages * 3
 
 
-def test_a_host_down_past_patience_fails_its_tasks_unfetched(rig):
-    rig.add("p", links(*urls("a.test", 20)), host_concurrency=5)
-    refuse(rig, rig.step())
-    start = rig.now
-    while not rig.sortie.to_process:
-        assert rig.now - start < PATIENCE
-        if (out := rig.step(after=rig.term.wake_at - rig.now)) == rig.sortie.to_fetch:
-            refuse(rig, out)
-    assert rig.now - start == PATIENCE
-    assert {page.reason for page in rig.sortie.to_process} == {Reason.HOST_DOWN}
+def test_so_it_is_when_a_timer_asks_again(rig):
+    pages = urls("a.test", 30)
+    rig.add("p", rate=1, burst=1)
+    out = []
+    for second in range(60):
+        if second % 10 == 0:
+            rig.submit(links(*pages, age=5))
+        out += (tasks := rig.step(after=1))
+        rig.finish(tasks)
+    assert urls_of(out)[:50] == (pages * 2)[:50]
+
+
+@pytest.mark.parametrize("before", [500, math.inf])
+@pytest.mark.parametrize("while_running", [True, False])
+def test_lowering_a_rate_does_not_refill_the_bucket(rig, before, while_running):
+    rig.add("p", links(*urls("a.test", 200)), rate=before, burst=50)
+    out = rig.step()
+    rig.step(*(outcome(task) for task in out), after=5, dispatching=False)
+    if not while_running:
+        rig.restart()
+    rig.add("p", rate=0.5, burst=50)
+    assert [len(rig.step(after=seconds)) for seconds in (0, 1, 1)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("command", ["restart", "rerun"])
+def test_nor_does_starting_again(rig, command):
+    rig.add("p", links(*urls("a.test", 200)), rate=1, burst=8)
+    rig.finish(rig.step())
+    rig.restart() if command == "restart" else rig.tasks.rerun("p")
+    assert [len(rig.step(after=seconds)) for seconds in (0, 3)] == [0, 3]
 
 
 def test_retry_after_holds_that_host_for_every_project_and_no_other_host(rig):

@@ -270,7 +270,7 @@ def test_catch_status_code_error():
 def test_a_304_skips_the_callback_and_keeps_the_results_and_the_validators():
     script = loaded(page=lambda self: 1)
     validators = run_page(script, page_of(head=b"HTTP/1.1 200\r\nETag: e\r\n")).validators
-    assert validators == Validators(script.info.digest, "e")
+    assert validators == Validators(script.info.digest, "e", landed=None)
     outcome = run_page(script, page_of(304, validators=validators))
     assert (outcome.reason, outcome.results, outcome.keeps_results) == (None, [], True)
     assert outcome.validators == validators

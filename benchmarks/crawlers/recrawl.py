@@ -1,14 +1,17 @@
-"""The plain script, which on a second pass asks again for every page that the first one found."""
+"""A list of pages that ask for nothing, so that a second pass is conditional."""
 
-import json
 from pathlib import Path
+from typing import Any
 
-import plain
+from pyspider.libs.base_handler import *
 
 
-class Handler(plain.Handler):
+class Handler(BaseHandler):
+    crawl_config = {"host_concurrency": 0, "robots_txt": False}
+
     def on_start(self) -> None:
-        # A 304 skips the callback, so on the second pass no page would lead to the next.
-        found = Path("results.jsonl")
-        urls = [json.loads(line)["url"] for line in found.read_bytes().splitlines()] if found.exists() else []
-        self.crawl(urls or self.args["url"], callback=self.page, age=0)
+        self.crawl(Path("urls.txt").read_text().split(), callback=self.page, age=0)
+
+    def page(self, response: Any) -> dict[str, str]:
+        selectors = {"title": "title", "h1": "h1", "field": self.args["field"]}
+        return {name: response.doc(css).text() for name, css in selectors.items()}

@@ -15,6 +15,7 @@ from pyspider_like.bridge.attempt import Attempt, failure, web_url
 from pyspider_like.bridge.presets import Plan
 from pyspider_like.control.projects import Control
 from pyspider_like.model.errors import CrawlError, QueueError, RequestError, StorageError
+from pyspider_like.model.identity import request_id
 from pyspider_like.model.outcome import Links, Notice, Nudge
 from pyspider_like.model.project import Project
 from pyspider_like.model.reasons import Reason
@@ -23,7 +24,6 @@ from pyspider_like.model.urls import md5string
 from pyspider_like.queues import codec, connect
 from pyspider_like.queues.protocol import Broker, Limits, Member, Put, Queue, Role
 from pyspider_like.runtime.stop import first_to_end
-from pyspider_like.script.task_view import request_id
 from pyspider_like.storage.frontier import decode_options
 
 _DOUBT_SECONDS = 3.0
@@ -152,7 +152,7 @@ class Projects:
 
     def _taskid(self, name: str, url: str, options: Options) -> str:
         """Where the crawl reads this URL in another way, its task and its results are left alone."""
-        taskid = request_id(url, options.fetch.method, options.fetch.data)
+        taskid = request_id(url, options.fetch.method, options.fetch.data, options.fetch.session)
         if known := self._control.tasks.known(name, [taskid]).get(taskid):
             theirs = decode_options(known.options)
             if (theirs.callback, theirs.save) != (options.callback, options.save):
@@ -192,6 +192,7 @@ def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
         schedule=schedule,
         fetch=fetch.over(options.fetch),
         waiter=waiter,
+        from_bridge=True,
     )
 
 

@@ -1,6 +1,6 @@
 """Fetching a task at once, for a caller who waits: no queue, no rate and no robots.txt."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from msgspec import structs
@@ -19,14 +19,18 @@ class DirectFetcher:
         self._transport = transport
         self._renderer = renderer
 
-    async def fetch(self, task: Task) -> Page:
+    async def fetch(self, task: Task, prepare: Callable[[Task], Task] = lambda task: task) -> Page:
+        """`prepare` completes the task for each origin that it is led to."""
         self.unfinished += 1
         try:
-            if not task.needs_browser:
-                return await self._transport.fetch(task)
-            while isinstance(answer := await self._renderer.fetch(task), Hop):
+            while True:
+                request = prepare(task)
+                answer = await (self._renderer.fetch if request.needs_browser else self._transport.step)(
+                    request
+                )
+                if not isinstance(answer, Hop):
+                    return answer
                 task = structs.replace(task, hop=answer)
-            return answer
         finally:
             self.unfinished -= 1
 

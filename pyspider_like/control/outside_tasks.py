@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from pyspider_like.model.errors import RequestError, ScriptError
+from pyspider_like.model.identity import request_id
 from pyspider_like.model.outcome import Links, call, message
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
@@ -14,7 +15,6 @@ from pyspider_like.model.task import Options, Task
 from pyspider_like.model.urls import fitted_taskid, mask_password, md5string
 from pyspider_like.script.options import FETCH_KEYS, convert, make_fetch, make_schedule
 from pyspider_like.script.resolving import resolve
-from pyspider_like.script.task_view import request_id
 from pyspider_like.script.values import pack, printable
 
 _URGENT = 1e9
@@ -78,7 +78,7 @@ def outside_fetch(given: Any) -> Task:
     taskid = printable(str(given.get("taskid") or ""))
     # Given the usual id, but of the URL as it was typed, a link to the same page must still be a duplicate.
     if taskid in ("", md5string(given["url"])):
-        taskid = request_id(url, options.fetch.method, options.fetch.data)
+        taskid = request_id(url, options.fetch.method, options.fetch.data, options.fetch.session)
     return Task(printable(str(given.get("project") or ""))[:100], fitted_taskid(taskid), url, options)
 
 

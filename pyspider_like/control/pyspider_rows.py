@@ -10,6 +10,7 @@ import msgspec
 
 from pyspider_like.model.causes import cause_of
 from pyspider_like.model.errors import CrawlError, ScriptError
+from pyspider_like.model.identity import request_id
 from pyspider_like.model.outcome import Track
 from pyspider_like.model.page import NO_RESPONSE
 from pyspider_like.model.project import (
@@ -26,7 +27,6 @@ from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Kind, Options, TaskState
 from pyspider_like.model.urls import fitted_taskid, host_of, md5string, normalize
 from pyspider_like.script.options import FETCH_KEYS, SCHEDULE_KEYS, convert, make_fetch, make_schedule
-from pyspider_like.script.task_view import request_id
 from pyspider_like.script.values import encode_result, pack
 from pyspider_like.storage.frontier import decode_options, encode
 from pyspider_like.storage.importing import ImportedResult, ImportedTask

@@ -17,8 +17,9 @@ from pyspider_like.launch.settings import Settings
 from pyspider_like.model import cookies
 from pyspider_like.model.errors import MissingError, RequestError, ScriptError
 from pyspider_like.model.page import Page
-from pyspider_like.model.project import Project
-from pyspider_like.model.task import Kind
+from pyspider_like.model.project import ON_FINISHED, Project
+from pyspider_like.model.task import Kind, Options
+from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 from pyspider_like.script.importer import script_filename
 from pyspider_like.script.tracebacks import line_in
 from pyspider_like.script.values import unpack
@@ -69,7 +70,11 @@ class Debugger:
             raise RequestError("step.making is not as a run gave it. Leave it out.") from None
         replayed = self.page(request.page) if request.page else None
         url = step.url.strip()
-        order = Order(self._settings, project, step.callback, url, making, replayed, request.on_result)
+        origins = making.start_origins if making else ()
+        stored = tuple(self._control.tasks.start_origins(name))
+        order = Order(
+            self._settings, project, step.callback, url, making, replayed, request.on_result, stored + origins
+        )
         answer = self.sandbox.run(order)
         file, outcome = script_filename(project), answer.outcome
         run = Run(file=file, warnings=answer.warnings, callbacks=answer.callbacks)
@@ -77,7 +82,12 @@ class Debugger:
             return structs.replace(run, error=answer.error, line=line_in(answer.error, file))
         jar = cookies.changed(making.jar if making else (), outcome.cookie_changes, time.time())
         depth = answer.page.task.depth + 1 if answer.page else 0
-        links = links_of(self._control, name, answer, depth, jar, _MOST_LISTED)
+        if outcome.url.startswith(WEB_SCHEMES) and (making is None or making.is_start):
+            origins += (origin_of(outcome.url),)
+        is_start = not url and step.callback != ON_FINISHED
+        links = links_of(
+            self._control, name, answer, Making(Options(), depth, jar, is_start, origins), _MOST_LISTED
+        )
         sent: list[tuple[str, Any]] = [
             (g.project, unpack(g.options.save)) for g in outcome.links if g.project
         ]

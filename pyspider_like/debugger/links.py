@@ -5,12 +5,11 @@ import time
 from collections.abc import Iterator
 from functools import cache
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from pyspider_like.control.projects import Control
 from pyspider_like.debugger.orders import Answer, Making
 from pyspider_like.debugger.runs import Link, Step
-from pyspider_like.model.cookies import Jar
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task, TaskState
@@ -23,8 +22,9 @@ from pyspider_like.storage.frontier import decode_options
 _LONGEST_VALUE = 200
 
 
-def links_of(control: Control, name: str, answer: Answer, depth: int, jar: Jar, most: int) -> list[Link]:
-    """Those that the script asked for come first. Even one that the scheduler would drop can be stepped into."""
+def links_of(control: Control, name: str, answer: Answer, making: Making, most: int) -> list[Link]:
+    """Those that the script asked for come first. Even one that the scheduler would drop can be stepped into.
+    Each gets `making`, with its own options."""
     assert answer.outcome is not None
     asked = list(itertools.islice(_each(answer.outcome.links), most))
     known = control.tasks.known(name, [taskid for _, taskid, _ in asked])
@@ -51,7 +51,7 @@ def links_of(control: Control, name: str, answer: Answer, depth: int, jar: Jar, 
 
     @cache
     def described(options: Options) -> tuple[bytes, dict[str, str]]:
-        return msgpack.encode(Making(options, depth, jar)), _readable(options)
+        return msgpack.encode(structs.replace(making, options=options)), _readable(options)
 
     links = []
     for url, taskid, options in asked:

@@ -17,6 +17,8 @@ class Making(Struct, frozen=True):
     options: Options
     depth: int = 0
     jar: Jar = ()  # the session so far, which a crawl would keep in taskdb
+    is_start: bool = False
+    start_origins: tuple[str, ...] = ()  # of the steps so far, which a crawl would keep there too
 
 
 class Order(Struct, frozen=True):
@@ -27,6 +29,7 @@ class Order(Struct, frozen=True):
     making: Making | None = None  # None: as `self.crawl(url, callback=callback)` would make it
     page: Page | None = None  # to replay
     own_on_result: bool = False
+    start_origins: tuple[str, ...] = ()  # which decide who gets the project's credentials
 
 
 class Answer(Struct):

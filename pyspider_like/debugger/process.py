@@ -2,17 +2,22 @@
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 from msgspec import msgpack, structs
 
 from pyspider_like.debugger.orders import Answer, Making, Order
 from pyspider_like.launch.components import project_finder
 from pyspider_like.launch.fetching import open_debugging_fetcher
+from pyspider_like.model.credentials import OwnSites, RequestDefaults, withheld_warning
 from pyspider_like.model.errors import CrawlError, ScriptError
+from pyspider_like.model.identity import distinct_session, request_id
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
+from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 from pyspider_like.runtime import loop
 from pyspider_like.script import time_limit
 from pyspider_like.script.inspection import public_methods
@@ -20,7 +25,6 @@ from pyspider_like.script.loader import LoadedScript, load
 from pyspider_like.script.options import callback_name
 from pyspider_like.script.resolving import resolve
 from pyspider_like.script.runner import run_page
-from pyspider_like.script.task_view import request_id
 from pyspider_like.script.trial import Trial
 
 
@@ -32,11 +36,19 @@ def obey(order: Order, answer: Answer) -> None:
         if order.callback is None:
             return
         task = _task(order, script, callback_name(script.handler, order.callback, "callback"))
+        defaults = RequestDefaults(script.info, partial(_note_withheld, answer))
+        own_sites = OwnSites(order.start_origins, script.info.credentials_for)
+        if task.url.startswith(WEB_SCHEMES) and (order.making is None or order.making.is_start):
+            own_sites.add([origin_of(task.url)])
+
+        def prepare(bare: Task) -> Task:
+            return defaults.apply(bare, lambda: own_sites)
+
         if task.options.kind is not Kind.PAGE:
             page = Page(task, task.url)
         else:
-            page = order.page or loop.run(_fetch(order, task))
-            answer.page = page = structs.replace(page, task=task)
+            page = order.page or loop.run(_fetch(order, task, prepare))
+            answer.page = page = structs.replace(page, task=prepare(task))
         trial = Trial(order.own_on_result)
         answer.outcome = run_page(script, page, order.settings.process_time_limit, trial)
         answer.dropped = trial.dropped
@@ -50,15 +62,20 @@ def _task(order: Order, script: LoadedScript, callback: str) -> Task:
     url = resolve(order.url, None) if making.options.kind is Kind.PAGE else order.url
     if isinstance(url, Reason):
         raise ScriptError(f"{order.url!r:.200} cannot be crawled ({url}).")
-    fetch = making.options.fetch.over(script.info.fetch)
-    options = structs.replace(making.options, callback=callback, fetch=fetch)
-    taskid = request_id(url, fetch.method, fetch.data)
+    options = structs.replace(making.options, callback=callback)
+    fetch = options.fetch.over(script.info.fetch)
+    taskid = request_id(url, fetch.method, fetch.data, distinct_session(fetch, script.info.fetch.session))
     return Task(name, taskid, url, options, depth=making.depth, jar=making.jar if fetch.session else ())
 
 
-async def _fetch(order: Order, task: Task) -> Page:
+def _note_withheld(answer: Answer, url: str, names: list[str]) -> None:
+    if (warning := withheld_warning(url, names)) not in answer.warnings:
+        answer.warnings = [*answer.warnings, warning]
+
+
+async def _fetch(order: Order, task: Task, prepare: Callable[[Task], Task]) -> Page:
     async with open_debugging_fetcher(order.settings) as fetcher:
-        return await fetcher.fetch(task)
+        return await fetcher.fetch(task, prepare)
 
 
 def main() -> None:

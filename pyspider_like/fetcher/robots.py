@@ -14,7 +14,7 @@ _NOT_THERE = (Reason.TOO_MANY_REDIRECTS, Reason.BAD_REDIRECT)
 
 def robots_request(task: Task) -> Task:
     """With the task's own credentials, proxy and guard, since only they may reach that host."""
-    url = (can_ada.parse((task.hop or task).url) + "/robots.txt").href
+    url = (can_ada.parse(task.next_url) + "/robots.txt").href
     fetch = structs.replace(
         task.options.fetch,
         method="GET",
@@ -26,7 +26,7 @@ def robots_request(task: Task) -> Task:
         max_body_size=_LARGEST,
     )
     last = task.hop or Hop(url)
-    hop = Hop(url, as_get=True, left_origin=last.left_origin, guarded=last.guarded)
+    hop = Hop(url, as_get=True, left_origin=last.left_origin, guarded=last.guarded, vetted=last.vetted)
     options = structs.replace(task.options, fetch=fetch)
     return structs.replace(task, url=url, options=options, hop=hop, takes_part=True)
 

@@ -5,6 +5,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from pyspider_like.model.cookies import Jar
+from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Kind, Options, Schedule, Validators
 
@@ -26,9 +27,10 @@ def call(callback: str, retries: int = 3) -> Links:
     return Links(options, [f"data:,{callback}"], [callback])
 
 
-def message(receiver: str, packed: bytes, url: str, identity: str) -> Links:
+def message(receiver: str, packed: bytes, url: str, identity: str, from_operator: bool = True) -> Links:
     """A task that calls `on_message`. `packed` holds the sender's name and the message."""
-    return Links(Options("on_message", Kind.MESSAGE, save=packed), [url], [identity], receiver)
+    options = Options("on_message", Kind.MESSAGE, save=packed, from_operator=from_operator)
+    return Links(options, [url], [identity], receiver)
 
 
 class Track(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -48,7 +50,7 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
 
     project: str
     lease: int
-    result_id: str  # the task's id; for a message, the md5 of its URL
+    result_id: str  # the task's id; for a message, the md5 of its URL if it was given one
     url: str
     track: Track = Track()
     reason: Reason | None = None  # why it failed
@@ -63,6 +65,8 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     cookie_changes: Jar = ()
     sample: bytes | None = None  # its failed page, to be kept
     supersedes: list[str] = []  # tasks that held this page before, whose results go
+    landed: str | None = None  # the page's URL, if redirects led there
+    is_duplicate: bool = False  # another task has that page
 
 
 class Notice(Struct, frozen=True, array_like=True, gc=False):
@@ -79,7 +83,7 @@ class Health(IntEnum):
     """What a fetch says about its host."""
 
     FINE = 0
-    STRAINED = 1  # it answered, but with an error that speaks of the whole server
+    STRAINED = 1  # it answered, but with an error that may be the whole server's
     THROTTLING = 2  # it asked us to slow down
     UNREACHABLE = 3
 
@@ -98,6 +102,10 @@ class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     retry_after: float = 0
     hop: Hop | None = None  # a redirect leaves the host: queue the task again under the new one
     robots: RobotsAnswer | None = None  # fetched in the task's place: queue the task again
+    failure: Page | None = (
+        None  # the host may be to blame, which the scheduler finds out before a callback runs
+    )
+    is_health_check: bool = False
 
     @property
     def requeues(self) -> bool:

@@ -51,6 +51,8 @@ class ScriptInfo(Struct, frozen=True, omit_defaults=True):
     # The public methods that take a page, each with the options that a link to it gets. The first is the one
     # that start pages go to.
     callbacks: dict[str, Options] = {}
+    catching: tuple[str, ...] = ()  # the callbacks with `@catch_status_code_error`
+    credentials_for: tuple[str, ...] = ()  # hosts and domains, after a scheme if one was given
 
 
 class Script(Struct, frozen=True, omit_defaults=True):
@@ -85,7 +87,11 @@ class Tally(Struct, omit_defaults=True):
     drops: dict[Reason, int] = field(default_factory=dict)
     start_failed: bool = False
     owes_on_finished: bool = False
+    has_landings: bool = False  # some task has been redirected, so followed links must be checked against it
     timers: dict[str, float] = field(default_factory=dict)  # when each last fired
+    bucket: tuple[float, float, float] | None = (
+        None  # the rate's tokens, when there were so many, and the rate
+    )
 
     @property
     def unfinished(self) -> int:

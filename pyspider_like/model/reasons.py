@@ -47,6 +47,7 @@ class Reason(StrEnum):
     FILTERED = "filtered"
     MAX_DEPTH = "max_depth"
     MAX_PAGES = "max_pages"
+    PATH_TAKEN = "path_taken"
     UNKNOWN_PROJECT = "unknown_project"
     BAD_MESSAGE = "bad_message"
 

@@ -38,7 +38,7 @@ def retry_delay(task: Task, reason: Reason, status_code: int, delays: RetryDelay
     schedule = task.options.schedule
     if is_final(reason, status_code):
         return None
-    if 0 <= schedule.retries <= task.failures:
+    if task.is_last_attempt or 0 <= schedule.retries <= task.failures:
         return None
     for table in (delays, DEFAULT_RETRY_DELAYS):
         delay = table.get(task.failures, table.get(""))

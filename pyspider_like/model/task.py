@@ -87,6 +87,10 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
         """Any other `fetch_type` means plain HTTP, as in pyspider."""
         return self.fetch_type in ("js", "phantomjs", "splash", "puppeteer")
 
+    @property
+    def is_plain_get(self) -> bool:
+        return self.method in (None, "GET") and self.data is None
+
     def over(self, defaults: "Fetch") -> Self:
         """These options, with the gaps filled from `defaults`."""
         gaps = {
@@ -129,6 +133,10 @@ class Options(Struct, frozen=True, omit_defaults=True):
     fetch: Fetch = Fetch()
     waiter: Waiter | None = None
     file: WantedFile | None = None
+    followed: bool = False  # `self.follow` asked for it, so it is deduplicated by where it lands
+    same_host: bool = False  # and kept to its host, so a redirect to another does not move the crawl there
+    from_bridge: bool = False  # a bridge request led here, which may name any site
+    from_operator: bool = False  # a message that was sent by hand, whose links are start URLs
 
 
 class Hop(Struct, frozen=True, omit_defaults=True):
@@ -140,6 +148,11 @@ class Hop(Struct, frozen=True, omit_defaults=True):
     left_origin: bool = False  # so the script's credentials stay behind
     jar: Jar = ()  # changes to the cookies on the way
     guarded: bool = False  # it has passed through a public address
+    vetted: bool = False  # the task's credentials were chosen anew for this hop's origin
+
+    @property
+    def withholds_credentials(self) -> bool:
+        return self.left_origin and not self.vetted
 
 
 class Validators(Struct, frozen=True, omit_defaults=True):
@@ -148,6 +161,9 @@ class Validators(Struct, frozen=True, omit_defaults=True):
     script_digest: str
     etag: str | None = None
     last_modified: str | None = None
+    # The URL that gave them, and the only one to be sent them, or None for the task's own. Those stored
+    # without it may be any URL's, and may hide the page's links, so they match none.
+    landed: str | None = ""
 
 
 class Task(Struct, frozen=True, array_like=True, gc=False):
@@ -166,12 +182,22 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     lastcrawltime: float | None = None
     hop: Hop | None = None
     validators: Validators | None = None
-    spared: bool = False  # it probes a failing host, whose failure costs it no retry
+    spared: bool = False  # its host is failing as a whole, so such a failure costs it no retry
     jar: Jar = ()  # its session's cookies for this host
     asks_robots: bool = False  # fetch its origin's robots.txt instead, and hand the task back
-    redirects_return: bool = False  # the host has rules or a delay, which the scheduler applies to each hop
+    redirects_return: bool = (
+        False  # the scheduler judges each hop: by the host's rules or delay, or as a landing
+    )
     takes_part: bool = False  # a body that passes max_body_size is cut short, and no failure
+    is_health_check: bool = False  # only to learn whether the host works: no callback sees the answer
+    is_last_attempt: bool = False  # its host has been failing for too long to try again
+    is_duplicate: bool = False  # if no redirect leads on from here, since another task has this page
+    supersedes: tuple[str, ...] = ()  # the tasks that had this page before, if it does land here
 
     @property
     def needs_browser(self) -> bool:
-        return self.options.fetch.renders and not self.asks_robots
+        return self.options.fetch.renders and not (self.asks_robots or self.is_health_check)
+
+    @property
+    def next_url(self) -> str:
+        return (self.hop or self).url

@@ -52,7 +52,7 @@ class Processor(Worker[Page]):
                     outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
                     continue
                 outcome = self.process(page, parcel.deaths)
-                if outcome.results or not page.task.first_run:
+                if outcome.results or outcome.supersedes or not page.task.first_run:
                     outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
                 else:
                     outbox.put(Queue.STATUS, outcome)

@@ -9,9 +9,9 @@ from playwright.async_api import BrowserContext, Cookie, Error
 
 from pyspider_like.model import cookies
 from pyspider_like.model.cookies import Jar
+from pyspider_like.model.credentials import credentials_origin
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Pairs
-from pyspider_like.model.urls import origin_of
 from pyspider_like.transport.cookies import script_cookies
 
 _HTTP_ONLY = "#HttpOnly_"
@@ -24,7 +24,7 @@ async def give_cookies(context: BrowserContext, fetched: Page, fetch: Fetch) -> 
     jar = cookies.changed(task.jar, fetched.cookie_changes, time.time())
     given: list[Any] = [_from_line(line) for line in jar]
     if not task.url.startswith("data:"):
-        home = origin_of(task.url)
+        home = credentials_origin(task)
         from_script = script_cookies(fetch, None, _for_host(jar, home))
         given += [{"name": name, "value": value, "url": home} for name, value in from_script.items()]
     if not given:

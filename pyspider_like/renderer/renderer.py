@@ -5,15 +5,13 @@ from __future__ import annotations
 import asyncio
 import importlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from pyspider_like.model.errors import INSTALL_A_BROWSER
-from pyspider_like.model.outcome import FetchReport
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
@@ -23,7 +21,7 @@ from pyspider_like.renderer.documents import is_web_page
 from pyspider_like.renderer.errors import RenderError, first_line
 from pyspider_like.renderer.line import Line
 from pyspider_like.renderer.settings import BrowserSettings
-from pyspider_like.runtime.handover import hand_on, report_on
+from pyspider_like.runtime.handover import hand_on
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.runtime.worker import Parcel, Worker
@@ -75,7 +73,7 @@ class Renderer(Worker[Task]):
         """For a caller who waits, while it is `opened`."""
         line = await self._free.get()
         try:
-            return await self._attempt(task, line, lambda _: None)
+            return (await self._attempt(task, line))[0]
         finally:
             self._free.put_nowait(line)
 
@@ -91,27 +89,22 @@ class Renderer(Worker[Task]):
     async def _work(self, parcel: Parcel[Task], line: Line, outbox: Outbox) -> None:
         try:
             for task in parcel.items:
-                answer = await self._attempt(task, line, partial(outbox.put, Queue.STATUS))
-                if isinstance(answer, Hop):
-                    hand_on(outbox, task, answer)
-                else:
-                    outbox.put(Queue.PROCESS, answer, answer.size)
+                hand_on(outbox, task, *await self._attempt(task, line))
             outbox.ack(parcel.receipt)
         finally:
             self._free.put_nowait(line)
 
-    async def _attempt(self, task: Task, line: Line, report: Callable[[FetchReport], None]) -> Page | Hop:
+    async def _attempt(self, task: Task, line: Line) -> tuple[Page | Hop, Page | None]:
+        """With the host's own answer, by which it is judged: a script that never ends is no reason to back off."""
         try:
             fetched = await line.ask(_telling_cookies(task))
             if isinstance(fetched, Hop):
-                return fetched
+                return fetched, None
             page = await self._render(fetched, task, line) if is_web_page(fetched) else fetched
         finally:
             line.hang_up()
-        # The host is judged by its own answer: a script that never ends is no reason to back off.
-        report(report_on(task, fetched))
         changes = page.cookie_changes if task.options.fetch.session else ()
-        return structs.replace(page, task=task, cookie_changes=changes)
+        return structs.replace(page, task=task, cookie_changes=changes), fetched
 
     async def _render(self, fetched: Page, task: Task, line: Line) -> Page:
         try:

@@ -6,6 +6,7 @@ from typing import Any
 import can_ada
 from msgspec import structs
 
+from pyspider_like.model.credentials import credentials_origin
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.model.urls import origin_of
 from pyspider_like.transport.cookies import script_cookies
@@ -16,15 +17,15 @@ _FOR_THE_DOCUMENT = frozenset({"cookie", "content-type", "range", "if-none-match
 
 def page_request(task: Task, fetch: Fetch, request: dict[str, Any], url: str, guarded: bool) -> Task:
     """`request` is the protocol's. The browser keeps the cookies, and follows the redirects."""
-    at_home = not task.url.startswith("data:") and origin_of(url) == origin_of(task.url)
+    at_home = not task.url.startswith("data:") and origin_of(url) == credentials_origin(task)
     headers = {name.lower(): (name, value) for name, value in request["headers"].items()}
     for name, value in fetch.headers:
         key = name.lower()
         if key in _FOR_ANY_HOST or (at_home and key not in _FOR_THE_DOCUMENT and key not in headers):
             headers[key] = name, value
-    if at_home:
+    if not task.url.startswith("data:") and origin_of(url) == origin_of(task.url):
         url = with_login(url, task.url)
-    else:
+    if not at_home:
         fetch = structs.replace(fetch, client_cert=None, client_key=None)
         if "cookie" in headers:  # to a browser, another port or scheme is the same place
             given = {f"{name}={value}" for name, value in script_cookies(fetch, None, ()).items()}

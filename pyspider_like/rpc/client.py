@@ -1,6 +1,7 @@
 """Fetching through another node's fetcher."""
 
 import base64
+from collections.abc import Callable
 from xml.parsers.expat import ExpatError
 from xmlrpc import client
 
@@ -22,8 +23,8 @@ class RemoteFetcher:
                 ("Authorization", f"Basic {base64.b64encode(f':{secret}'.encode()).decode()}")
             )
 
-    async def fetch(self, task: Task) -> Page:
-        call = client.dumps((codec.encode([task]),), "fetch_page").encode()
+    async def fetch(self, task: Task, prepare: Callable[[Task], Task]) -> Page:
+        call = client.dumps((codec.encode([prepare(task)]),), "fetch_page").encode()
         request = Fetch(data=call, headers=tuple(self._headers), max_body_size=0, timeout=600)
         answer = await self._transport.fetch(Task("", "", self._url, Options(fetch=request)))
         problem = answer.error or answer.head.partition(b"\r")[0].decode("latin-1")

@@ -2,12 +2,16 @@
 
 import time
 
+from msgspec import structs
+
 from pyspider_like.model.health import health_of, retry_after
 from pyspider_like.model.outcome import FetchReport, Health, RobotsAnswer
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Task
 from pyspider_like.queues.protocol import Queue
 from pyspider_like.runtime.outbox import Outbox
+
+_LARGEST_FAILURE = 2**20  # the scheduler keeps it in memory for a moment
 
 
 def report_on(task: Task, page: Page, robots: RobotsAnswer | None = None) -> FetchReport:
@@ -16,9 +20,24 @@ def report_on(task: Task, page: Page, robots: RobotsAnswer | None = None) -> Fet
     return FetchReport(task.lease, health, pause, robots=robots)
 
 
-def hand_on(outbox: Outbox, task: Task, answer: Page | Hop) -> None:
-    if isinstance(answer, Hop):
+def hand_on(outbox: Outbox, task: Task, answer: Page | Hop, fetched: Page | None = None) -> None:
+    """`fetched` is the host's own answer, if a browser has since made another page of it."""
+    if task.is_health_check:
+        outbox.put(Queue.STATUS, _health_check_report(task, answer))
+    elif isinstance(answer, Hop):
         outbox.put(Queue.STATUS, FetchReport(task.lease, hop=answer))
     else:
-        outbox.put(Queue.STATUS, report_on(task, answer))
-        outbox.put(Queue.PROCESS, answer, answer.size)
+        report = report_on(task, fetched or answer)
+        if report.health is not Health.FINE and answer.status_code >= 400 and answer.size <= _LARGEST_FAILURE:
+            outbox.put(Queue.STATUS, structs.replace(report, failure=answer), answer.size)
+        else:
+            outbox.put(Queue.STATUS, report)
+            outbox.put(Queue.PROCESS, answer, answer.size)
+
+
+def _health_check_report(task: Task, answer: Page | Hop) -> FetchReport:
+    """A 404 proves nothing: a front server may give it while the site behind is down."""
+    if isinstance(answer, Hop) or answer.status_code < 400:
+        return FetchReport(task.lease, is_health_check=True)
+    report = report_on(task, answer)
+    return structs.replace(report, health=report.health or Health.STRAINED, is_health_check=True)

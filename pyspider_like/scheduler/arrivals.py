@@ -8,18 +8,20 @@ from msgspec import structs
 
 from pyspider_like.model.causes import cause_of
 from pyspider_like.model.history import FAILED, RETRY, SUCCESS
-from pyspider_like.model.outcome import FetchReport, Links, Notice, Nudge, Outcome, RobotsAnswer
+from pyspider_like.model.outcome import FetchReport, Health, Links, Notice, Nudge, Outcome, RobotsAnswer
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.model.urls import host_of, origin_of
 from pyspider_like.queues.protocol import Letter, Receipt
+from pyspider_like.scheduler import landings
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.crawl import Crawl, Flight
 from pyspider_like.scheduler.errands import Errand
 from pyspider_like.scheduler.intake import Found, admit
 from pyspider_like.scheduler.lanes import LOCAL
 from pyspider_like.scheduler.recrawl import next_recrawl
+from pyspider_like.scheduler.start_sites import asks_for_start_urls
 from pyspider_like.storage import samples
 from pyspider_like.storage.frontier import Frontier, Settled, encode
 
@@ -68,8 +70,8 @@ class Arrivals:
                     if size > LINKS_PER_COMMIT and self._is_believed(item):
                         self._huge.append(_Huge(item, _chunks(item.links), receipt))
                     else:
-                        self._settle(item, now)
-        if self._huge and (receipt_done := self._take_chunk(now)) and receipt_done not in receipts:
+                        self._settle(frontier, item, now)
+        if self._huge and (receipt_done := self._take_chunk(frontier, now)) and receipt_done not in receipts:
             receipts.append(receipt_done)
         self.flush(frontier, now)
         held = {huge.receipt for huge in self._huge}
@@ -99,20 +101,38 @@ class Arrivals:
 
     def _fetched(self, frontier: Frontier, report: FetchReport, now: float) -> None:
         flight = self._books.flights.by_lease.get(report.lease)
-        if flight is None or not flight.fetching:
+        if flight is None or not flight.fetching or report.is_health_check != flight.checks_health:
             return
         if report.robots is not None:
             self._keep_robots(frontier, flight, report.robots, now)
-        self._books.flights.fetched(flight, report, now)
+        was_in_its_place = flight.checks_health and flight.failure is None
+        self._judge_host(flight, report, now)
         if report.requeues:
             flight.task = structs.replace(flight.task, hop=report.hop or flight.task.hop)
             if flight.host != LOCAL:
-                flight.crawl.bucket.spend(-1)  # the rate counts pages, not the requests that lead to one
+                flight.crawl.spend_token(-1)  # the rate counts pages, not the requests that lead to one
+        if report.requeues or was_in_its_place:
             self.requeue(flight, now)
+
+    def _judge_host(self, flight: Flight, report: FetchReport, now: float) -> None:
+        books = self._books
+        was_down = books.hosts.get(flight.host).is_down
+        # A front server may go on redirecting, and serving robots.txt, while the site behind it is down.
+        is_telling = report.health is Health.THROTTLING or not (
+            report.robots or (report.hop and host_of(report.hop.url) == flight.host)
+        )
+        books.flights.fetched(flight, report if is_telling else None, now)
+        is_down = books.hosts.get(flight.host).is_down
+        if is_telling and report.health is Health.FINE:
+            books.triage.host_works(flight.host, flight.sent)
+        elif is_telling and (is_down or flight.checks_health):
+            books.triage.host_is_down(flight.host, now)
+        if report.failure is not None:
+            books.triage.add(flight, report.failure, is_down and not was_down, now)
 
     def _keep_robots(self, frontier: Frontier, flight: Flight, answer: RobotsAnswer, now: float) -> None:
         robots, task = self._books.robots, flight.task
-        url = (task.hop or task).url
+        url = task.next_url
         robots.record(frontier.connection, origin_of(url), answer, now)
         if rules := robots.rules(frontier.connection, origin_of(url), now):
             flight.crawl_delay = rules.judge(url, task.options.fetch)[1]  # it counts from this request too
@@ -131,7 +151,7 @@ class Arrivals:
         flight = self._books.flights.by_lease.get(outcome.lease)
         return flight is not None and flight.is_believed
 
-    def _take_chunk(self, now: float) -> Receipt | None:
+    def _take_chunk(self, frontier: Frontier, now: float) -> Receipt | None:
         huge = self._huge[0]
         flight = self._books.flights.by_lease.get(huge.outcome.lease)
         room = LINKS_PER_COMMIT
@@ -144,7 +164,7 @@ class Arrivals:
             if room <= 0:
                 return None
         self._huge.popleft()
-        self._settle(structs.replace(huge.outcome, links=[]), now)
+        self._settle(frontier, structs.replace(huge.outcome, links=[]), now)
         return huge.receipt
 
     def _find(self, flight: Flight, links: Links) -> None:
@@ -152,13 +172,13 @@ class Arrivals:
         if links.project is None:
             # What on_start or a timer asks for is where the crawl starts: depth 0.
             depth = task.depth + (task.options.kind is Kind.PAGE)
-            self._finds[flight.crawl].append(Found(links, depth, task.url))
+            self._finds[flight.crawl].append(Found(links, depth, task.url, asks_for_start_urls(task)))
         elif links.project in self._books.projects:
             self._finds[self._books.crawls[links.project]].append(Found(links, 0, task.url))
         else:
             flight.crawl.tally.drop(Reason.UNKNOWN_PROJECT, len(links.urls))
 
-    def _settle(self, outcome: Outcome, now: float) -> None:
+    def _settle(self, frontier: Frontier, outcome: Outcome, now: float) -> None:
         flight = self._books.flights.by_lease.get(outcome.lease)
         if flight is None or not self._books.flights.land(flight, now):
             return
@@ -175,6 +195,8 @@ class Arrivals:
             event = RETRY if outcome.retry_in is not None else FAILED if outcome.reason else SUCCESS
             crawl.events[event] += 1
             crawl.time_callback(outcome.track.process_time)
+        if outcome.reason is None and (outcome.landed or outcome.supersedes or flight.landing is not None):
+            landings.record(frontier, flight, outcome)
         row = _row_after(flight, outcome, now)
         self._settled.append(row)
         crawl.attempted.append(flight.row_id)
@@ -182,6 +204,8 @@ class Arrivals:
         if outcome.retry_in is not None:
             crawl.tally.retries += 1
             return
+        if crawl.outages_begun:
+            del crawl.outages_begun[task.taskid]
         crawl.tally.count(task.options.kind, TaskState.LEASED, None, -1)
         crawl.tally.count(task.options.kind, TaskState(row.state), outcome.reason, 1)
         crawl.tally.owes_on_finished |= task.taskid != ON_FINISHED

@@ -10,6 +10,7 @@ from pyspider_like.scheduler.hosts import Hosts
 from pyspider_like.scheduler.lanes import Lanes
 from pyspider_like.scheduler.robots import Robots
 from pyspider_like.scheduler.seen import Seen
+from pyspider_like.scheduler.triage import Triage
 from pyspider_like.storage import progress
 from pyspider_like.storage.frontier import Frontier
 from pyspider_like.storage.progress import Progress
@@ -22,7 +23,8 @@ class Books:
         self.hosts = Hosts(host_patience)
         self.flights = Flights(self.hosts)
         self.seen = Seen()
-        self.robots = Robots()
+        self.robots = Robots(host_patience)
+        self.triage = Triage(self.hosts)
         self.next_due = math.inf
         self.revision = 0
         self.lease = 0
@@ -48,7 +50,8 @@ class Books:
                 continue
             if crawl is not None:
                 crawl.flights.clear()
-                self.robots = Robots()  # the command has deleted the stored ones
+                self.robots = Robots(self.hosts.patience)  # the command has deleted the stored ones
+                self.hosts.renew_patience(now)
             self.seen.forget(name)
             crawl = self.crawls[name] = Crawl(project, latest, Lanes(frontier.lanes(name)), now)
             for host, rank in frontier.revoke_leases(name):

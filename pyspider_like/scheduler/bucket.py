@@ -15,6 +15,18 @@ class TokenBucket:
         self._tokens = self.burst
         self._filled = now
 
+    @property
+    def level(self) -> tuple[float, float, float] | None:
+        """What `resume` takes. None if there is no limit."""
+        return None if math.inf in (self.rate, self.burst) else (self._tokens, self._filled, self.rate)
+
+    def resume(self, level: tuple[float, float, float] | None, now: float) -> None:
+        """Go on from an earlier bucket. What was gathered at a higher rate, or an unknown one, is not kept."""
+        tokens, self._filled, rate = level or (1, now, math.inf)
+        if rate > self.rate:
+            tokens, self._filled = min(tokens, 1), now
+        self._tokens = min(tokens, self.burst)
+
     def available(self, now: float) -> float:
         """Whole tokens. A rate of 0 holds everything, burst included."""
         if self.rate in (0, math.inf):

@@ -34,7 +34,7 @@ def clear(books: Books, connection: Connection, host: str, url: str, fetch: Fetc
     allowed, delay = rules.judge(url, fetch)
     if not allowed:
         return Clearance(refusal=(Reason.ROBOTS_TXT, f"{origin}/robots.txt forbids it"))
-    if delay and books.hosts.is_busy(host):
+    if delay and books.hosts.get(host).fetching:
         return Clearance(hold=Allowance(0, Reason.CRAWL_DELAY))
     return Clearance(has_rules=True, crawl_delay=delay)
 
@@ -45,8 +45,7 @@ def _without_rules(books: Books, host: str, origin: str, now: float) -> Clearanc
     outage = books.robots.outages.get(origin)
     if outage is None or outage.asks_at <= now:
         return Clearance(asks_robots=True)
-    hope_ends = outage.since + books.hosts.patience
-    if now < hope_ends:
-        return Clearance(hold=Allowance(0, Reason.ROBOTS_WAIT, min(outage.asks_at, hope_ends)))
+    if not outage.is_given_up:
+        return Clearance(hold=Allowance(0, Reason.ROBOTS_WAIT, outage.asks_at))
     error = f"{origin}/robots.txt keeps answering HTTP {outage.status_code}, which forbids everything"
     return Clearance(refusal=(Reason.ROBOTS_UNAVAILABLE, error))

@@ -1,20 +1,20 @@
 """One project, as the scheduler holds it in memory."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 
-from msgspec import structs
-
+from pyspider_like.model.credentials import RequestDefaults
 from pyspider_like.model.history import EVENTS
+from pyspider_like.model.page import Page
 from pyspider_like.model.project import Activity, Project
-from pyspider_like.model.task import Fetch, Options, Task
+from pyspider_like.model.task import Task
 from pyspider_like.scheduler.bucket import TokenBucket
 from pyspider_like.scheduler.errands import Errand
 from pyspider_like.scheduler.lanes import Lanes
 from pyspider_like.scheduler.sessions import Sessions
+from pyspider_like.scheduler.start_sites import StartSites
 from pyspider_like.storage.progress import LATEST_KEPT, Progress
 
-_NO_FETCH_OPTIONS = Fetch()
 _SPEED_TICKS = 6
 
 
@@ -27,6 +27,9 @@ class Crawl:
         self.activity: Activity | None = None
         self.lanes = lanes
         self.bucket = TokenBucket(project.rate, project.burst, now)
+        if self.tally.bucket or self.tally.pending:
+            self.bucket.resume(self.tally.bucket, now)
+        self.outages_begun: Counter[str] = Counter()  # by task id
         self.flights: dict[str, Flight] = {}  # by task id: the leases whose outcomes will be believed
         self.errands: dict[str, Errand] = {}  # by task id
         self.sessions = Sessions(project.name)
@@ -35,12 +38,13 @@ class Crawl:
         self.last_served = 0  # the lease of its latest fetch
         self.callback_seconds: float | None = None
         self.attempts = 0
+        self.path_clashes = 0
         self.changed = False
         # Not yet in its stored history.
         self.events = dict.fromkeys(EVENTS, 0)
         self.attempted: deque[int] = deque(maxlen=LATEST_KEPT)
         self._samples = deque([(now, 0)], maxlen=_SPEED_TICKS)
-        self._merged: tuple[Options, Options] | None = None
+        self._read_config(project)
 
     @property
     def has_queued(self) -> bool:
@@ -49,21 +53,24 @@ class Crawl:
 
     def update(self, project: Project, now: float) -> None:
         if (project.rate, project.burst) != (self.project.rate, self.project.burst):
-            self.bucket = TokenBucket(project.rate, project.burst, now)
+            self.bucket.available(now)
+            level, self.bucket = self.bucket.level, TokenBucket(project.rate, project.burst, now)
+            if self.tally.pages:
+                self.bucket.resume(level, now)
         if project.info != self.project.info:
-            self._merged = None
+            self._read_config(project)
             for host in list(self.lanes.parked):
                 self.lanes.unpark(host)
         self.project = project
 
-    def with_defaults(self, options: Options) -> Options:
-        """`crawl_config`'s fetch keys apply when a task runs, so that an edit reaches queued tasks."""
-        defaults = self.project.info.fetch
-        if defaults == _NO_FETCH_OPTIONS:
-            return options
-        if self._merged is None or self._merged[0] is not options:
-            self._merged = options, structs.replace(options, fetch=options.fetch.over(defaults))
-        return self._merged[1]
+    def _read_config(self, project: Project) -> None:
+        self.start_sites = StartSites(project.name, project.info.credentials_for)
+        self.defaults = RequestDefaults(project.info, self.start_sites.tell_withheld)
+
+    def spend_token(self, tokens: int = 1) -> None:
+        self.bucket.spend(tokens)
+        if (level := self.bucket.level) != self.tally.bucket:
+            self.tally.bucket, self.changed = level, True
 
     def time_callback(self, seconds: float) -> None:
         mean = self.callback_seconds
@@ -88,6 +95,10 @@ class Flight:
     fetching: bool
     probing: bool
     crawl_delay: float = 0
+    landing: str | None = None  # as stored
+    checks_health: bool = False  # its latest request was a health check in the task's place
+    was_answered: bool = False  # with no sign of trouble
+    failure: Page | None = None  # kept while it is unknown whether the page or its host is to blame
 
     @property
     def is_believed(self) -> bool:

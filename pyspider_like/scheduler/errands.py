@@ -39,4 +39,4 @@ def lasting(options: Options, callbacks: Mapping[str, Options]) -> Options:
     fetch = structs.replace(
         own.fetch, method=asked.method, data=asked.data, allow_private=asked.allow_private
     )
-    return structs.replace(own, guarded=True, fetch=fetch)
+    return structs.replace(own, guarded=True, from_bridge=True, fetch=fetch)

@@ -20,19 +20,24 @@ class Flights:
 
     def launch(self, flight: Flight) -> None:
         self.by_lease[flight.task.lease] = flight.crawl.flights[flight.task.taskid] = flight
+        flight.crawl.processing += 1
         if flight.fetching:
-            self.fetching += 1
-            flight.crawl.fetching += 1
-            if flight.host != LOCAL:
-                self._hosts.occupy(flight.host, 1)
-            if flight.task.asks_robots:
-                self.asking_robots.add(flight.host)
-        else:
-            flight.crawl.processing += 1
+            self.start_fetch(flight)
+
+    def start_fetch(self, flight: Flight) -> None:
+        flight.fetching = True
+        self.fetching += 1
+        flight.crawl.fetching += 1
+        flight.crawl.processing -= 1
+        if flight.host != LOCAL:
+            self._hosts.occupy(flight.host, 1)
+        if flight.task.asks_robots:
+            self.asking_robots.add(flight.host)
 
     def fetched(self, flight: Flight, report: FetchReport | None, now: float) -> None:
         if flight.fetching:
             flight.fetching = False
+            flight.was_answered = report is not None and not (report.health or flight.checks_health)
             self.fetching -= 1
             flight.crawl.fetching -= 1
             flight.crawl.processing += 1
@@ -45,6 +50,7 @@ class Flights:
     def land(self, flight: Flight, now: float) -> bool:
         """End a lease. False if it had been revoked, and what it brings must be ignored."""
         self.fetched(flight, None, now)
+        flight.failure = None
         flight.crawl.processing -= 1
         del self.by_lease[flight.task.lease]
         self._newest_landed = max(self._newest_landed, flight.sent)
@@ -63,7 +69,8 @@ class Flights:
         return [
             flight
             for flight in self.by_lease.values()
-            if queues_are_empty or self._newest_landed - flight.sent > _longest_trip(flight)
+            if (flight.fetching or flight.failure is None)  # or it waits here, and in no queue
+            and (queues_are_empty or self._newest_landed - flight.sent > _longest_trip(flight))
         ]
 
 

@@ -9,76 +9,108 @@ from pyspider_like.model.reasons import Reason
 FAILURES_BEFORE_BACKOFF = 5
 LONGEST_PAUSE = 30.0
 UNLIMITED = 2**31
+_SLOTS_TO_RECOVER = 64
 
 
 class Allowance(NamedTuple):
     slots: int
     reason: Reason = Reason.HOST_CONCURRENCY  # why there are no more; HOST_DOWN: fail them unfetched
     until: float | None = None  # None: until a fetch ends
-    probing: bool = False
+    probe: int = 0  # which of this back-off's probes it is, from 1
 
 
 class Host:
-    """A failing host is paused, then probed with one task, for longer each time. After `patience`
-    seconds of that, one that answers is crawled as usual, and one that does not fails its tasks."""
+    """A failing host is paused, then probed with one request, for longer each time. If one fails after
+    `patience` seconds of that, its tasks fail unfetched until a later probe succeeds. A host that
+    has recovered gets its connections back one by one."""
 
     __slots__ = (
         "_failing_since",
-        "_failures",
+        "_is_throttling",
+        "_patience",
         "_pauses",
         "_rests_for",
-        "_unreachable",
+        "_slots_regained",
+        "error",
+        "failures",
         "fetching",
+        "is_down",
+        "is_given_up",
         "rested_at",
         "resumes_at",
     )
 
-    def __init__(self) -> None:
+    def __init__(self, patience: float) -> None:
         self.fetching = 0
         self.rested_at = 0.0  # the end of `host_delay` or Crawl-delay
         self.resumes_at = 0.0  # the end of a back-off
-        self._failures = 0
+        self.failures = 0  # in a row
+        self.error = ""  # the latest
+        self.is_down = False  # known to be failing as a whole, and not only on some pages
+        self.is_given_up = False
+        self._patience = patience
         self._failing_since = 0.0
         self._pauses = 0
         self._rests_for = Reason.HOST_DELAY
-        self._unreachable = False
+        self._is_throttling = False
+        self._slots_regained = UNLIMITED  # after an outage, one for each success
 
-    def allowance(self, info: ScriptInfo, patience: float, now: float) -> Allowance:
-        out_of_patience = self._pauses and now - self._failing_since >= patience
+    @property
+    def is_backed_off(self) -> bool:
+        return self._pauses > 0
+
+    def allowance(self, info: ScriptInfo, now: float) -> Allowance:
         if now < self.resumes_at:
-            if out_of_patience and self._unreachable:
+            if self.is_given_up:
                 return Allowance(UNLIMITED, Reason.HOST_DOWN)
-            hope_ends = (
-                self._failing_since + patience if self._pauses and self._unreachable else self.resumes_at
-            )
-            return Allowance(0, Reason.HOST_BACKOFF, min(self.resumes_at, hope_ends))
+            return Allowance(0, Reason.HOST_BACKOFF, self.resumes_at)
         if now < self.rested_at:
             return Allowance(0, self._rests_for, self.rested_at)
-        if self._pauses and (self._unreachable or not out_of_patience):
-            return Allowance(0 if self.fetching else 1, Reason.HOST_BACKOFF, probing=True)
+        if self._pauses:
+            return Allowance(int(not self.fetching), Reason.HOST_BACKOFF, probe=self._pauses)
         if info.host_delay[1] > 0:
             # One at a time, spaced from the end of the last: they cannot bunch up behind a stalled fetcher.
             return Allowance(0 if self.fetching else 1, Reason.HOST_DELAY)
-        return Allowance(max((info.host_concurrency or UNLIMITED) - self.fetching, 0))
+        if self._slots_regained < (slots := info.host_concurrency or UNLIMITED):
+            return Allowance(max(self._slots_regained - self.fetching, 0), Reason.HOST_BACKOFF)
+        return Allowance(max(slots - self.fetching, 0))
 
     def record(self, health: Health, retry_after: float, probing: bool, now: float) -> None:
         if health is Health.FINE:
-            if self._unreachable:
-                self.resumes_at = 0
-            self._failures = self._pauses = 0
-            self._unreachable = False
+            regained = 1 if self.is_down else self._slots_regained + 1
+            self._slots_regained = regained if regained < _SLOTS_TO_RECOVER else UNLIMITED
+            self.forget_failures(now)
             return
-        if not self._failures:
+        if not self.failures:
             self._failing_since = now
-        self._failures += 1
-        self._unreachable = health is Health.UNREACHABLE
-        is_failing = health is Health.THROTTLING or self._failures >= FAILURES_BEFORE_BACKOFF
-        begins = is_failing and not self._pauses
-        pause = retry_after
-        if begins or probing:
-            pause = retry_after or min(2.0 ** min(self._pauses, 16), LONGEST_PAUSE)
-            self._pauses += 1
-        self.resumes_at = max(self.resumes_at, now + pause)
+        self.failures += 1
+        self._is_throttling = health is Health.THROTTLING or (self._is_throttling and now < self.resumes_at)
+        self.resumes_at = max(self.resumes_at, now + retry_after)
+        self.is_given_up |= probing and now >= self._failing_since + self._patience
+        self.is_down |= probing or health is Health.THROTTLING
+        is_suspect = self.failures >= FAILURES_BEFORE_BACKOFF or self._slots_regained < UNLIMITED
+        if probing or (not self._pauses and (self.is_down or is_suspect)):
+            self._pause(retry_after, now)
+
+    def declare_down(self, now: float) -> None:
+        self.is_down = True
+        if not self._pauses:
+            self._pause(0, now)
+
+    def _pause(self, retry_after: float, now: float) -> None:
+        pause = min(2.0 ** min(self._pauses, 16), LONGEST_PAUSE)
+        self._pauses += 1
+        # The last probe goes just as patience ends, so that no shorter outage is taken for a longer one.
+        if (left := self._failing_since + self._patience - now) > 0:
+            pause = min(pause, left)
+        self.resumes_at = max(self.resumes_at, now + (retry_after or pause))
+
+    def forget_failures(self, now: float) -> None:
+        """A pause that the host has asked for still holds."""
+        if not self._is_throttling:
+            self.resumes_at = min(self.resumes_at, now)
+        self.failures = self._pauses = 0
+        self.is_down = self.is_given_up = False
 
     def rest(self, host_delay: float, crawl_delay: float, now: float) -> None:
         self.rested_at = now + max(host_delay, crawl_delay)
@@ -86,5 +118,7 @@ class Host:
 
     def can_forget(self, now: float, memory: float) -> bool:
         """Whether a new Host would do as well. Failures are remembered for `memory` seconds."""
-        quiet_from = max(self.rested_at, self.resumes_at) + (memory if self._failures else 0)
+        quiet_from = max(self.rested_at, self.resumes_at) + (
+            memory if self.failures or self._slots_regained < UNLIMITED else 0
+        )
         return not self.fetching and now >= quiet_from

@@ -10,18 +10,28 @@ from pyspider_like.scheduler.host_policy import Allowance, Host
 from pyspider_like.scheduler.lanes import Lanes
 
 _FAILURE_MEMORY = 600.0
-_FRESH = Host()
 
 
 class Hosts:
     def __init__(self, patience: float) -> None:
         self.patience = patience
         self._hosts: dict[str, Host] = {}
+        self._fresh = Host(patience)
         self._waiting: dict[str, list[Lanes]] = {}
         self._alarms: list[tuple[float, str]] = []
 
-    def allowance(self, name: str, info: ScriptInfo, now: float) -> Allowance:
-        return self._hosts.get(name, _FRESH).allowance(info, self.patience, now)
+    def get(self, name: str) -> Host:
+        """For reading only."""
+        return self._hosts.get(name, self._fresh)
+
+    def declare_down(self, name: str, now: float) -> None:
+        self._hosts.setdefault(name, Host(self.patience)).declare_down(now)
+
+    def renew_patience(self, now: float) -> None:
+        """For when someone asks for tasks again, perhaps having mended the host."""
+        for host in self._hosts.values():
+            if host.is_given_up:
+                host.forget_failures(now)
 
     def park(self, name: str, lanes: Lanes, allowance: Allowance) -> None:
         lanes.park(name, allowance)
@@ -29,12 +39,9 @@ class Hosts:
         if allowance.until is not None:
             heapq.heappush(self._alarms, (allowance.until, name))
 
-    def is_busy(self, name: str) -> bool:
-        return self._hosts.get(name, _FRESH).fetching > 0
-
     def occupy(self, name: str, slots: int) -> None:
         if name not in self._hosts:
-            self._hosts[name] = Host()
+            self._hosts[name] = Host(self.patience)
         self._hosts[name].fetching += slots
 
     def release(
@@ -51,6 +58,8 @@ class Hosts:
         host.fetching -= 1
         if report is not None:
             host.record(report.health, report.retry_after, probing, now)
+            if failure := report.failure:
+                host.error = failure.error or f"HTTP {failure.status_code}"
         if info.host_delay[1] > 0 or crawl_delay:
             host.rest(random.uniform(*info.host_delay), crawl_delay, now)
         elif host.can_forget(now, _FAILURE_MEMORY):

@@ -1,5 +1,6 @@
 """Turning links into tasks."""
 
+import logging
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,8 +8,8 @@ from typing import NamedTuple
 from pyspider_like.model.history import PENDING
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Kind, TaskState
-from pyspider_like.model.urls import host_of, md5string
+from pyspider_like.model.task import Kind, Options, TaskState
+from pyspider_like.model.urls import host_of, md5string, without_passwords
 from pyspider_like.scheduler import recrawl
 from pyspider_like.scheduler.books import Books
 from pyspider_like.scheduler.crawl import Crawl
@@ -16,6 +17,9 @@ from pyspider_like.scheduler.errands import after_link, lasting, make_errand
 from pyspider_like.scheduler.lanes import LOCAL
 from pyspider_like.storage.frontier import Admitted, Frontier, Known, decode_options, encode
 
+log = logging.getLogger(__name__)
+
+_PATH_CLASHES_NAMED = 10
 _BY_ID = "#"  # begins the cache key of a task id, which a script may well make of a URL
 
 
@@ -25,6 +29,7 @@ class Found(NamedTuple):
     links: Links
     depth: int = 0
     parent: str | None = None
+    are_start_urls: bool = False
 
 
 class _Offer(NamedTuple):
@@ -38,10 +43,15 @@ def admit(books: Books, frontier: Frontier, crawl: Crawl, finds: Iterable[Found]
     crawl.changed = True
     # Two links to one task in a batch are judged in turn, the second against what the first stored.
     turns: list[dict[str, _Offer]] = [{}]
+    start_urls: list[str] = []
     for found in finds:
         links = found.links
+        if found.are_start_urls and links.options.kind is Kind.PAGE:
+            start_urls += links.urls
         keys = links.urls if links.taskids is None else [_BY_ID + taskid for taskid in links.taskids]
-        misses = books.seen.sift(crawl.name, keys, links.options, found.depth, now)
+        # A download's id is its path's, and only its row tells whether that is taken by another URL.
+        is_file = links.options.file is not None
+        misses = keys if is_file else books.seen.sift(crawl.name, keys, links.options, found.depth, now)
         duplicates = len(keys) - len(misses)
         if misses:
             blob = encode(links.options)
@@ -50,7 +60,11 @@ def admit(books: Books, frontier: Frontier, crawl: Crawl, finds: Iterable[Found]
                 taskid, url = (md5string(key), key) if urls is None else (key[1:], urls[key])
                 rival = turns[-1].get(taskid)
                 if rival is not None:
-                    if rival.blob == blob and rival.found.depth <= found.depth:
+                    if (
+                        rival.blob == blob
+                        and rival.found.depth <= found.depth
+                        and not (is_file and rival.url != url)
+                    ):
                         duplicates += 1
                         continue
                     turns.append({})
@@ -61,6 +75,8 @@ def admit(books: Books, frontier: Frontier, crawl: Crawl, finds: Iterable[Found]
             _store_turns(books, frontier, crawl, turns, now)
             turns = [{}]
     _store_turns(books, frontier, crawl, turns, now)
+    if start_urls:
+        crawl.start_sites.add(frontier.connection, start_urls)
 
 
 def _store_turns(
@@ -94,11 +110,18 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
         old_options, state = decode_options(old.options), TaskState(old.state)
         nearer = recrawl.found_nearer(options, depth, old.depth, state)
         freed = recrawl.found_by_trusted(options, old_options, state, old.reason)
+        is_other_file = options.file is not None and recrawl.is_other_request(
+            offer.url, options, old.url, old_options
+        )
+        freed = freed or (is_other_file and state is TaskState.FAILED)
         if nearer or freed or recrawl.runs_again(options, old_options, state, old.lastcrawltime, now):
             tally.count(old.kind, state, Reason(old.reason) if old.reason else None, -1)
             crawl.flights.pop(old.taskid, None)
             books.seen.discard(crawl.name, offer.url, _BY_ID + taskid)
-            is_conditional = not nearer and recrawl.keeps_validators(options, old_options)
+            # An attempt that is under way may yet store results that are newer than the validators.
+            is_conditional = not (nearer or state is TaskState.LEASED) and recrawl.keeps_validators(
+                options, old_options
+            )
             validators = old.validators if is_conditional else None
             if options.waiter:
                 offer, depth = _as_errand(crawl, taskid, offer, old), old.depth
@@ -107,6 +130,8 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             again.append(
                 (old.id, _enter(books, crawl, taskid, offer, min(depth, old.depth), run, now), validators)
             )
+        elif is_other_file:
+            _drop_clashing_download(crawl, offer.url, options, old)
         elif options.kind is Kind.PAGE:
             crawled = now if state.is_pending else old.lastcrawltime or 0
             books.seen.remember(
@@ -115,6 +140,18 @@ def _store(books: Books, frontier: Frontier, crawl: Crawl, offers: dict[str, _Of
             tally.drop(Reason.DUPLICATE, 1)
     frontier.insert(new)
     frontier.restart(again)
+
+
+def _drop_clashing_download(crawl: Crawl, url: str, options: Options, old: Known) -> None:
+    assert options.file is not None
+    crawl.tally.drop(Reason.PATH_TAKEN, 1)
+    crawl.path_clashes += 1
+    if crawl.path_clashes <= _PATH_CLASHES_NAMED:
+        log.warning(
+            "%s: %.300s is not downloaded (%s): %s is the file of %.300s. Give each download a path of its own.",
+            *(crawl.name, without_passwords(url), Reason.PATH_TAKEN, options.file.path),
+            without_passwords(old.url),
+        )
 
 
 def _as_errand(crawl: Crawl, taskid: str, offer: _Offer, old: Known | None) -> _Offer:

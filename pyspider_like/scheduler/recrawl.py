@@ -26,6 +26,11 @@ def found_by_trusted(link: Options, old: Options, state: TaskState, reason: str 
     return old.guarded and not link.guarded and (state.is_pending or reason == Reason.PRIVATE_ADDRESS)
 
 
+def is_other_request(url: str, link: Options, old_url: str, old: Options) -> bool:
+    new, stored = link.fetch, old.fetch
+    return (url, new.method, new.data, new.session) != (old_url, stored.method, stored.data, stored.session)
+
+
 def keeps_validators(link: Options, old: Options) -> bool:
     """A 304 skips the callback, which is right only if it would be given the same and do the same."""
     is_alike = (link.callback, link.save, link.schedule.itag) == (old.callback, old.save, old.schedule.itag)

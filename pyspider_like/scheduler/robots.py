@@ -72,10 +72,12 @@ class Outage:
     status_code: int
     pause: float = 0.5
     asks_at: float = 0
+    is_given_up: bool = False
 
 
 class Robots:
-    def __init__(self) -> None:
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
         self._cache: OrderedDict[str, Rules] = OrderedDict()
         self._size = 0
         self.outages: dict[str, Outage] = {}
@@ -96,7 +98,9 @@ class Robots:
         else:
             outage = self.outages.setdefault(origin, Outage(now, answer.status_code))
             outage.pause = min(outage.pause * 2, LONGEST_PAUSE)
-            outage.asks_at = now + outage.pause
+            left = outage.since + self._patience - now
+            outage.is_given_up = left <= 0
+            outage.asks_at = now + (outage.pause if outage.is_given_up else min(outage.pause, left))
 
     def sweep(self, now: float) -> None:
         self.outages = {

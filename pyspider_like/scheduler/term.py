@@ -11,7 +11,7 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from pyspider_like.model.errors import StorageError
-from pyspider_like.model.outcome import FetchReport
+from pyspider_like.model.outcome import FetchReport, Links
 from pyspider_like.model.project import ON_START, Project, ProjectState
 from pyspider_like.queues.protocol import Letter, Receipt, Survey
 from pyspider_like.scheduler import calls
@@ -97,10 +97,17 @@ class Term:
         """Take in news that needs no commit: of ended fetches, while no task waits. False for any other."""
         flights = self._books.flights
         reports = [each for each in news if isinstance(each, FetchReport) and not each.requeues]
-        if len(reports) < len(news) or any(crawl.has_queued for crawl in self._books.crawls.values()):
+        is_plain = not self._books.triage.is_waiting and not any(
+            each.health or each.is_health_check for each in reports
+        )
+        if (
+            len(reports) < len(news)
+            or not is_plain
+            or any(crawl.has_queued for crawl in self._books.crawls.values())
+        ):
             return False
         for report in reports:
-            if flight := flights.by_lease.get(report.lease):
+            if (flight := flights.by_lease.get(report.lease)) and not flight.checks_health:
                 flights.fetched(flight, report, time.time())
         return True
 
@@ -129,6 +136,7 @@ class Term:
             sortie = Sortie(books, frontier, self._window, now)
             if dispatching:
                 sortie.run()
+            sortie.to_process += books.triage.take_decided()
             if survey:
                 self._explain(survey, now)
             books.save(frontier, survey is not None, now)
@@ -171,14 +179,17 @@ class Term:
         self._inbox_has_more = len(entries) == _INBOX_PER_STEP
         for project, run in groupby(entries, itemgetter(0)):
             if project in self._books.projects:
-                crawl, finds = self._books.crawls[project], [Found(links) for _, links in run]
+                crawl, finds = self._books.crawls[project], [_from_outside(links) for _, links in run]
                 admit(self._books, frontier, crawl, finds, now)
                 if any(found.links.taskids == [ON_START] for found in finds):
                     crawl.tally.timers[ON_START] = now  # a start by hand stands for the timer's
 
     def _do_chores(self, frontier: Frontier, survey: Survey, now: float) -> None:
         self._window = Window(survey.members, self._queue_maxsize)
-        for flight in self._books.flights.lost(not any(depth.items for depth in survey.depths.values())):
+        lost = self._books.flights.lost(not any(depth.items for depth in survey.depths.values()))
+        # They may have stored results that are newer than the validators.
+        frontier.forget_validators(flight.row_id for flight in lost if flight.is_believed)
+        for flight in lost:
             self._arrivals.requeue(flight, now)
         self._arrivals.flush(frontier, now)
         if now >= self._next_sweep:
@@ -195,6 +206,11 @@ class Term:
             if activity != crawl.activity:
                 crawl.activity = activity
                 crawl.changed = True
+
+
+def _from_outside(links: Links) -> Found:
+    """The operator's tasks are start URLs, and a bridge's are not."""
+    return Found(links, are_start_urls=not (links.options.from_bridge or links.options.guarded))
 
 
 def _known_dead(holder: str) -> bool:

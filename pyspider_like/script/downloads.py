@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.identity import request_id
 from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import WantedFile
@@ -14,7 +15,6 @@ from pyspider_like.model.urls import WEB_SCHEMES, md5string
 from pyspider_like.script.effects import Effects
 from pyspider_like.script.forms import add_query
 from pyspider_like.script.options import check_keys
-from pyspider_like.script.task_view import request_id
 
 
 def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict[str, Any]) -> str | None:
@@ -34,6 +34,6 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
         if names_folder(given):
             path = posixpath.join(path, derived(address, request_id(address, fetch.method, fetch.data)))
         options = structs.replace(recipe.options, file=WantedFile(path, overwrite, to_utf8))
-        effects.add_named(md5string(f"file {path}"), options, address)
+        effects.add_download(md5string(f"file {path}"), options, address)
         return path
     return None

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.identity import distinct_session, message_id, request_id
 from pyspider_like.model.outcome import Links, message
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
-from pyspider_like.model.urls import fitted_taskid, md5string
+from pyspider_like.model.urls import fitted_taskid, without_passwords
 from pyspider_like.script.forms import add_query
 from pyspider_like.script.resolving import resolve, resolve_all
-from pyspider_like.script.task_view import request_id, task_view
+from pyspider_like.script.task_view import task_view
 from pyspider_like.script.values import encode_result, pack, printable
 
 if TYPE_CHECKING:
@@ -44,6 +48,8 @@ class Effects:
         # In the order of the calls, since the first to ask for a URL decides its options.
         self._runs: list[tuple[Options, list[str]]] = []
         self._named: dict[str, tuple[Options, str]] = {}  # by task id
+        self._downloads: list[Links] = []
+        self._same_host: bool | None = None  # while `self.follow` runs
         self._messages: list[Links] = []
         self._view: dict[str, Any] | None = None
 
@@ -52,6 +58,15 @@ class Effects:
         if self._view is None:
             self._view = task_view(self.task)
         return self._view
+
+    @contextmanager
+    def following(self, same_host: bool) -> Iterator[None]:
+        """What is crawled meanwhile comes from `self.follow`."""
+        self._same_host, self.last_keywords = bool(same_host), None
+        try:
+            yield
+        finally:
+            self._same_host = self.last_keywords = None
 
     def crawl(self, urls: Any, keywords: dict[str, Any]) -> None:
         if urls is None:
@@ -76,19 +91,39 @@ class Effects:
             self.last_keywords = None
 
     def _add(self, recipe: Recipe, urls: list[str]) -> None:
-        options = recipe.options
+        options = recipe.options if self._same_host is None else recipe.followed[self._same_host]
         if recipe.query:
             urls = [add_query(url, recipe.query) for url in urls]
         if recipe.needs_ids:
             for url in self.admit(options, urls):
-                self.add_named(self._taskid(recipe, url), options, url)
+                self._add_named(self._taskid(recipe, url), options, url)
         elif self._runs and self._runs[-1][0] is options:
             self._runs[-1][1].extend(urls)
         else:
             self._runs.append((options, urls))
 
-    def add_named(self, taskid: str, options: Options, url: str) -> None:
-        self._named.setdefault(taskid, (options, url))
+    def _add_named(self, taskid: str, options: Options, url: str) -> None:
+        if taskid in self._named:
+            self._drop_repeat(url, options, self._named[taskid][0])
+        else:
+            self._named[taskid] = options, url
+
+    def add_download(self, taskid: str, options: Options, url: str) -> None:
+        """Its id is its path's. The scheduler sorts out repeats, since it alone knows the other pages' paths."""
+        self._downloads.append(Links(options, [url], [taskid]))
+
+    def _drop_repeat(self, url: str, options: Options, kept: Options) -> None:
+        self.drops[Reason.DUPLICATE] += 1
+        if options is not kept and replace(options, followed=kept.followed, same_host=kept.same_host) != kept:
+            callback = self.task.options.callback
+            self.recipes.warn_once(
+                f"repeat in {callback}",
+                f"{callback} asks for {without_passwords(url)[:200]} twice, with different options, and only "
+                "the first counts. To crawl it both ways, give one a taskid of its own.",
+            )
+
+    def _session(self, options: Options) -> str | None:
+        return distinct_session(options.fetch, self.recipes.crawl_config.get("session"))
 
     def _taskid(self, recipe: Recipe, url: str) -> str:
         taskid = recipe.taskid
@@ -97,7 +132,8 @@ class Effects:
             if taskid is None:
                 raise ScriptError("get_taskid returned None. It must return the task's id.")
         if taskid is None:
-            return request_id(url, recipe.options.fetch.method, recipe.options.fetch.data)
+            fetch = recipe.options.fetch
+            return request_id(url, fetch.method, fetch.data, self._session(recipe.options))
         return fitted_taskid(printable(str(taskid)))
 
     def admit(self, options: Options, urls: list[str]) -> list[str]:
@@ -119,9 +155,11 @@ class Effects:
         if self.trial is not None:
             fates = [(printable(url), resolve(url, self.page_url)) for url in urls]
             self.trial.dropped += [(url, why) for url, why in fates if isinstance(why, Reason)]
-        dropped = self.drops.total() if self.page_url is None else 0
+        before = self.drops.total()
         resolved = resolve_all(urls, self.page_url, self.drops)
-        if self.page_url is None and self.drops.total() > dropped:
+        dropped = self.drops.total() - before
+        self.drops[Reason.DUPLICATE] += len(urls) - len(resolved) - dropped
+        if self.page_url is None and dropped:
             # Pages are full of links that cannot be crawled, but one that the author wrote is a mistake.
             refused = [(url, why) for url in urls if isinstance(why := resolve(url, None), Reason)]
             for url, why in refused[:_WARNINGS_PER_CALL]:
@@ -132,29 +170,39 @@ class Effects:
         self.results.append(encode_result(result))
 
     def send_message(self, project: str, content: object, url: str) -> None:
-        task = self.task
-        # The same on a retry, so that it is not delivered twice; new when the task is crawled again.
-        identity = md5string(f"{task.project} {task.taskid} {task.run} {len(self._messages)}")
-        packed = pack((task.project, content), "The message")
-        self._messages.append(message(printable(str(project)), packed, printable(str(url)), identity))
+        identity = message_id(self.task, len(self._messages))
+        packed = pack((self.task.project, content), "The message")
+        receiver, url = printable(str(project)), printable(str(url))
+        self._messages.append(message(receiver, packed, url, identity, from_operator=False))
 
     def links(self) -> list[Links]:
         named: dict[Options, dict[str, str]] = {}
         for taskid, (options, url) in self._named.items():
             named.setdefault(options, {})[taskid] = url
-        groups = [Links(options, urls) for options, urls in self._plain_links() if urls]
+        groups = [self._group(options, urls) for options, urls in self._plain_links() if urls]
         groups += [Links(options, list(urls.values()), list(urls)) for options, urls in named.items()]
-        return groups + self._messages
+        return groups + self._downloads + self._messages
+
+    def _group(self, options: Options, urls: list[str]) -> Links:
+        session = self._session(options)
+        return Links(
+            options, urls, [request_id(url, None, None, session) for url in urls] if session else None
+        )
 
     def _plain_links(self) -> Iterable[tuple[Options, list[str]]]:
         runs = [(options, self.admit(options, urls)) for options, urls in self._runs]
         if len(runs) < 2:
             return runs
         groups: dict[Options, list[str]] = {}
-        taken: set[str] = set()
+        first_asked: dict[str | None, dict[str, Options]] = {}  # by session and URL
         for options, urls in runs:
-            groups.setdefault(options, []).extend([url for url in urls if url not in taken])
-            taken.update(urls)
+            taken = first_asked.setdefault(self._session(options), {})
+            fresh = [url for url in urls if url not in taken]
+            if len(fresh) < len(urls):
+                for url in taken.keys() & urls:
+                    self._drop_repeat(url, options, taken[url])
+            groups.setdefault(options, []).extend(fresh)
+            taken.update(dict.fromkeys(fresh, options))
         return groups.items()
 
 

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import MESSAGE_URL
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.urls import same_site
+from pyspider_like.model.urls import WEB_SCHEMES, host_of, same_site
 from pyspider_like.script.task_view import view_id
 
 if TYPE_CHECKING:
+    from pyspider_like.model.task import Task
     from pyspider_like.script.effects import Effects
     from pyspider_like.script.response import Response
 
@@ -37,6 +38,14 @@ class _CurrentTask:
 
 
 NO_TASK: Any = _NoTask()
+
+
+def _followed_site(task: Task, page_url: str) -> str:
+    """A followed link that redirects elsewhere does not take the crawl along, unless only `www.` differs."""
+    if not (task.options.same_host and page_url.startswith(WEB_SCHEMES)):
+        return page_url
+    is_same = host_of(page_url).removeprefix("www.") == host_of(task.url).removeprefix("www.")
+    return page_url if is_same else task.url
 
 
 class BaseHandler:
@@ -84,12 +93,13 @@ class BaseHandler:
         for reason, links in dropped.items():
             effects.drop(links, reason)
         if same_host:
-            found, urls = urls, same_site(urls, self.response.url)
+            found, urls = urls, same_site(urls, _followed_site(effects.task, self.response.url))
             if len(urls) < len(found):
                 kept = set(urls)
                 effects.drop([url for url in found if url not in kept], Reason.OTHER_HOST)
         effects.sifted = urls.copy()  # a script's own `crawl` may change the list
-        self.crawl(urls, **options)
+        with effects.following(same_host):
+            self.crawl(urls, **options)
 
     def crawl_sitemap(self, url: Any, **options: Any) -> None:
         """Crawl every page that a sitemap, a sitemap index or a robots.txt lists. The options are the pages'."""
@@ -112,12 +122,12 @@ class BaseHandler:
         """The callback of a download that names none."""
 
     def send_message(self, project: str, msg: object, url: str = MESSAGE_URL) -> None:
-        """Have `project`'s `on_message` called. What that returns is stored under `url`."""
+        """Have `project`'s `on_message` called. What that returns is stored under `url`, if one is given."""
         self._effects_.send_message(project, msg, url)
 
     def get_taskid(self, task: Mapping[str, Any]) -> str:
         """Tasks with the same id are one task."""
-        return view_id(task)
+        return view_id(task, self.crawl_config.get("session"))
 
     def on_start(self) -> Any:
         """Called when the project is started."""

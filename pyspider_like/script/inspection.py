@@ -1,15 +1,18 @@
 """Reading from a handler what the scheduler needs, and finding its mistakes before it runs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from inspect import getmembers_static, isfunction, isroutine, unwrap
 from typing import Any
 
+import can_ada
 import msgspec
 
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.project import ON_FINISHED, ON_START, ScriptInfo
 from pyspider_like.model.retry import RetryDelays
 from pyspider_like.model.task import Count, Options, Seconds
+from pyspider_like.model.urls import WEB_SCHEMES, mask_password, normalize
 from pyspider_like.script import options
 from pyspider_like.script.calling import arity
 from pyspider_like.script.handler import BaseHandler
@@ -54,7 +57,28 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         has_on_finished=overrides(handler, ON_FINISHED),
         search_fields=_search_fields(handler.search_fields) or (),
         callbacks=_callbacks(handler, making),
+        catching=tuple(
+            name for name, marks in _marked_methods(handler) if "_catch_status_code_error" in marks
+        ),
+        credentials_for=_credentials_for(crawl_config.get("credentials_for", ())),
     )
+
+
+def _credentials_for(given: object) -> tuple[str, ...]:
+    """Each as a host name or an address, after its scheme if it was given one."""
+    entries = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    sites = []
+    for entry in entries:
+        scheme, mark, rest = str(entry).strip().rpartition("://")
+        url = normalize(f"{scheme or 'http'}://{rest.removeprefix('*').removeprefix('.')}")
+        host = can_ada.parse(url).hostname.rstrip(".") if url.startswith(WEB_SCHEMES) else ""
+        if not isinstance(entry, str) or not re.fullmatch(r"[\w.-]+|\[.+]", host):
+            raise ScriptError(
+                f"credentials_for has {mask_password(repr(entry)):.80}, which is not a host. "
+                'Give a list of hosts or domains, such as ["api.example.org", "example.net"].'
+            )
+        sites.append(f"{scheme.lower()}{mark}{host}")
+    return tuple(sorted(sites))
 
 
 def _search_fields(given: object) -> tuple[str, ...] | None:

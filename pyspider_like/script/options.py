@@ -29,7 +29,7 @@ MAKING_KEYS = SCHEDULE_KEYS | {
     "max_depth",
 }
 CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | {"taskid"}
-PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages"})
+PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages", "credentials_for"})
 _PROXY = re.compile(
     r"(?P<scheme>\w+://|)(?:(?P<credentials>.*)@)?"
     r"(?P<address>(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::(?P<port>[0-9]{1,5}))?)/?"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from types import MethodType, NoneType
 from typing import Any
 
+from msgspec.structs import replace
+
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.task import Options
 from pyspider_like.script.forms import encode_form
@@ -25,7 +27,8 @@ class Recipe:
     query: str  # from `params`
     taskid: object
     get_taskid: Callable[[dict[str, Any]], object] | None
-    needs_ids: bool  # the URL alone does not give the task's id
+    needs_ids: bool  # the URL and the session alone do not give the task's id
+    followed: dict[bool, Options]  # its options when `self.follow` asks, by `same_host`
     is_reusable: bool  # equal keywords are sure to mean the same later on, and URLs can be taken as they come
     changeable: list[Any]  # the dicts and lists among its defaults
     snapshot: bytes | None  # of those, as they were
@@ -57,6 +60,11 @@ class Recipes:
             recipe = self._known[key] = self._make(keywords, is_simple)
         return recipe
 
+    def warn_once(self, topic: str, warning: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            log.warning("%s: %s", self._handler.project_name, warning)
+
     def _make(self, keywords: dict[str, Any], is_simple: bool) -> Recipe:
         check_keys(keywords, "self.crawl")
         defaults = {key: value for key, value in self.crawl_config.items() if key in MAKING_KEYS}
@@ -64,20 +72,13 @@ class Recipes:
         config = getattr(getattr(self._handler, name), "_config", {})
         given = merge(defaults, config, keywords, {"callback": name})
         options = make_options(self._handler, given)
-        if given.get("auto_recrawl") and options.schedule.age < 0 and name not in self._warned:
-            self._warned.add(name)
-            log.warning(
-                "%s: auto_recrawl needs age, the seconds between crawls, so it is ignored for %s.",
-                *(self._handler.project_name, name),
+        if given.get("auto_recrawl") and options.schedule.age < 0:
+            self.warn_once(
+                name, f"auto_recrawl needs age, the seconds between crawls, so it is ignored for {name}."
             )
         fetch, taskid = options.fetch, given.get("taskid")
         query = encode_form(given["params"], "params").decode() if given.get("params") else ""
-        needs_ids = (
-            taskid is not None
-            or self._get_taskid is not None
-            or fetch.data is not None
-            or fetch.method not in (None, "GET")
-        )
+        needs_ids = taskid is not None or self._get_taskid is not None or not fetch.is_plain_get
         changeable = [
             value for value in (*defaults.values(), *config.values()) if type(value) not in _IMMUTABLE
         ]
@@ -87,6 +88,7 @@ class Recipes:
             taskid,
             self._get_taskid,
             needs_ids,
+            {each: replace(options, followed=not needs_ids, same_host=each) for each in (False, True)},
             is_reusable=is_simple and not (changeable or needs_ids or query),
             changeable=changeable,
             snapshot=_snapshot(changeable),

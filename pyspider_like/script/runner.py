@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from pyspider_like.model.errors import PageError, ScriptError
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.health import health_of
-from pyspider_like.model.outcome import Health, Outcome, Track
+from pyspider_like.model.identity import lasting_id
+from pyspider_like.model.outcome import MESSAGE_URL, Health, Outcome, Track
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.retry import retry_delay
 from pyspider_like.model.task import Kind, Task, Validators
-from pyspider_like.model.urls import md5string
+from pyspider_like.model.urls import md5string, without_passwords
 from pyspider_like.script.calling import arity
 from pyspider_like.script.capture import Capture
 from pyspider_like.script.effects import Effects
@@ -42,18 +43,8 @@ def run_page(
 ) -> Outcome:
     """Never raises for anything that the script does."""
     task = page.task
-    if page.status_code == NOT_MODIFIED:
-        track = Track(NOT_MODIFIED, page.elapsed)
-        return Outcome(
-            task.project,
-            task.lease,
-            task.taskid,
-            task.url,
-            track,
-            keeps_results=True,
-            validators=task.validators,
-            cookie_changes=page.cookie_changes,
-        )
+    if page.status_code == NOT_MODIFIED or (task.is_duplicate and 200 <= page.status_code < 300):
+        return _without_callback(page)
     started = time.perf_counter()
     attempt = _Attempt(script, page, time_limit, trial)
     name = task.options.callback
@@ -74,8 +65,12 @@ def run_page(
                 error = f"{error}; then its errback failed: {also[1]}"
     effects = attempt.effects
     links = effects.links()
-    if page.guards_links or task.options.guarded:
-        links = [replace(group, options=replace(group.options, guarded=True)) for group in links]
+    guarded, from_bridge = page.guards_links or task.options.guarded, task.options.from_bridge
+    if guarded or from_bridge:
+        links = [
+            replace(group, options=replace(group.options, guarded=guarded, from_bridge=from_bridge))
+            for group in links
+        ]
     track = Track(
         page.status_code if task.options.kind is Kind.PAGE else None,
         page.elapsed,
@@ -97,10 +92,39 @@ def run_page(
         results=effects.results,
         links=links,
         drops={why: count for why, count in effects.drops.items() if count},
-        validators=_validators(page, script.info.digest) if reason is None else None,
+        # A 304 skips the callback, and would hide whatever it asks for.
+        validators=None if reason or links else _validators(page, script.info.digest),
         options=task.options if effects.results else None,
         cookie_changes=page.cookie_changes,
+        supersedes=[] if reason else list(task.supersedes),
+        landed=_landed(page),
     )
+
+
+def _without_callback(page: Page) -> Outcome:
+    """For a page that has not changed, or that another task has."""
+    task = page.task
+    outcome = Outcome(
+        task.project,
+        task.lease,
+        task.taskid,
+        task.url,
+        Track(page.status_code, page.elapsed),
+        cookie_changes=page.cookie_changes,
+        landed=_landed(page),
+    )
+    if not task.is_duplicate:
+        return replace(
+            outcome, keeps_results=True, validators=task.validators, supersedes=list(task.supersedes)
+        )
+    log = f"Another task has the page {without_passwords(page.url)[:300]}, so the callback did not run."
+    return replace(
+        outcome, track=replace(outcome.track, log=log), drops={Reason.DUPLICATE: 1}, is_duplicate=True
+    )
+
+
+def _landed(page: Page) -> str | None:
+    return None if page.url == page.task.url else page.url
 
 
 def unrunnable(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> Outcome:
@@ -111,7 +135,8 @@ def unrunnable(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> 
 
 
 def _result_id(task: Task) -> str:
-    return md5string(task.url) if task.options.kind is Kind.MESSAGE else task.taskid
+    is_named = task.options.kind is Kind.MESSAGE and task.url != MESSAGE_URL
+    return md5string(task.url) if is_named else lasting_id(task)
 
 
 def _fetch_failure(page: Page) -> Failure | None:
@@ -124,14 +149,14 @@ def _fetch_failure(page: Page) -> Failure | None:
 
 def _validators(page: Page, digest: str) -> Validators | None:
     fetch = page.task.options.fetch
-    if fetch.method not in (None, "GET") or fetch.data is not None or page.status_code >= 300:
+    if not fetch.is_plain_get or page.status_code >= 300:
         return None
     if page.task.options.file:  # a 304 would not bring back a file that has been deleted
         return None
     if fetch.renders:  # what its scripts fetch may change while the page itself does not
         return None
     etag, last_modified = find_header(page.head, "etag"), find_header(page.head, "last-modified")
-    return Validators(digest, etag, last_modified) if etag or last_modified else None
+    return Validators(digest, etag, last_modified, _landed(page)) if etag or last_modified else None
 
 
 class _Attempt:

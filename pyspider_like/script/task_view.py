@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import structs
 
+from pyspider_like.model.identity import distinct_session, request_id
 from pyspider_like.model.task import Fetch, Schedule, Task
-from pyspider_like.model.urls import md5string
 from pyspider_like.script.values import unpack
 
 
@@ -49,15 +49,9 @@ def task_view(task: Task) -> dict[str, Any]:
     }
 
 
-def request_id(url: str, method: str | None, data: bytes | None) -> str:
-    """A plain GET is known by its URL alone. Any other request is known by its method and body too."""
-    if method in (None, "GET") and data is None:
-        return md5string(url)
-    return md5string(f"{method or 'POST'} {url}\n".encode() + (data or b""))
-
-
-def view_id(view: Mapping[str, Any]) -> str:
+def view_id(view: Mapping[str, Any], project_session: object) -> str:
     fetch = view.get("fetch") or {}
     data = fetch.get("data")
     body = data.encode(errors="surrogateescape") if isinstance(data, str) else data
-    return request_id(view["url"], fetch.get("method"), body)
+    session = distinct_session(Fetch(session=fetch.get("session")), project_session)
+    return request_id(view["url"], fetch.get("method"), body, session)

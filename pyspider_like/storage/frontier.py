@@ -28,6 +28,7 @@ class Known(NamedTuple):
 
     id: int
     taskid: str
+    url: str
     kind: int
     state: int
     options: bytes
@@ -50,6 +51,7 @@ class Queued(NamedTuple):
     hop: bytes | None
     validators: bytes | None
     lastcrawltime: float | None
+    landing: str | None
 
 
 class Due(NamedTuple):
@@ -102,21 +104,19 @@ class Settled(NamedTuple):
 _c = tasks.c
 # In a form that no index can serve. PostgreSQL takes a project that is newer than its statistics to be
 # empty, and would read all of it by any index that starts with the project.
-_of_project = _c.project.concat("") == bindparam("project")
+OF_PROJECT = _c.project.concat("") == bindparam("name")
 _KNOWN = Lookup(
-    select(*_c[Known._fields]).where(_of_project, _c.taskid.in_(bindparam("ids", expanding=True))),
-    *("project", "ids"),
+    select(*_c[Known._fields]).where(OF_PROJECT, _c.taskid.in_(bindparam("ids", expanding=True))),
+    *("name", "ids"),
 )
-_QUEUED = Lookup(
+_of_lane = (
     select(*_c[Queued._fields])
-    .where(
-        _c.project == bindparam("project"), _c.state == TaskState.QUEUED.value, _c.host == bindparam("host")
-    )
-    .order_by(_c.rank, _c.id)
-    .limit(bindparam("most")),
-    "project",
-    "host",
-    "most",
+    .where(_c.project == bindparam("project"), _c.state == bindparam("state"), _c.host == bindparam("host"))
+    .limit(bindparam("most"))
+)
+_FIRST = Lookup(_of_lane.order_by(_c.rank, _c.run, _c.id), "project", "state", "host", "most")
+_LAST = Lookup(
+    _of_lane.order_by(_c.rank.desc(), _c.run.desc(), _c.id.desc()), "project", "state", "host", "most"
 )
 # PostgreSQL keeps a plan that it made while the table was small, so scans and sorts are ruled out. That makes
 # those which cannot be avoided look costly enough to compile.
@@ -129,6 +129,7 @@ _RESTART = UpdateById(tasks, *Admitted._fields[2:], "validators", "failures", "h
 _LEASE = UpdateById(tasks, "state", "lease")
 _SETTLE = UpdateById(tasks, *Settled._fields[:-1])
 _REROUTE = UpdateById(tasks, "state", "host", "hop")
+_FORGET_VALIDATORS = UpdateById(tasks, "validators")
 _PROMOTE = UpdateById(tasks, "state", "due", "run", "failures")
 _DELETE_LANE = Bulk(
     lanes.delete().where(lanes.c.project == bindparam("project"), lanes.c.host == bindparam("host")),
@@ -148,7 +149,7 @@ class Frontier:
     def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
         found = self._rows(project, taskids)
         for taskid, row in found.items():
-            # A cancelled call stands in for an imported task that kept another id, which is its parent.
+            # A cancelled call stands in for a task that kept an older id, which is its parent.
             if row.kind == Kind.CALL and row.state == TaskState.CANCELLED:
                 kept = self.connection.scalar(select(_c.parent).where(_c.id == row.id)) or ""
                 found[taskid] = self._rows(project, [kept]).get(kept, row)
@@ -170,8 +171,12 @@ class Frontier:
         _RESTART.run(self.connection, rows)
 
     def queued(self, project: str, host: str, most: int) -> list[Queued]:
-        """The head of one host's queue, best first."""
-        return list(map(Queued._make, _QUEUED.rows(self.connection, project, host, most)))
+        """The head of one host's queue, best first. Of equal rank, the one that has waited longest is best."""
+        return list(map(Queued._make, _FIRST.rows(self.connection, project, _QUEUED_STATE, host, most)))
+
+    def last(self, project: str, host: str, state: TaskState, most: int) -> list[Queued]:
+        """One host's tasks in that state, from the other end of the same order."""
+        return list(map(Queued._make, _LAST.rows(self.connection, project, state.value, host, most)))
 
     def lease(self, leases: Iterable[tuple[int, int]]) -> None:
         """Each is a row's id and its new lease."""
@@ -184,6 +189,10 @@ class Frontier:
         """Each is a row's id, the host that it now waits for, and its hop."""
         _REROUTE.run(self.connection, [(_QUEUED_STATE, host, hop, row_id) for row_id, host, hop in moves])
 
+    def forget_validators(self, ids: Iterable[int]) -> None:
+        """For tasks whose stored results may no longer be those that a 304 would vouch for."""
+        _FORGET_VALIDATORS.run(self.connection, [(None, row_id) for row_id in ids])
+
     def revoke_leases(self, project: str) -> list[tuple[str, float]]:
         """Queue again all that was leased, and return each task's host and rank."""
         leased = (_c.project == project, _c.state == _LEASED_STATE)
@@ -191,7 +200,10 @@ class Frontier:
             (host, rank) for host, rank in self.connection.execute(select(_c.host, _c.rank).where(*leased))
         ]
         if places:
-            self.connection.execute(tasks.update().where(*leased).values(state=_QUEUED_STATE))
+            # The lost attempts may have stored results that are newer than the validators.
+            self.connection.execute(
+                tasks.update().where(*leased).values(state=_QUEUED_STATE, validators=None)
+            )
         return places
 
     def due(self, now: float, most: int) -> list[Due]:

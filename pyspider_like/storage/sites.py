@@ -1,4 +1,4 @@
-"""What the scheduler keeps about sites, in taskdb: their robots.txt, and sessions' cookies."""
+"""What the scheduler keeps about sites, in taskdb: their robots.txt, sessions' cookies, and where crawls start."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,8 +7,9 @@ from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.cookies import Jar
+from pyspider_like.storage.database import in_chunks
 from pyspider_like.storage.statements import Bulk, Lookup
-from pyspider_like.storage.tables import cookies, robots
+from pyspider_like.storage.tables import cookies, robots, start_origins
 
 
 class StoredRobots(NamedTuple):
@@ -26,6 +27,14 @@ _of_session = (cookies.c.project == bindparam("project"), cookies.c.session == b
 _READ_JARS = select(cookies.c.domain, cookies.c.jar).where(*_of_session)
 _READ_SOME_JARS = _READ_JARS.where(cookies.c.domain.in_(bindparam("domains", expanding=True)))
 _DELETE_JAR = cookies.delete().where(*_of_session, cookies.c.domain == bindparam("domain"))
+
+_READ_ORIGINS = select(start_origins.c.origin).where(start_origins.c.project == bindparam("project"))
+_KNOWN_ORIGINS = Lookup(
+    _READ_ORIGINS.where(start_origins.c.origin.in_(bindparam("origins", expanding=True))),
+    "project",
+    "origins",
+)
+_INSERT_ORIGIN = Bulk.insert(start_origins, "project", "origin")
 
 
 def read_robots(connection: Connection, origin: str) -> StoredRobots | None:
@@ -53,3 +62,13 @@ def write_jar(connection: Connection, project: str, session: str, domain: str, j
     connection.execute(_DELETE_JAR, key)
     if jar:
         connection.execute(cookies.insert(), {**key, "jar": msgpack.encode(jar)})
+
+
+def read_start_origins(connection: Connection, project: str) -> list[str]:
+    return list(connection.scalars(_READ_ORIGINS, {"project": project}))
+
+
+def add_start_origins(connection: Connection, project: str, origins: Sequence[str]) -> None:
+    for chunk in in_chunks(origins):
+        known = {origin for (origin,) in _KNOWN_ORIGINS.rows(connection, project, among=chunk)}
+        _INSERT_ORIGIN.run(connection, [(project, origin) for origin in chunk if origin not in known])

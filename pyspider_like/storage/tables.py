@@ -18,7 +18,7 @@ from sqlalchemy import (
 from pyspider_like.model.urls import MAX_HOST_LENGTH
 from pyspider_like.storage.column_types import BYTES, ID, TEXT, key
 
-HEAD = "0001"
+HEAD = "0002"
 
 
 class Part(StrEnum):
@@ -78,7 +78,7 @@ tasks = Table(
     Column("options", BYTES, nullable=False),
     Column("depth", Integer, nullable=False),
     Column("parent", TEXT),
-    Column("run", BigInteger, nullable=False),
+    Column("run", BigInteger, nullable=False),  # a lease drawn when it was asked for, so its place in line
     Column("failures", Integer, nullable=False, server_default="0"),
     Column("lease", BigInteger),
     Column("due", Double),
@@ -89,10 +89,12 @@ tasks = Table(
     Column("track", BYTES),
     Column("lastcrawltime", Double),
     Column("updatetime", Double, nullable=False),
+    Column("landing", key(32)),  # the id of the page that it redirects to; empty if another task has its page
     Index("tasks_identity", "taskid", "project", unique=True),
-    Index("tasks_frontier", "project", "state", "host", "rank", "id"),
+    Index("tasks_frontier", "project", "state", "host", "rank", "run", "id"),
     Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL")),
     Index("tasks_cause", "project", "cause", "id", sqlite_where=text("cause IS NOT NULL")),
+    Index("tasks_landing", "landing", "project", sqlite_where=text("landing IS NOT NULL")),
 )
 
 samples = Table(
@@ -131,6 +133,14 @@ cookies = Table(
     Column("session", key(128), primary_key=True),
     Column("domain", key(MAX_HOST_LENGTH), primary_key=True),
     Column("jar", BYTES, nullable=False),
+)
+
+# Where a project's start URLs are, which decides who gets its credentials.
+start_origins = Table(
+    "start_origins",
+    METADATA[Part.TASKDB],
+    _project_key(),
+    Column("origin", key(MAX_HOST_LENGTH + len("https://")), primary_key=True),
 )
 
 # Tasks from outside, committed before their caller is answered.

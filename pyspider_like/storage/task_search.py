@@ -26,7 +26,7 @@ _FIRST_SEARCH = 2000
 _FURTHER_SEARCH = 50_000
 
 _c = tasks.c
-_ORDER = (_c.host, _c.rank, _c.id)
+_ORDER = (_c.host, _c.rank, _c.run, _c.id)
 
 
 class TaskFilter(Struct, frozen=True, kw_only=True):
@@ -54,7 +54,7 @@ class TaskSearch:
     ) -> Listing[TaskRecord]:
         """By state, then host, then the order of dispatch. No index knows callbacks or URLs, so a request looks
         through a bounded stretch for those: a longer one if it is `thorough`."""
-        cursor = Cursor.read(cursor_text, tuple[TaskState, Text, float, RowId])
+        cursor = Cursor.read(cursor_text, tuple[TaskState, Text, float, RowId, RowId])
         sieve = _sieve(wanted)
         index = "tasks_cause" if wanted.cause else "tasks_frontier"
         stretch = _FURTHER_SEARCH if thorough else _FIRST_SEARCH
@@ -72,7 +72,9 @@ class TaskSearch:
                 rows = connection.execute(
                     query.where(~STANDS_IN).order_by(*order).limit(size + 1 - len(found))
                 )
-                found += [((row.state, row.host, row.rank, row.id), task_record(row)) for row in rows]
+                found += [
+                    ((row.state, row.host, row.rank, row.run, row.id), task_record(row)) for row in rows
+                ]
                 if len(found) > size or edge:
                     return listing(found, cursor, size, edge and tuple(edge))
         return listing(found, cursor, size)

@@ -5,8 +5,8 @@ from pyspider_like.model.task import Fetch, Hop
 
 
 def script_cookies(fetch: Fetch, hop: Hop | None, jar: Jar) -> dict[str, str]:
-    """For as long as they apply: at the task's own origin, and until the site sets one of the same name."""
-    if (hop is not None and hop.left_origin) or not (fetch.headers or fetch.cookies):
+    """For as long as they apply: at the origin that they are for, and until the site sets one of the same name."""
+    if (hop is not None and hop.withholds_credentials) or not (fetch.headers or fetch.cookies):
         return {}
     cookies = {}
     for header, line in fetch.headers:

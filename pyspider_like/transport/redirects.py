@@ -31,4 +31,5 @@ def next_hop(
     if base.username and not target.username and not left_origin:
         # A relative Location keeps the URL's credentials, and a browser sends them for an absolute one too.
         url = url.replace("://", f"://{base.username}:{base.password}@", 1)
-    return Hop(url, last.count + 1, last.as_get or becomes_get, left_origin, jar, guarded)
+    vetted = last.vetted and target.origin == base.origin
+    return Hop(url, last.count + 1, last.as_get or becomes_get, left_origin, jar, guarded, vetted)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pycurl
 
 from pyspider_like import __version__
+from pyspider_like.model.credentials import public_part
 from pyspider_like.model.task import Fetch, Hop, Pairs, Validators
 
 _DEFAULTS = Fetch(
@@ -28,7 +29,6 @@ FILE_DEFAULTS = Fetch(timeout=0, idle_timeout=_IDLE_SECONDS, max_body_size=0, us
 _LONGEST_MILLISECONDS = 2**31 - 1
 # libcurl knows the body's length and which encodings it can undo; a header copied from a browser does not.
 _OURS = frozenset({"content-length", "accept-encoding", "cookie", "proxy-authorization"})
-_ORIGIN_ONLY = frozenset({"authorization", "host"})
 _OF_THE_BODY = frozenset({"content-type", "content-encoding", "content-language", "content-location"})
 
 
@@ -113,9 +113,11 @@ def _configure_tls(curl: pycurl.Curl, fetch: Fetch) -> None:
 
 def _header_lines(request: Request) -> list[bytes]:
     fetch, validators, hop, *_ = request
-    left_out = _OURS
-    if hop is not None:
-        left_out = left_out.union(_ORIGIN_ONLY if hop.left_origin else (), _OF_THE_BODY if hop.as_get else ())
+    left_out = _OURS | _OF_THE_BODY if hop is not None and hop.as_get else _OURS
+    if hop is not None and hop.withholds_credentials:
+        fetch = public_part(fetch)
+    if validators and validators.landed != (hop and hop.url):
+        validators = None
     headers = [(name, value) for name, value in fetch.headers if name.lower() not in left_out]
     named = {name.lower() for name, _ in headers}
     # "Name;" is how libcurl is told to send an empty header, and "Name:" to send none.

@@ -1,0 +1,165 @@
+"""Which sites get a project's private headers and cookies."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+import can_ada
+from msgspec import structs
+
+from pyspider_like.model.project import ScriptInfo
+from pyspider_like.model.task import Fetch, Options, Task
+from pyspider_like.model.urls import WEB_SCHEMES, origin_of
+
+# What browsers tell every site. Proxy-Authorization goes to the proxy alone.
+_ORDINARY_HEADER = re.compile(
+    r"accept(-charset|-encoding|-language)?|content-(encoding|language|length|type)|cache-control|pragma|"
+    r"if-(modified-since|none-match|range)|range|connection|keep-alive|te|priority|save-data|dnt|from|origin|"
+    r"referer|user-agent|upgrade-insecure-requests|x-requested-with|sec-(ch-.+|fetch-.+|gpc)|"
+    r"proxy-(authorization|connection)",
+    re.IGNORECASE,
+)
+_NO_FETCH_OPTIONS = Fetch()
+
+
+def is_private_header(name: str) -> bool:
+    return not _ORDINARY_HEADER.fullmatch(name)
+
+
+def private_names(fetch: Fetch) -> list[str]:
+    names = [name for name, _ in fetch.headers if is_private_header(name)]
+    return [*names, "cookies"] if fetch.cookies else names
+
+
+def public_part(fetch: Fetch, only: Fetch | None = None) -> Fetch:
+    """Less its private headers and its cookies, or just those that `only` has too."""
+    secret = only or fetch
+    headers = [pair for pair in fetch.headers if not (is_private_header(pair[0]) and pair in secret.headers)]
+    cookies = [pair for pair in fetch.cookies if pair not in secret.cookies]
+    return structs.replace(fetch, headers=tuple(headers), cookies=tuple(cookies))
+
+
+def credentials_origin(task: Task) -> str:
+    """The origin that the private headers and cookies in this task are meant for."""
+    return origin_of(task.hop.url if task.hop and task.hop.vetted else task.url)
+
+
+def withheld_warning(url: str, names: list[str]) -> str:
+    return (
+        f"{', '.join(names)} withheld from {origin_of(url)}. Those in crawl_config go only to the sites of the start "
+        "URLs and of credentials_for, and never from https to http. A call's own do not follow a redirect elsewhere."
+    )
+
+
+@cache
+def _suffix_list() -> Callable[[str], Any]:
+    from tldextract import TLDExtract
+
+    # The list that it ships with. Its private part tells one user's github.io from another's.
+    return TLDExtract(suffix_list_urls=(), cache_dir=None, include_psl_private_domains=True)
+
+
+@lru_cache(maxsize=4096)
+def site_of(origin: str) -> str:
+    """The registrable domain, or the literal address."""
+    host = _hostname(origin)
+    if host.startswith("[") or host.rpartition(".")[2].isdigit():
+        return host
+    suffix_labels = _suffix_list()(host).suffix.count(".") + 1  # an unlisted ending is one label
+    return ".".join(host.split(".")[-suffix_labels - 1 :])
+
+
+def _hostname(origin: str) -> str:
+    try:
+        return can_ada.parse(origin).hostname.rstrip(".")
+    except ValueError:  # a name that was too long to keep whole
+        return origin
+
+
+class OwnSites:
+    """The sites of a project's start URLs, and those that its `credentials_for` names.
+
+    Plain http qualifies only where the project itself has chosen it.
+    """
+
+    def __init__(self, start_origins: Iterable[str], credentials_for: Sequence[str]) -> None:
+        self._origins = set(start_origins)
+        self._named = [entry.rpartition("://")[::2] for entry in credentials_for]
+        self._schemes: dict[str, set[str]] | None = None  # of the start URLs, by site
+
+    def __bool__(self) -> bool:
+        return bool(self._origins)
+
+    def add(self, origins: Iterable[str]) -> None:
+        origins = set(origins) - self._origins
+        self._origins |= origins
+        if self._schemes is not None:
+            _note_schemes(self._schemes, origins)
+
+    def includes(self, url: str) -> bool:
+        origin = origin_of(url)
+        if origin in self._origins:
+            return True
+        if self._schemes is None:
+            self._schemes = {}
+            _note_schemes(self._schemes, self._origins)
+        is_secure = origin.startswith("https:")
+        schemes = self._schemes.get(site_of(origin))
+        if schemes and (is_secure or schemes == {"http"}):
+            return True
+        uses_only_http = self._schemes.get("") == {"http"}
+        return any(
+            f".{_hostname(origin)}".endswith(f".{domain}")
+            and (is_secure or scheme == "http" or (uses_only_http and not scheme))
+            for scheme, domain in self._named
+        )
+
+
+def _note_schemes(schemes: dict[str, set[str]], origins: Iterable[str]) -> None:
+    for origin in origins:
+        for site in (site_of(origin), ""):  # the empty name stands for all of them
+            schemes.setdefault(site, set()).add(origin.partition(":")[0])
+
+
+class RequestDefaults:
+    """Applies `crawl_config`'s request options when a task runs, so that an edit reaches queued tasks."""
+
+    def __init__(self, info: ScriptInfo, on_withheld: Callable[[str, list[str]], None]) -> None:
+        """`on_withheld` is given the URL, and the names of what it does not get."""
+        self.has_credentials = bool(private_names(info.fetch))
+        self._info = info
+        self._on_withheld = on_withheld
+        self._last: tuple[Options, tuple[bool, bool], Options, list[str]] | None = None
+
+    def apply(self, task: Task, own_sites: Callable[[], OwnSites]) -> Task:
+        """`own_sites` is called only if there is something to withhold."""
+        options, hop, url = task.options, task.hop, task.next_url
+        left_origin = hop is not None and hop.left_origin
+        is_at_stake = self.has_credentials or (options.from_bridge and bool(private_names(options.fetch)))
+        if not (is_at_stake or left_origin) and self._info.fetch == _NO_FETCH_OPTIONS:
+            return task
+        is_own = not (is_at_stake and url.startswith(WEB_SCHEMES)) or own_sites().includes(url)
+        place = is_own, left_origin
+        if self._last is None or self._last[0] is not options or self._last[1] != place:
+            self._last = options, place, *self._merge(options, is_own, left_origin)
+        if withheld := self._last[3]:
+            self._on_withheld(url, withheld)
+        if hop is not None and left_origin:
+            hop = structs.replace(hop, vetted=True)
+        return structs.replace(task, options=self._last[2], hop=hop)
+
+    def _merge(self, options: Options, is_own: bool, left_origin: bool) -> tuple[Options, list[str]]:
+        fetch, defaults = options.fetch, self._info.fetch
+        whole = fetch.over(defaults)
+        if left_origin:
+            fetch = public_part(fetch)
+        if not is_own:
+            defaults = public_part(defaults)
+            # The script chose neither this site nor this callback for it, so its `@config` stays behind too.
+            if options.from_bridge and (configured := self._info.callbacks.get(options.callback)):
+                fetch = public_part(fetch, only=configured.fetch)
+        fetch = fetch.over(defaults)
+        sent = {name.lower() for name in private_names(fetch)} | {"host"}
+        withheld = [name for name in private_names(whole) if name.lower() not in sent]
+        return structs.replace(options, fetch=fetch), withheld
