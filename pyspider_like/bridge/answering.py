@@ -19,7 +19,7 @@ from pyspider_like.bridge.protocol import Request
 from pyspider_like.bridge.records import LONGEST_TEXT, Record
 from pyspider_like.bridge.settings import BridgeSettings
 from pyspider_like.bridge.source import Ending
-from pyspider_like.model.errors import CrawlError
+from pyspider_like.model.errors import CrawlError, PageError
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import mask_password
 from pyspider_like.transport.guard import Guard
@@ -67,9 +67,13 @@ class Answerer:
                     retries += 1
         except TimeoutError:
             attempt = failure(Reason.TIMEOUT, await self._why_late(request.parser))
+        except PageError as error:
+            attempt = failure(Reason.BAD_PAGE, str(error).partition(" Read response.text")[0])
         except CrawlError as error:
             attempt = Attempt({}, str(error))
-        except Exception as error:
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # a library's panic is no Exception, and would keep the slot for good
             log.exception("A request to %s failed.", request.parser)
             attempt = Attempt({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
         # The options of one that cannot be read may hold cookies or a proxy's password.

@@ -105,7 +105,9 @@ class Engine:
                     break
                 await asyncio.sleep(pause)
             self.ended.put((job, page))
-        except Exception as error:
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # even a library's panic, or the caller would wait for ever
             self.ended.put(error)
 
     async def _attempt(self, job: Job) -> Page:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
-from w3lib.encoding import html_to_unicode
-
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password
+from pyspider_like.script.decoding import decode
 from pyspider_like.script.resolving import resolve
 
 _LOOKS_LIKE_URL = re.compile(r"\w+:\S|(localhost|[^\s/.]+(\.[^\s/.]+)+)(:\d+)?([/?#]|\Z)")
@@ -30,7 +29,7 @@ class UrlList(NamedTuple):
 
 
 def read_list(content: bytes) -> UrlList:
-    text = html_to_unicode("text/plain; charset=utf-8", content)[1]
+    text = decode("text/plain; charset=utf-8", content)[1]
     if "\0" in text:
         raise ConfigError("The list is not a text file. Save it as CSV or as plain text, in UTF-8.")
     rows = re.split(r"\r\n|\r|\n", text)

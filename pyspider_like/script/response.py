@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from lxml.html import HtmlElement
-from w3lib.encoding import html_to_unicode, to_unicode
+from w3lib.encoding import to_unicode
 
 from pyspider_like.model.errors import HTTPError, PageError
 from pyspider_like.model.headers import find_headers
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
+from pyspider_like.script.decoding import decode
 from pyspider_like.script.document.absolute import Tree
 from pyspider_like.script.document.base import Base
 from pyspider_like.script.document.links import Patterns, sift
@@ -204,7 +205,7 @@ class Response:
         if isinstance(content, str):
             return "utf-8", content
         if not self._chosen_encoding:
-            return html_to_unicode(self._content_type(), content, url=self.url)
+            return decode(self._content_type(), content, self.url)
         try:
             return self._chosen_encoding, to_unicode(content, self._chosen_encoding).removeprefix("\ufeff")
         except (LookupError, UnicodeError):

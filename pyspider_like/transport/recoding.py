@@ -4,9 +4,8 @@ import errno
 import os
 import re
 
-from w3lib.encoding import html_to_unicode
-
 from pyspider_like.model.headers import find_header
+from pyspider_like.script.decoding import decode
 
 _LARGEST = 256 * 2**20
 _SNIFFED = 2**16
@@ -22,7 +21,7 @@ def recode(head: bytes, body: bytes) -> tuple[bytes, bytes]:
     """What is no text stays as it is."""
     if not _is_text(head, body[:_SNIFFED]):
         return head, body
-    encoding, text = html_to_unicode(find_header(head, "content-type"), body)
+    encoding, text = decode(find_header(head, "content-type"), body)
     body = body.removeprefix(b"\xef\xbb\xbf") if encoding == "utf-8" else text.encode()
     return _IN_HEAD.sub(rb"\1; charset=utf-8", head), _DECLARATION.sub(rb"\1utf-8", body)
 
@@ -45,4 +44,4 @@ def _is_text(head: bytes, start: bytes) -> bool:
     kind = find_header(head, "content-type")
     if not _TEXT_TYPE.match(kind or "text/html"):
         return False
-    return b"\0" not in start or "\0" not in html_to_unicode(kind, start)[1]
+    return b"\0" not in start or "\0" not in decode(kind, start)[1]
