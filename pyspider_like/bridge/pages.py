@@ -12,6 +12,7 @@ from msgspec import structs
 from pyspider_like.bridge.attempt import Attempt, failure, web_url
 from pyspider_like.bridge.options import LINKS, TEXTS
 from pyspider_like.bridge.presets import Plan
+from pyspider_like.model.errors import PageError
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Options, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
@@ -21,6 +22,7 @@ from pyspider_like.script.headers import header_text
 from pyspider_like.script.response import Response
 from pyspider_like.transport.transport import Transport
 
+_MOST_LINK_TEXT = 32_000_000
 _UNREAD = ("head", "script", "style", "noscript", "template")
 
 
@@ -71,11 +73,14 @@ def _site(url: str) -> str:
 
 
 def _link_rows(root: html.HtmlElement, page_url: str) -> Iterator[tuple[str, str, str, int, str]]:
-    base = Base(root, page_url).url
+    base, room = Base(root, page_url).url, _MOST_LINK_TEXT
     for link in root.iter("a", "area"):
         if (href := link.get("href")) is not None and (url := normalize(href, base)).startswith(WEB_SCHEMES):
             children = "".join(html.tostring(child, encoding="unicode") for child in link)
             markup = (escape(link.text or "", quote=False) + children).strip()
+            # A long base is repeated in each link, and so is the markup of links that are nested.
+            if (room := room - len(url) - len(markup)) < 0:
+                raise PageError(f"The page's links and anchors come to over {_MOST_LINK_TEXT:,} characters.")
             nofollow = "nofollow" in link.get("rel", "").lower().split()
             yield url, markup, " ".join(text_of(link).split()), int(nofollow), str(link.tag)
 

@@ -2,6 +2,7 @@
 by us, so that the user's browser never calls on the site."""
 
 import copy
+import io
 import json
 import re
 from collections.abc import Callable
@@ -11,6 +12,7 @@ import can_ada
 from lxml import etree, html
 from msgspec import structs
 
+from pyspider_like.model.errors import PageError
 from pyspider_like.model.headers import media_type
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Task
@@ -23,7 +25,10 @@ AssetUrl = Callable[[str], str]
 
 _LONGEST_TEXT = 2**20
 _REMOVED = ("script", "iframe", "frame", "frameset", "object", "embed", "base", "meta", "noscript", "source")
-_CSS_LINK = re.compile(r"""url\(\s*(["']?)([^"')]*)\1\s*\)|(@import\s+)(["'])([^"']*)\4""", re.IGNORECASE)
+_MOST_LINK_TEXT = 16_000_000
+_CSS_LINK = re.compile(
+    r"""url\(\s*+(["']?)([^"'()]*+)\1\s*+\)|(@import\s++)(["'])([^"']*+)\4""", re.IGNORECASE
+)
 _ASSET_TYPE = re.compile(r"text/css|(image|font)/[\w.+-]+|application/(x-)?font-\w+")
 
 
@@ -40,7 +45,7 @@ def preview(page: Page, asset_url: AssetUrl) -> str:
     if (text := page.error or _as_text(response, kind)) is not None:
         return f'<pre class="pyspider-text">{escape(text[:_LONGEST_TEXT])}</pre>'
     root = copy.deepcopy(tree_of(page))
-    base = Base(root, page.url).url
+    base, asset_url = Base(root, page.url).url, _limited(asset_url)
     for number, element in enumerate(list(root.iter(etree.Element))):
         element.set(NUMBER, str(number))
         try:
@@ -51,10 +56,29 @@ def preview(page: Page, asset_url: AssetUrl) -> str:
     return "" if root.tag in _REMOVED else html.tostring(root, encoding="unicode", with_tail=False)
 
 
+def _limited(asset_url: AssetUrl) -> AssetUrl:
+    """Each link of a style sheet gets a copy of the base, however long that is."""
+    room = _MOST_LINK_TEXT
+
+    def counted(url: str) -> str:
+        nonlocal room
+        if (room := room - len(url)) < 0:
+            raise PageError(f"The links to pictures and styles come to over {_MOST_LINK_TEXT:,} characters.")
+        return asset_url(url)
+
+    return counted
+
+
 def _as_text(response: Response, kind: str) -> str | None:
     """None for HTML. Many sites call their JSON that too."""
     if isinstance(response.json, dict | list):
-        text = json.dumps(response.json, indent=2, ensure_ascii=False)
+        shown = io.StringIO()
+        # No more than is shown: indenting deep JSON multiplies its size.
+        for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(response.json):
+            if shown.tell() > _LONGEST_TEXT:
+                break
+            shown.write(piece)
+        text = shown.getvalue()
         return text.encode(errors="backslashreplace").decode()  # JSON can hold half of a surrogate pair
     if "html" in kind:
         return None
@@ -121,5 +145,5 @@ def asset_of(fetched: Page, asset_url: AssetUrl) -> tuple[str, bytes] | None:
         return None
     if kind != "text/css":
         return kind, fetched.body
-    css = restyled(Response(fetched).text, can_ada.parse(fetched.url), asset_url)
+    css = restyled(Response(fetched).text, can_ada.parse(fetched.url), _limited(asset_url))
     return "text/css; charset=utf-8", css.encode()

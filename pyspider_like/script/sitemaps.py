@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from lxml import etree
@@ -13,9 +14,11 @@ from pyspider_like.script.options import FETCH_KEYS, callback_name, check_keys, 
 from pyspider_like.script.response import Response
 
 LARGEST_SITEMAP = 64 * 2**20  # the protocol allows 50 MB
+MOST_ENTRIES = 500_000  # the protocol allows 50,000
+MOST_NODES = 3_000_000
 _DEEPEST_NESTING = 5
-_ROBOTS_LINE = re.compile(r"^\s*sitemap\s*:\s*([^\s#]+)", re.IGNORECASE | re.MULTILINE)
-_URL_LINE = re.compile(r"^\s*(https?://\S+)\s*$", re.MULTILINE)
+_ROBOTS_LINE = re.compile(r"^[^\S\n]*+sitemap\s*+:\s*+([^\s#]+)", re.IGNORECASE | re.MULTILINE)
+_URL_LINE = re.compile(r"^[^\S\n]*+(https?://\S++)[^\S\n]*+$", re.MULTILINE)
 _ABOUT_THE_REQUEST = FETCH_KEYS - {"method", "data", "files", "max_body_size", "etag", "last_modified"}
 
 
@@ -50,7 +53,10 @@ def request_sitemap(
 def read_sitemap(handler: BaseHandler, response: Response) -> None:
     options, above = response.save["options"], (*response.save["above"], response.orig_url)
     # Each URL goes in a list, where it cannot be taken for a cURL command.
-    for is_sitemap, url, lastmod in _entries(response):
+    entries = list(islice(_entries(response), MOST_ENTRIES + 1))
+    if len(entries) > MOST_ENTRIES:
+        raise PageError(f"The sitemap lists over {MOST_ENTRIES:,} URLs, where the protocol allows 50,000.")
+    for is_sitemap, url, lastmod in entries:
         if not is_sitemap:
             handler.crawl([url], **{"itag": lastmod, **options})
         elif url not in above and len(above) < _DEEPEST_NESTING:
@@ -62,12 +68,16 @@ def _entries(response: Response) -> Iterator[tuple[bool, str, str | None]]:
         response.content = _gunzip(response.content)
     text = response.text.lstrip()
     if not text.startswith("<"):
-        yield from ((True, url, None) for url in _ROBOTS_LINE.findall(text))
-        yield from ((False, url, None) for url in _URL_LINE.findall(text))
+        yield from ((True, line[1], None) for line in _ROBOTS_LINE.finditer(text))
+        yield from ((False, line[1], None) for line in _URL_LINE.finditer(text))
         return
+    # Each element, attribute and reference costs the tree some hundreds of bytes.
+    elements, attributes = text.count("<") - text.count("</"), (text.count('"') + text.count("'")) // 2
+    if elements + attributes + text.count("&") > MOST_NODES:
+        raise PageError(f"The sitemap has over {MOST_NODES:,} elements and attributes, too many to parse.")
     # Sitemaps often hold a bare `&`, which a recovering parser would drop from the URL.
     text = re.sub(
-        r"<!\[CDATA\[.*?\]\]>|&(?!#?\w+;)",
+        r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!#?\w++;)",
         lambda found: found[0] if found[0] != "&" else "&amp;",
         text,
         flags=re.S,

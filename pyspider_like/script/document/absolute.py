@@ -5,11 +5,13 @@ that spelling would lead somewhere else than a browser goes, the browser's URL i
 """
 
 import re
+from collections.abc import Iterator
 from urllib.parse import urljoin
 
 from lxml import etree
 
 from pyspider_like.script.document.base import Base, LinkMemory, join
+from pyspider_like.script.document.limits import MOST_ELEMENTS
 from pyspider_like.script.document.marked import Source
 
 LINK_ATTRIBUTES: dict[object, str] = {
@@ -39,6 +41,8 @@ class Tree:
     __slots__ = ("_base", "_known", "_root", "_source", "sealed")
 
     def __init__(self, root: etree._Element, base: Base, markup: bytes) -> None:
+        if base.may_overgrow(len(markup) // len("<a href>") if markup else MOST_ELEMENTS):
+            base.check_growth(_written_links(root))
         self._root = root
         self._source = Source(markup)
         self._base = base
@@ -74,6 +78,12 @@ class Tree:
                 written = element.get(name)
                 if written is not None and (url := self.link(written)) != written:
                     _set(element, name, url)
+
+
+def _written_links(root: etree._Element) -> Iterator[str]:
+    for element in root.iter(_TAGS):
+        if (written := element.get(LINK_ATTRIBUTES[element.tag])) is not None:
+            yield written
 
 
 def _join(link: str, base: Base) -> str | None:

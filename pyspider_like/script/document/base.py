@@ -1,9 +1,13 @@
 """The URL that a page's links are relative to, and a memory of the links already joined to it."""
 
+from collections.abc import Iterable
+
 import can_ada
 from lxml import etree
 
-from pyspider_like.model.urls import WEB_SCHEMES
+from pyspider_like.model.errors import PageError
+from pyspider_like.model.urls import MAX_URL_LENGTH, WEB_SCHEMES
+from pyspider_like.script.resolving import MOST_LINK_GROWTH
 
 _MAX_REMEMBERED = 40_000  # about 10 MB of ordinary links
 _MAX_REMEMBERED_LENGTH = 300
@@ -22,6 +26,8 @@ class Base:
         url = join(None, page_url)
         for element in root.iter("base"):
             if (href := element.get("href")) is not None:
+                if len(href) > MAX_URL_LENGTH and not href.startswith("data:"):
+                    raise PageError(f"The page's <base href> is over {MAX_URL_LENGTH:,} characters long.")
                 declared = join(url, href)
                 if declared is not None and declared.protocol not in ("data:", "javascript:"):
                     url = declared
@@ -29,6 +35,20 @@ class Base:
         self.url = url
         self.href = "" if url is None else url.href.partition("#")[0]
         self.path = self.href.partition("?")[0]  # with the scheme and host
+
+    def may_overgrow(self, links: int) -> bool:
+        return len(self.href) * links > MOST_LINK_GROWTH
+
+    def check_growth(self, links: Iterable[str]) -> None:
+        room = MOST_LINK_GROWTH
+        for link in links:
+            if (url := join(self.url, link)) is not None:
+                room -= max(len(url.href) - len(link), 0)
+            if room < 0:
+                raise PageError(
+                    f"The page's links would grow by over {MOST_LINK_GROWTH:,} characters when made absolute, "
+                    f"since its URL or its <base href> is {len(self.href):,} characters long."
+                )
 
 
 def join(base: can_ada.URL | None, link: str) -> can_ada.URL | None:

@@ -36,7 +36,10 @@ def sift(
     on_site, in_folder = known = _memory.near(base)
     found: dict[str, None] = {}
     left_out: dict[Reason, list[str]] = {}
-    for link in {link.strip().partition("#")[0]: None for link in _written_links(root, css)}:
+    links = {link.strip().partition("#")[0]: None for link in _written_links(root, css)}
+    if base.may_overgrow(len(links)):
+        base.check_growth(links)
+    for link in links:
         url = on_site.get(link) or in_folder.get(link)
         if url is None:
             url = _crawlable(link, base)

@@ -8,6 +8,7 @@ from lxml import etree, html
 from lxml.html.defs import tags as html_tags
 
 from pyspider_like.model.errors import PageError
+from pyspider_like.script.document.limits import MOST_ELEMENTS, check_html, too_large
 
 _FORM_CLASSES = {
     "form": html.FormElement,
@@ -67,7 +68,14 @@ def _is_xml(markup: bytes) -> bool:
 def _parse_xml(markup: bytes) -> html.HtmlElement:
     """The HTML parser forgives a feed's stray `&`, and folds names as selectors expect. But it empties
     `<link>`, moves `<body>` and knows no CDATA, so it is shown only tags that mean nothing to it."""
-    root = _parse_html(_XML_PIECE.sub(_disguised, markup))
+    disguised, end = bytearray(), 0  # `sub` would hold over 200 bytes for each tag
+    for count, piece in enumerate(_XML_PIECE.finditer(markup)):
+        if count > 3 * MOST_ELEMENTS:  # a start tag, a CDATA section and an end tag for each
+            raise too_large(f"over {MOST_ELEMENTS:,} elements")
+        disguised += markup[end : piece.start()] + _disguised(piece)
+        end = piece.end()
+    disguised += markup[end:]
+    root = _parse_html(bytes(disguised))
     for element in root.iter(etree.Element):
         with suppress(ValueError):  # a name that lxml will read, but not write
             element.tag = str(element.tag).removeprefix(_DISGUISE)
@@ -81,6 +89,7 @@ def _disguised(piece: re.Match[bytes]) -> bytes:
 
 
 def _parse_html(markup: bytes) -> html.HtmlElement:
+    check_html(markup)
     parser = _thread.parser
     try:
         root = html.fromstring(markup, parser=parser)
