@@ -40,6 +40,12 @@ def _interval(text: str) -> tuple[float, ...]:
 @click.option(
     "--retries", type=click.IntRange(0), metavar="N", default=3, show_default=True, help="For each."
 )
+@click.option(
+    "--max-body-size",
+    type=click.IntRange(0),
+    metavar="BYTES",
+    help="The largest file; 0 for no limit.  [default: its Content-Length, or 4 GiB]",
+)
 @click.option("--overwrite", is_flag=True, help="Fetch the files that are there already, too.")
 @click.option("--utf8", is_flag=True, help="Convert texts to UTF-8.")
 def download(
@@ -48,6 +54,7 @@ def download(
     most: int,
     interval: tuple[float, float],
     retries: int,
+    max_body_size: int | None,
     overwrite: bool,
     utf8: bool,
 ) -> None:
@@ -64,7 +71,7 @@ def download(
     settings, folder = get_settings("fetcher"), folder.expanduser()
     guard = Guard(settings.public_networks)
     downloader = Downloader(pace_of(most, interval, retries), fetch_defaults(settings), guard, str(folder))
-    sys.exit(download_list(downloader, source.read(), folder, overwrite, utf8))
+    sys.exit(download_list(downloader, source.read(), folder, overwrite, utf8, max_body_size))
 
 
 COMMANDS = (download,)

@@ -23,7 +23,12 @@ _BAR_SECONDS = 0.2
 
 
 def download_list(
-    downloader: Downloader, content: bytes, folder: Path, overwrite: bool, to_utf8: bool
+    downloader: Downloader,
+    content: bytes,
+    folder: Path,
+    overwrite: bool,
+    to_utf8: bool,
+    max_body_size: int | None,
 ) -> int:
     """Returns the exit status."""
     lines, title = read_list(content)
@@ -55,7 +60,12 @@ def download_list(
         with _progress(downloader, len(wanted)) as downloader.on_tick:
             downloader.run(
                 Download(
-                    line.url, line.path, custom_data=line, overwrite_exist=overwrite, convert_to_utf8=to_utf8
+                    line.url,
+                    line.path,
+                    custom_data=line,
+                    overwrite_exist=overwrite,
+                    convert_to_utf8=to_utf8,
+                    max_body_size=max_body_size,
                 )
                 for line in wanted
             )

@@ -37,13 +37,20 @@ class Fetcher(Worker[Task]):
     @contextmanager
     def equipped(self) -> Iterator[None]:
         self._fetch_ended = asyncio.Event()
-        with Transport(self.capacity, self._defaults, self._guard, self._files.spool_for) as self._transport:
+        self._outbox: Outbox | None = None
+        with Transport(
+            self.capacity, self._defaults, self._guard, self._files.spool_for, self._unsent
+        ) as self._transport:
             try:
                 yield
             finally:
                 self.unfinished = 0
 
+    def _unsent(self) -> int:
+        return 0 if self._outbox is None else self._outbox.unsent
+
     async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
+        self._outbox, outbox.on_sent = outbox, self._transport.wake
         for parcel in parcels:
             self._start(parcel, outbox)
         while self._transport.backlog:

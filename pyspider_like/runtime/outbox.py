@@ -1,6 +1,7 @@
 """What a worker has to hand on. It leaves at once when the worker is idle, and gathers while it is busy."""
 
 import asyncio
+from collections.abc import Callable
 
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Broker, Put, Queue, Receipt
@@ -15,6 +16,8 @@ _LONGEST_GATHER = 0.02
 
 class Outbox:
     def __init__(self, broker: Broker) -> None:
+        self.unsent = 0  # bytes, in full messages that no queue has taken yet
+        self.on_sent: Callable[[], None] = lambda: None
         self._broker = broker
         self._open: dict[Queue, list[object]] = {queue: [] for queue in _ITEMS_PER_MESSAGE}
         self._open_size = dict.fromkeys(_ITEMS_PER_MESSAGE, 0)
@@ -73,7 +76,11 @@ class Outbox:
             puts, self._puts = sorted(self._puts, key=lambda put: put.wait), []
             acks, self._acks = self._acks, []
             self._roomy.set()
+            sending = self.unsent
             await self._broker.send(puts, acks)
+            del puts  # or an idle worker would hold its last bodies
+            self.unsent -= sending
+            self.on_sent()
             if not self._has_mail.is_set():
                 self._sent.set()
 
@@ -92,5 +99,6 @@ class Outbox:
     def _seal(self, queue: Queue) -> None:
         if items := self._open[queue]:
             self._puts.append(Put(queue, codec.encode(items), len(items), wait=queue is not Queue.STATUS))
+            self.unsent += self._open_size[queue]
             self._open[queue] = []
             self._open_size[queue] = 0

@@ -27,6 +27,18 @@ class Multi:
     def add(self, curl: pycurl.Curl) -> None:
         self._multi.add_handle(curl)
 
+    def resume(self, curl: pycurl.Curl) -> None:
+        try:
+            curl.pause(pycurl.PAUSE_CONT)  # which writes what libcurl has kept, and that may fail
+        except pycurl.error as error:
+            self.abort(curl, int(error.args[0]), "")
+        else:
+            self._set_timer(0)
+
+    def abort(self, curl: pycurl.Curl, number: int, message: str) -> None:
+        self._multi.remove_handle(curl)
+        self._on_done(curl, number, message)
+
     def close(self) -> None:
         self._closed = True
         self._multi.close()

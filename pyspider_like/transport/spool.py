@@ -9,11 +9,13 @@ from io import FileIO
 
 from msgspec import structs
 
+from pyspider_like.model.errors import PageError
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.page import Page, SavedFile, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Pairs, Task
 from pyspider_like.model.urls import md5string
+from pyspider_like.transport.file_limits import FileLimits, FileTooLargeError
 from pyspider_like.transport.guard import Guard
 
 _PARTIAL, _NO_SUCH_RANGE = 206, 416
@@ -36,6 +38,9 @@ class Spool:
         self.path = path
         self.size = 0
         self.expected: int | None = None
+        self.received = 0  # of this answer, before it is unpacked
+        self.has_own_limit = False  # its task sets max_body_size, which takes the place of FileLimits
+        self._limits: FileLimits | None = None
         self._to_utf8 = to_utf8
         self._on_chunk = on_chunk
         folder, name = os.path.split(path or "")
@@ -72,6 +77,7 @@ class Spool:
                 self.discard()
                 raise BadPartError("the server cannot go on where the file broke off, so it starts over")
             self.expected = int(found[2])
+            self._set_limits(self.expected, head)
             return True
         if not 200 <= status_code < 300:
             return False
@@ -81,6 +87,7 @@ class Spool:
         is_encoded = find_header(head, "content-encoding") not in (None, "identity")
         length = find_header(head, "content-length") or ""
         self.expected = int(length) if length.isdecimal() and not is_encoded else None
+        self._set_limits(int(length) if length.isdecimal() else 0, head)
         if self.path:
             if self._file is None and not self._claim():  # another process is at it too
                 self._part, self._url_id, self._is_noted = f"{self._part}{os.urandom(4).hex()}", "", False
@@ -98,6 +105,8 @@ class Spool:
         if self._on_chunk is not None and chunk:
             self._on_chunk(chunk)
         self.size += len(chunk)
+        if self._limits is not None:
+            self._limits.check(self.size, self.received)
         if self._file is not None:
             self._held.append(chunk)
             # libcurl's chunks are small, so a large file's are gathered. A crash loses only those.
@@ -127,6 +136,10 @@ class Spool:
             os.fsync(self._file.fileno())
         except OSError as error:
             return unsaved(page, self, error)
+        except BaseException as error:  # even a library's panic, or the files of this batch would never end
+            self.discard()
+            cause = error if isinstance(error, PageError) else repr(error)
+            return failed_page(page.task, Reason.BAD_PAGE, f"it cannot be converted: {cause}", page.elapsed)
         return structs.replace(page, status_code=status_code, head=head, file=SavedFile(self.path, self.size))
 
     def publish(self, page: Page) -> Page:
@@ -155,6 +168,10 @@ class Spool:
                 self._drop_note()
                 os.unlink(self._part)
             self._close()
+
+    def _set_limits(self, announced: int, head: bytes) -> None:
+        if self.path and not self.has_own_limit:
+            self._limits = FileLimits(self.path, announced, bool(find_header(head, "content-encoding")))
 
     def _claim(self) -> bool:
         """Open the part, unless another process has it."""
@@ -214,11 +231,13 @@ def _version_of(head: bytes) -> str:
     return version if version.isascii() and version.isprintable() else ""
 
 
-def unsaved(page: Page, spool: Spool, error: Exception) -> Page:
+def unsaved(page: Page, spool: Spool, error: BaseException) -> Page:
     if isinstance(error, BadPartError):
         spool.leave()
         return failed_page(page.task, Reason.TRUNCATED_BODY, str(error), page.elapsed)
     spool.discard()
+    if isinstance(error, FileTooLargeError):
+        return failed_page(page.task, Reason.BODY_TOO_LARGE, str(error), page.elapsed)
     if not isinstance(error, OSError):
         return failed_page(page.task, Reason.SCRIPT_ERROR, f"stream_callback raised {error!r}", page.elapsed)
     is_clash = isinstance(error, FileExistsError | NotADirectoryError | IsADirectoryError)

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections.abc import Callable
 from typing import Any
 
 import pycurl
@@ -14,6 +15,7 @@ from pyspider_like.model.page import NO_RESPONSE, Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.model.urls import mask_password
+from pyspider_like.transport.budget import FREE_BYTES
 from pyspider_like.transport.cookies import script_cookies
 from pyspider_like.transport.failures import failure_reason, proxy_wants_credentials
 from pyspider_like.transport.guard import Guard
@@ -29,8 +31,12 @@ _BODY_ERRORS = (pycurl.E_PARTIAL_FILE, pycurl.E_BAD_CONTENT_ENCODING, pycurl.E_W
 class Transfer:
     task: Task
 
-    def __init__(self, defaults: Fetch, guard: Guard) -> None:
+    def __init__(self, defaults: Fetch, guard: Guard, admit: Callable[["Transfer", int], int | None]) -> None:
+        """`admit` is asked for room for each chunk of a large body, and may give an answer for libcurl."""
         self.curl = pycurl.Curl()
+        self.sent_at = 0.0
+        self.repeats = 0
+        self._admit = admit
         self.hop: Hop | None = None
         self.fetch = filled(Fetch(), defaults)
         self.proxy = ""
@@ -38,14 +44,16 @@ class Transfer:
         self._defaults = defaults
         self._guard = guard
         self._given = Fetch(), False
+        self._is_file = False
         self.spool: Spool | None = None
         self.is_spooling: bool | None = None  # None until the answer's head has been judged
-        self._spool_error: Exception | None = None
+        self._spool_error: BaseException | None = None
         self._request: Request | None = None
         self._started = 0.0
         self._head: list[bytes] = []
         self._body: list[bytes] = []
         self._room = 0
+        self._budgeted_below = 0  # of the room
         self._jar: Jar = ()
         self._refused: str | None = None
 
@@ -53,12 +61,29 @@ class Transfer:
     def url(self) -> str:
         return (self.hop or self.task).url
 
+    @property
+    def is_repeatable(self) -> bool:
+        return self.spool is None and method_of(self.fetch, self.hop) == "GET"
+
+    @property
+    def unpacks_while_paused(self) -> bool:
+        """libcurl stops its gzip decoder at a pause. The others go on, into a buffer of up to 64 MiB."""
+        encoding = find_header(self._last_head(), "content-encoding") or "identity"
+        return encoding.lower() not in ("identity", "gzip", "deflate")
+
+    def lift_timeout(self) -> None:
+        """For this request only."""
+        self.curl.setopt(pycurl.TIMEOUT_MS, 0)
+        self._request = None
+
     def take(self, task: Task, spool: Spool | None = None) -> None:
         self.spool = spool
         self.task, self.hop, self._started = task, task.hop, time.monotonic()
         self.proxy = ""
         self.failed_proxies.clear()
+        self.repeats = 0
         fetch, is_file = given = task.options.fetch, bool(spool and spool.path)
+        self._is_file = is_file
         if given != self._given:
             self._given = given
             self.fetch = filled(fetch.over(FILE_DEFAULTS) if is_file else fetch, self._defaults)
@@ -80,12 +105,17 @@ class Transfer:
             if request != self._request:
                 self._set_up(request)
             self.curl.setopt(pycurl.URL, self.url)
+            if self._is_file:
+                self.curl.setopt(pycurl.NOPROGRESS, False)
+                self.curl.setopt(pycurl.XFERINFOFUNCTION, self._note_progress)
             for line in jar:
                 self.curl.setopt(pycurl.COOKIELIST, line.encode("latin-1"))
         except (pycurl.error, ValueError) as error:
             self._request = None
             return self.failed(Reason.INVALID_URL, f"the request cannot be made: {error}")
         self._room, self._refused = fetch.max_body_size or 2**63, None
+        self._budgeted_below = 0 if self._is_file else self._room - FREE_BYTES
+        self.sent_at = time.monotonic()
         return None
 
     def _for_file(self, request: Request, spool: Spool) -> Request:
@@ -124,23 +154,31 @@ class Transfer:
 
     def _write(self, chunk: bytes) -> int | None:
         """Sees the body after decoding, so a small compressed stream cannot outgrow the limit."""
-        self._room -= len(chunk)
-        if self._room < 0:
+        room = self._room - len(chunk)
+        if 0 <= room < self._budgeted_below and (answer := self._admit(self, len(chunk))) is not None:
+            return answer  # after a pause, libcurl brings the same chunk again
+        self._room = room
+        if room < 0:
             return 0  # libcurl gives up
         if self.spool is not None:
             return self._spool(self.spool, chunk)
         self._body.append(chunk)
         return None
 
+    def _note_progress(self, _expected: int, received: int, *_: int) -> None:
+        if self.spool is not None:
+            self.spool.received = received
+
     def _spool(self, spool: Spool, chunk: bytes) -> int | None:
         try:
             if self.is_spooling is None:
                 head = self._last_head()
+                spool.has_own_limit = self.task.options.fetch.over(self._defaults).max_body_size is not None
                 is_file = method_of(self.fetch, self.hop) != "HEAD"
                 self.is_spooling = is_file and spool.begin(int(head.split(None, 2)[1]), head)
             if self.is_spooling:
                 spool.write(chunk)
-        except Exception as error:
+        except BaseException as error:  # pycurl would only print it
             self._spool_error = error
             return 0
         if not (spool.path and (self.is_spooling or sum(map(len, self._body)) > _LARGEST_REFUSAL)):

@@ -17,6 +17,7 @@ from pyspider_like.transport.data_urls import read_data_url
 from pyspider_like.transport.finisher import Finisher
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.multi import Multi
+from pyspider_like.transport.pauses import Pauses
 from pyspider_like.transport.proxies import Proxies
 from pyspider_like.transport.spool import Spool
 from pyspider_like.transport.transfer import Transfer
@@ -35,8 +36,12 @@ class Transport:
         defaults: Fetch = _NO_DEFAULTS,
         guard: Guard | None = None,
         spool_for: Callable[[Task], Spool | None] = lambda _: None,
+        unsent: Callable[[], int] = lambda: 0,
     ) -> None:
-        """Call it on the loop that it is to run on. A task that gets no spool has its body kept in memory."""
+        """Call it on the loop that it is to run on. A task that gets no spool has its body kept in memory.
+
+        `unsent` gives the bytes of the pages that the caller still holds. Call `wake` when they go down.
+        """
         self._spool_for = spool_for
         self._finisher = Finisher()
         self._connections = connections
@@ -44,6 +49,7 @@ class Transport:
         self._guard = guard or Guard()
         self._proxies = Proxies()
         self._multi = Multi(connections * 2, self._ended)
+        self._pauses = Pauses(self._multi, unsent, self._resend)
         self._idle: list[Transfer] = []
         self._busy: dict[pycurl.Curl, tuple[Transfer, OnDone]] = {}
         self._backlog: deque[tuple[Task, OnDone]] = deque()
@@ -57,13 +63,18 @@ class Transport:
     def unfinished(self) -> int:
         return len(self._busy) + len(self._backlog) + self._finisher.unfinished
 
+    def wake(self) -> None:
+        self._pauses.wake()
+
     def start(self, task: Task, on_done: OnDone) -> None:
         if task.url.startswith("data:"):
             on_done(task, read_data_url(task))
         elif len(self._busy) >= self._connections:
             self._backlog.append((task, on_done))
         else:
-            transfer = self._idle.pop() if self._idle else Transfer(self._defaults, self._guard)
+            transfer = (
+                self._idle.pop() if self._idle else Transfer(self._defaults, self._guard, self._pauses.admit)
+            )
             transfer.take(task, self._spool_for(task))
             if transfer.fetch.proxy:
                 transfer.proxy = self._proxies.choose(transfer.fetch.proxy, (), time.monotonic()) or ""
@@ -95,6 +106,7 @@ class Transport:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._pauses.close()
         for curl in (*(transfer.curl for transfer in self._idle), *self._busy):
             curl.close()
         self._multi.close()
@@ -110,9 +122,19 @@ class Transport:
             self._busy[transfer.curl] = transfer, on_done
             self._multi.add(transfer.curl)
 
+    def _resend(self, transfer: Transfer) -> None:
+        if (refusal := transfer.prepare()) is None:
+            self._multi.add(transfer.curl)
+        else:
+            self._pauses.ended(transfer, 0)
+            self._finish(*self._busy.pop(transfer.curl), refusal)
+
     def _ended(self, curl: pycurl.Curl, number: int, message: str) -> None:
-        transfer, on_done = self._busy.pop(curl)
+        transfer, on_done = self._busy[curl]
         answer = transfer.conclude(number, message)
+        if self._pauses.ended(transfer, number):
+            return
+        del self._busy[curl]
         if transfer.proxy and self._changes_proxy(transfer, answer):
             self._send(transfer, on_done)
         elif (
@@ -144,5 +166,7 @@ class Transport:
             if spool.path and transfer.is_spooling and isinstance(answer, Page) and answer.reason is None:
                 self._finisher.finish(spool, answer, on_done)
                 return
+            if isinstance(answer, Page) and answer.reason is Reason.BODY_TOO_LARGE:
+                spool.discard()  # no later attempt would complete it
             spool.leave()
         on_done(transfer.task, answer)
