@@ -15,6 +15,7 @@ from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.model.errors import ConfigError, ExportError, StorageError
 from pyspider_like.model.project import Project, name_for
 from pyspider_like.runtime.stop import on_signals
+from pyspider_like.runtime.watchdog import watchdog
 from pyspider_like.script import console
 from pyspider_like.script.source import read_script
 
@@ -94,7 +95,10 @@ def _watch(crawl: OneCrawl, feed: ResultFeed | None, stdout: IO[bytes], interact
             from pyspider_like.cli.interactive import Inspector
 
             inspect = Inspector(crawl).inspect
-        with repeating(look, min(display.interval, 0.25), crawl.stop.set):
+        with repeating(look, min(display.interval, 0.25), crawl.stop.set), ExitStack() as stack:
+            if crawl.runs_callbacks and not interactive:
+                # A person at a console may take any time.
+                console.on_takeover.append(stack.enter_context(watchdog()))
             crawl.work(inspect)
 
 

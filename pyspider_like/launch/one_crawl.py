@@ -46,6 +46,11 @@ class OneCrawl:
         self._joinable: Future[Settings] = Future()
         self._ended: Future[None] | None = None
 
+    @property
+    def runs_callbacks(self) -> bool:
+        """In this process, and not in subprocesses."""
+        return not self._processors
+
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._children = [spawn(Role.PROCESSOR) for _ in range(self._processors)]
