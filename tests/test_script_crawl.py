@@ -316,3 +316,14 @@ def test_auto_recrawl_without_an_age_is_ignored_with_one_warning():
     schedules = [task["schedule"] for task in outcome.tasks]
     assert schedules == [{"age": 5, "auto_recrawl": True}, {}, {"priority": 1}]
     assert outcome.log.count("auto_recrawl needs age") == 1
+
+
+def test_many_calls_cannot_add_up_to_endless_links():
+    class Handler(BaseHandler):
+        def page(self, response):
+            for number in range(20_000):
+                self.crawl(f"{number}", callback=self.page, taskid=number)
+
+    done = run_callback(Handler, "page", url=f"http://a.test/{'x' * 30_000}/")
+    assert done.drops == {Reason.URL_TOO_LONG: 20_000 - len(done.links)}
+    assert 2000 < len(done.links) < 2200

@@ -85,11 +85,11 @@ def test_a_redirect_after_a_post(site, status, method, body):
 def test_credentials_stay_at_their_origin(site, other_site):
     site.pages = {"/a": redirect(302, "/b"), "/b": redirect(302, other_site.url)}
     other_site.default = "there"
-    headers = {"Authorization": "Bearer t", "Cookie": "a=1", "X-Kept": "yes"}
+    headers = {"Authorization": "Bearer t", "Cookie": "a=1", "X-Api-Key": "k", "Accept-Language": "fr"}
     assert fetch(f"{site.url}/a", headers=headers, cookies={"b": 2}).body == b"there"
-    names = ("Authorization", "Cookie", "X-Kept")
-    assert [site.requests[1].headers[name] for name in names] == ["Bearer t", "a=1; b=2", "yes"]
-    assert [other_site.requests[0].headers[name] for name in names] == [None, None, "yes"]
+    names = ("Authorization", "Cookie", "X-Api-Key", "Accept-Language")
+    assert [site.requests[1].headers[name] for name in names] == ["Bearer t", "a=1; b=2", "k", "fr"]
+    assert [other_site.requests[0].headers[name] for name in names] == [None, None, None, "fr"]
 
 
 def test_a_redirect_to_another_host_is_handed_back(site, other_site):
@@ -196,7 +196,7 @@ def test_one_handle_serves_different_requests_in_turn(site):
 
 
 def test_conditional_requests(site):
-    stored = Validators("digest", '"v1"', "Sat, 02 Jan 2027 00:00:00 GMT")
+    stored = Validators("digest", '"v1"', "Sat, 02 Jan 2027 00:00:00 GMT", landed=None)
     fetch_all(task(site.url, stored), task(site.url, stored, etag=False), task(site.url, etag='"mine"'))
     sent = [(r.headers["If-None-Match"], r.headers["If-Modified-Since"]) for r in site.requests]
     assert sent == [('"v1"', stored.last_modified), (None, stored.last_modified), ('"mine"', None)]

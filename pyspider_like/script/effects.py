@@ -15,9 +15,9 @@ from pyspider_like.model.identity import distinct_session, message_id, request_i
 from pyspider_like.model.outcome import Links, message
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
-from pyspider_like.model.urls import fitted_taskid, without_passwords
+from pyspider_like.model.urls import WEB_SCHEMES, fitted_taskid, without_passwords
 from pyspider_like.script.forms import add_query
-from pyspider_like.script.resolving import resolve, resolve_all
+from pyspider_like.script.resolving import MOST_LINK_GROWTH, resolve, resolve_all
 from pyspider_like.script.task_view import task_view
 from pyspider_like.script.values import encode_result, pack, printable
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WARNINGS_PER_CALL = 10
+_LONG_PAGE_URL = 256
 
 
 class Effects:
@@ -51,6 +52,7 @@ class Effects:
         self._downloads: list[Links] = []
         self._same_host: bool | None = None  # while `self.follow` runs
         self._messages: list[Links] = []
+        self._link_growth = 0  # what the page's URL has added to relative ones, over all calls
         self._view: dict[str, Any] | None = None
 
     @property
@@ -152,13 +154,18 @@ class Effects:
     def _resolve(self, urls: list[str]) -> list[str]:
         if urls == self.sifted:
             return urls
+        if self._link_growth > MOST_LINK_GROWTH:
+            self.drop([url for url in urls if not url.startswith(WEB_SCHEMES)], Reason.URL_TOO_LONG)
+            urls = [url for url in urls if url.startswith(WEB_SCHEMES)]
         if self.trial is not None:
-            fates = [(printable(url), resolve(url, self.page_url)) for url in urls]
+            fates = ((printable(url), resolve(url, self.page_url)) for url in urls)
             self.trial.dropped += [(url, why) for url, why in fates if isinstance(why, Reason)]
         before = self.drops.total()
         resolved = resolve_all(urls, self.page_url, self.drops)
         dropped = self.drops.total() - before
         self.drops[Reason.DUPLICATE] += len(urls) - len(resolved) - dropped
+        if self.page_url is not None and len(self.page_url) > _LONG_PAGE_URL:
+            self._link_growth += max(sum(map(len, resolved)) - sum(map(len, urls)), 0)
         if self.page_url is None and dropped:
             # Pages are full of links that cannot be crawled, but one that the author wrote is a mistake.
             refused = [(url, why) for url in urls if isinstance(why := resolve(url, None), Reason)]
