@@ -3,6 +3,7 @@
 import gc
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -53,6 +54,12 @@ RULES = {
     "a later failure replaces failure": ([failed(1, "a"), failed(2, "b")], ["b"]),
     "an empty failure changes nothing": ([failed(1, "a"), failed(2)], ["a"]),
     "304": ([run(1, "a"), run(2, keeps_results=True)], ["a"]),
+    "overtaken by a 304": ([run(1, "a"), run(3, keeps_results=True), run(2, "b")], ["a"]),
+    "an overtaken 304": ([run(3, "a"), run(1, keeps_results=True), run(2, "b")], ["a"]),
+    "a 304 makes no success of a failure": (
+        [failed(1, "a"), run(3, keeps_results=True), failed(2, "b")],
+        ["b"],
+    ),
     "an empty success clears": ([run(1, "a"), run(2)], []),
     "an empty success is not undone": ([run(2), run(1, "old"), failed(3, "part")], []),
 }
@@ -138,3 +145,16 @@ def test_writers_may_begin_a_project_together(open_store):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(4)))
     assert stores[0].counts() == dict.fromkeys("abcdefgh", 4)
+
+
+def test_a_304_counts_for_since_and_is_not_fed_again(store):
+    store.write([run(5, "a", "b"), run(6, "other", task="u")])
+    place, moment = max(place for place, _ in store.read("p")), time.time()
+    store.write([run(4, keeps_results=True), run(7, task="unknown", keeps_results=True)])
+    assert kept(store, since=moment) == []
+    store.write([run(8, keeps_results=True)])
+    assert kept(store, since=moment) == ["a", "b"]
+    assert (kept(store, after=place), store.counts()) == ([], {"p": 3})
+    store.clear("p", floor=10)
+    store.write([run(9, keeps_results=True)])
+    assert kept(store) == []

@@ -43,6 +43,12 @@ _CONFIRM = Bulk(
     results.update().where(*_of_task).values(lease=bindparam("lease"), updatetime=bindparam("updatetime")),
     *("name", "task", "lease", "updatetime"),
 )
+_REFRESH = Bulk(
+    results.update()
+    .where(*_of_task, _c.succeeded, _c.lease < bindparam("newer"))
+    .values(lease=bindparam("lease"), updatetime=bindparam("updatetime")),
+    *("name", "task", "newer", "lease", "updatetime"),
+)
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -73,7 +79,7 @@ class ResultStore:
         """Store these outcomes' results in one commit. Writing an outcome again changes nothing."""
         by_project = defaultdict(list)
         for outcome in outcomes:
-            if not outcome.keeps_results and (outcome.results or outcome.reason is None):
+            if outcome.results or outcome.reason is None:
                 by_project[outcome.project].append(outcome)
         if by_project:
             with self._database.transaction() as connection:
@@ -171,6 +177,15 @@ def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -
 
 def _write_project(connection: Connection, project: str, outcomes: Sequence[Outcome]) -> None:
     floor, fields = lock_counts(connection, project)
+    now = time.time()
+    # After a 304 the rows keep their ids, so neither the search index nor a feed reads them again.
+    unchanged = [
+        (project, outcome.result_id, outcome.lease, outcome.lease, now)
+        for outcome in outcomes
+        if outcome.keeps_results and outcome.lease > floor
+    ]
+    _REFRESH.run(connection, unchanged)
+    outcomes = [outcome for outcome in outcomes if not outcome.keeps_results]
     stored = _stored_runs(connection, project, list({outcome.result_id for outcome in outcomes}))
     winners: dict[str, _Run] = {}
     urls = {}
@@ -181,7 +196,6 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
             winners[outcome.result_id] = run
             urls[outcome.result_id] = outcome.url
 
-    now = time.time()
     confirmed, deleted, inserted = [], [], []
     added = 0
     for taskid, run in winners.items():
@@ -202,4 +216,5 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
     _CONFIRM.run(connection, confirmed)
     _DELETE.run(connection, deleted)
     _INSERT.run(connection, inserted)
+    _REFRESH.run(connection, [row for row in unchanged if row[1] in winners])  # written just now
     add_counts(connection, project, added, fields)
