@@ -352,3 +352,17 @@ def test_the_names_in_the_docs():
     rows = re.findall(r"^\| (`https?://.*) \| (.*) \|$", text, re.MULTILINE)
     urls, paths = (re.findall("`(.*?)`", " ".join(column)) for column in zip(*rows, strict=True))
     assert [re.sub("(?<=~)[0-9a-f]{16}", "DIGEST", derived(url)) for url in urls] == paths
+
+
+def test_another_request_for_a_path_fails_and_the_same_one_does_not(site):
+    site.default, errors = lambda request: request.path, []
+    first = site.url.replace("//", "//bob:hush@") + "/a"
+    requests = [(first, None), (f"{first}#top", None), (f"{site.url}/b", None), (first, "page=2")]
+    downloads = [
+        Download(url, "one.txt", body=body, errback=lambda _, error: errors.append(error))
+        for url, body in requests
+    ]
+    assert get_list(downloads) == (1, 0, 2)
+    assert files() == {"one.txt": b"/a"}
+    assert [error.reason for error in errors] == ["file_error"] * 2
+    assert all(first.replace("hush", "***") in str(error) for error in errors)

@@ -21,7 +21,8 @@ from pyspider_like.model.errors import ConfigError, ScriptError
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Fetch, Options, Task
-from pyspider_like.model.urls import host_of, mask_password
+from pyspider_like.model.urls import host_of, mask_password, without_passwords
+from pyspider_like.script.task_view import request_id
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.spool import existing_page
 
@@ -108,7 +109,7 @@ class Downloader:
         self._fetches = Fetches()
         self._counts: Counter[str] = Counter()
         self._ids = map(str, itertools.count())
-        self._paths: set[str] = set()
+        self._paths: dict[str, tuple[str, str]] = {}  # the id and the URL of the request that has each
         self._own_hosts: set[str] = set()
         self._added: deque[tuple[Download, bool]] = deque()
         self._is_on_public_page = False
@@ -169,14 +170,28 @@ class Downloader:
         task = Task("", next(self._ids), url, options)
         if self._save_file:
             path = os.path.abspath(download.place(url, fetch, self._folder))
-            if path in self._paths:
+            if not self._claim(path, url, fetch):
                 return None
-            self._paths.add(path)
             if not download.overwrite_exist and (page := existing_page(task, path, self._guard)):
                 self._conclude(download, page, "skipped")
                 self.on_tick()
                 return None
         return Job(download, task, path)
+
+    def _claim(self, path: str, url: str, fetch: Fetch) -> bool:
+        """False if this very request has the path already."""
+        key, request = os.path.normcase(path), request_id(url.partition("#")[0], fetch.method, fetch.data)
+        if key not in self._paths:
+            self._paths[key] = request, url
+            return True
+        owner, owner_url = self._paths[key]
+        if owner != request:
+            other = "another request to " if owner_url == url else ""
+            raise DownloadError(
+                Reason.FILE_ERROR,
+                f"the path {path!r:.200} is taken by {other}{without_passwords(owner_url)[:300]}",
+            )
+        return False
 
     def _conclude(self, download: Download, page: Page, fate: str) -> None:
         self._is_on_public_page = page.guards_links or page.task.options.guarded
