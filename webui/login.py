@@ -17,6 +17,7 @@ from werkzeug.exceptions import TooManyRequests, Unauthorized
 
 from pyspider_like.launch.settings import WebSettings
 from pyspider_like.model.errors import StorageError
+from pyspider_like.storage.permissions import make_folder
 
 TOKEN_FILE = "webui.token"
 _SHORTEST_TOKEN = 16
@@ -32,7 +33,7 @@ def read_token(folder: Path) -> str:
     """Made on first use, for the folder's owner alone."""
     path = folder / TOKEN_FILE
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         with (
             suppress(FileExistsError),
             open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file,

@@ -10,6 +10,7 @@ from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import QueueError, StorageError
 from pyspider_like.queues.memory import MemoryQueues
 from pyspider_like.queues.socket_link import serve
+from pyspider_like.storage.permissions import make_folder, protect_data_folder
 
 _LOCK = "supervisor.lock"
 _ADDRESS = "supervisor.queues"
@@ -22,6 +23,8 @@ def owning(settings: Settings) -> Iterator[None]:
 
     lock = FileLock(settings.folder / _LOCK, blocking=False, thread_local=False)
     try:
+        make_folder(settings.folder)
+        protect_data_folder(settings.folder)
         lock.acquire()
     except Timeout:
         raise StorageError(

@@ -15,6 +15,7 @@ from msgspec import json
 from pyspider_like.model.errors import SearchError
 from pyspider_like.search.index import END_MARK, MARK, TITLE_WEIGHT, Entry, Match
 from pyspider_like.search.query import UNSPACED, Query
+from pyspider_like.storage.permissions import create_database_file, make_folder
 from pyspider_like.storage.searching import Edition
 
 _FORMAT = 1
@@ -48,6 +49,9 @@ class EmbeddedIndex:
     def _opened(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
         """Anew each time, so that the file can be deleted while everything runs."""
         try:
+            if not self._path.exists():
+                make_folder(self._path.parent)
+                create_database_file(self._path)
             with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as connection:
                 if _format_of(connection) != _FORMAT:
                     with FileLock(self._path.with_name(".migration.lock")):
@@ -71,7 +75,6 @@ class EmbeddedIndex:
             return dict(connection.execute("SELECT key, place FROM editions"))
 
     def write(self, edition: Edition, after: int, entries: Sequence[Entry]) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._opened("BEGIN IMMEDIATE") as connection:
             run = connection.execute
             if not (

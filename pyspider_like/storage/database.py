@@ -26,7 +26,7 @@ from sqlalchemy.pool import NullPool
 
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.urls import mask_password
-from pyspider_like.storage import servers
+from pyspider_like.storage import permissions, servers
 from pyspider_like.storage.tables import HEAD, METADATA, Part, fit_to_postgresql
 from pyspider_like.storage.urls import parse_url
 
@@ -162,7 +162,8 @@ class Database:
 
         try:
             if self.file:
-                self.file.parent.mkdir(parents=True, exist_ok=True)
+                permissions.make_folder(self.file.parent)
+                permissions.create_database_file(self.file)
             # Components that start together must not create the tables together.
             with FileLock(self.file.with_name(".migration.lock")) if self.file else nullcontext():
                 self._bring_to_head()
@@ -220,7 +221,10 @@ def open_databases(
             databases[part] = Database(part, url, durable)
     try:
         versions = {part: database.version() for part, database in databases.items()}
+        permissions.protect_data_folder(folder)
         for part in wanted:
+            if file := databases[part].file:
+                permissions.protect_database_file(file)
             if versions[part] != HEAD:
                 databases[part].prepare()
     finally:
