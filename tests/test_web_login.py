@@ -184,3 +184,22 @@ def test_max_rate_and_max_burst(web):
     assert web.patch("/projects/p", 400, burst=6)["field"] == "burst"
     assert "--max-rate" in web.put("/projects/p/script", 400, source="# rate: 3\n" + script(SCRIPT))["error"]
     assert web.patch("/projects/p", rate=1.5)["status"]["rate"] == 1.5
+
+
+def test_log_out_ends_every_copy_of_that_browsers_cookie_and_no_other(cli):
+    web = start_web(cli, "webui")
+    leaving, staying, copies = Browser(web), Browser(web), []
+    for browser in (leaving, leaving, staying):
+        browser.send("GET", f"/?token={web.token}")
+        browser.send("GET", "/new")
+        copies.append(browser._cookie)
+
+    def statuses():
+        return [web.send("GET", "/api/projects", headers={"Cookie": cookie}).status for cookie in copies]
+
+    assert statuses()[1:] == [200, 200]
+    leaving.submit("/logout")
+    assert statuses() == [401, 401, 200]
+    web.service.stop()
+    web = start_web(cli, "webui")
+    assert statuses() == [401, 401, 200]

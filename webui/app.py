@@ -1,7 +1,6 @@
 """Putting the Flask application together."""
 
 import logging
-from datetime import timedelta
 
 from flask import Flask, Response, render_template, request
 from flask_bootstrap import Bootstrap5
@@ -17,6 +16,7 @@ from . import guards, login, pages, previews, search, wording
 from .api import blueprint as api
 from .api.routing import as_json
 from .services import Services
+from .sessions import LIFETIME, SessionStore
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +54,14 @@ def create_public_app(options: WebSettings, searcher: Searcher) -> Flask:
 def create_app(services: Services, searcher: Searcher, token: str) -> Flask:
     app = _bare_app(services.settings.webui, searcher)
     doorman = login.Doorman(services.settings.webui, token)
-    app.extensions.update(services=services, doorman=doorman)
+    app.extensions.update(services=services, doorman=doorman, sessions=SessionStore(services.settings.folder))
     app.config.update(
         SECRET_KEY=doorman.session_key,
         # Cookies do not tell ports apart, so two installations on one host need two names.
         SESSION_COOKIE_NAME=f"pyspider_like_{login.public_name(token)}",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
-        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+        PERMANENT_SESSION_LIFETIME=LIFETIME,
         WTF_CSRF_CHECK_DEFAULT=False,
         WTF_CSRF_TIME_LIMIT=None,
     )

@@ -19,6 +19,8 @@ from pyspider_like.launch.settings import WebSettings
 from pyspider_like.model.errors import StorageError
 from pyspider_like.storage.permissions import make_folder
 
+from .sessions import SessionStore
+
 TOKEN_FILE = "webui.token"
 _SHORTEST_TOKEN = 16
 _FREE_GUESSES = 5
@@ -92,6 +94,11 @@ def _doorman() -> Doorman:
     return doorman
 
 
+def _sessions() -> SessionStore:
+    sessions: SessionStore = current_app.extensions["sessions"]
+    return sessions
+
+
 def is_for_programs() -> bool:
     """Such an address answers a mistake in JSON, and never with the login page."""
     return request.path.startswith(("/api/", "/results/dump/"))
@@ -109,7 +116,7 @@ def require_login() -> ResponseReturnValue | None:
             _open_session()
         rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
         return redirect(_local(request.path + (f"?{rest}" if rest else "")))  # out of the address bar
-    elif session.get("in"):
+    elif _sessions().is_open(session.get("id")):
         g.by_cookie = True
         return None
     if given is not None or is_for_programs():
@@ -123,7 +130,8 @@ def require_login() -> ResponseReturnValue | None:
 
 
 def _open_session() -> None:
-    session["in"] = True
+    _sessions().close(session.get("id"))  # or a copy of the earlier cookie would outlive Log out
+    session["id"] = _sessions().open()
     session.permanent = True
 
 
@@ -154,5 +162,6 @@ def login() -> ResponseReturnValue:
 
 @blueprint.post("/logout")
 def logout() -> ResponseReturnValue:
+    _sessions().close(session.get("id"))
     session.clear()
     return redirect(url_for("login.login"))
