@@ -75,15 +75,19 @@ def add(
     project_name = name or name_for(file)
     with controlling() as control:
 
-        def save(script: Script) -> None:
-            draft = control.draft(project_name, script, rate, burst, args)
+        def save(script: Script, with_options: bool = False) -> None:
+            # An edit under --watch must not undo what has been set elsewhere since the watch began.
+            if with_options or control.projects.get(project_name) is None:
+                draft = control.draft(project_name, script, rate, burst, args)
+            else:
+                draft = control.draft(project_name, script)
             loaded = control.load(draft)
             control.save(draft, loaded)
             loaded.unload()
 
         is_new = control.projects.get(project_name) is None
         script = read_script(file)
-        save(script)
+        save(script, with_options=True)
         if start:
             control.start(project_name)
         done = ("Added" if is_new else "Updated") + (" and started" if start else "")

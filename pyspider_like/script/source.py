@@ -94,3 +94,12 @@ def comment_settings(source: str) -> dict[str, float]:
             line = source.count("\n", 0, found.start()) + 1
             raise ScriptError(f"The {found[1]} comment on line {line} is wrong: {error}.") from None
     return settings
+
+
+def changed_settings(source: str, before: str) -> dict[str, float]:
+    """The comments that are new or differ. The others have had their effect, and may have been overruled since."""
+    try:
+        old = comment_settings(before)
+    except ScriptError:  # an imported script has never been checked
+        old = {}
+    return {key: value for key, value in comment_settings(source).items() if old.get(key) != value}

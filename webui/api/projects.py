@@ -1,5 +1,6 @@
 """Projects, and the commands on them."""
 
+import math
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
@@ -7,7 +8,6 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 from pyspider_like.control.board import ProjectView, project_views
 from pyspider_like.control.outside_tasks import outside_tasks
 from pyspider_like.control.pipeline import PipelineStatus
-from pyspider_like.control.projects import burst_for
 from pyspider_like.control.starter import starter_script
 from pyspider_like.model.errors import FieldError, ProjectError
 from pyspider_like.model.project import Script, check_name, parse_rate
@@ -102,9 +102,7 @@ def change_project(name: str, body: Changes) -> ProjectView:
         project = structs.replace(project, args=changes.pop("args"))
         version = control().projects.version(name)
         control().save(project, control().check(project), based_on=version)
-    if "rate" in changes:
-        changes.setdefault("burst", capped("burst", burst_for(project, changes["rate"]), project.burst))
-    control().configure(name, **changes)
+    control().configure(name, max_burst=capped("burst", math.inf, project.burst), **changes)
     return get_project(name)
 
 

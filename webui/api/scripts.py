@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 from pyspider_like.model.errors import FieldError, MissingError, ScriptError
 from pyspider_like.model.project import Script
 from pyspider_like.script.importer import script_filename
-from pyspider_like.script.source import comment_settings
+from pyspider_like.script.source import changed_settings
 from pyspider_like.script.tracebacks import line_in
 
 from ..services import control, services
@@ -58,9 +58,9 @@ def save_checked(
     name: str, script: Script, based_on: int | None, args: Mapping[str, str] | None = None
 ) -> Source:
     script = structs.replace(script, source=script.source.removeprefix("\ufeff").replace("\r\n", "\n"))
-    for key, value in comment_settings(script.source).items():
-        check_pace(key, value)
     project, old = control().draft(name, script, args=args), control().projects.get(name)
+    for key, value in changed_settings(script.source, old.script.source if old else "").items():
+        check_pace(key, value)
     project = structs.replace(
         project,
         rate=capped("rate", project.rate, old.rate if old else 0),
