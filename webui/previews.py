@@ -6,7 +6,7 @@ from flask import Blueprint, Response, render_template, request, url_for
 
 from pyspider_like.debugger.preview import NUMBER, asset_of, asset_task, preview
 from pyspider_like.model.errors import CrawlError
-from pyspider_like.model.urls import WEB_SCHEMES, normalize
+from pyspider_like.model.urls import WEB_SCHEMES, mask_userinfo, normalize, up_to_path, with_password_of
 
 from .guards import nonce
 from .services import services
@@ -19,14 +19,17 @@ _POLICY = (
 blueprint = Blueprint("preview", __name__, url_prefix="/preview")
 
 
-def _asset_url(page_id: str, url: str) -> str:
+def _asset_url(page_id: str, page_url: str, url: str) -> str:
+    if up_to_path(url) == up_to_path(page_url):  # it has inherited the page's password
+        url = mask_userinfo(up_to_path(url)) + url[len(up_to_path(url)) :]
     return url_for("preview.asset", page_id=page_id, url=url).replace("(", "%28").replace(")", "%29")
 
 
 @blueprint.get("/<page_id>/")
 def frame(page_id: str) -> Response:
     try:
-        markup, problem = preview(services().debugger.page(page_id), partial(_asset_url, page_id)), None
+        page = services().debugger.page(page_id)
+        markup, problem = preview(page, partial(_asset_url, page_id, page.url)), None
     except CrawlError as error:
         markup, problem = "", str(error)
     response = Response(render_template("preview.html", markup=markup, problem=problem, number=NUMBER))
@@ -37,11 +40,11 @@ def frame(page_id: str) -> Response:
 
 @blueprint.get("/<page_id>/asset")
 def asset(page_id: str) -> Response:
-    page, url = services().debugger.page(page_id), normalize(request.args.get("url", ""))
-    found = None
+    page, found = services().debugger.page(page_id), None
+    url = with_password_of(page.url, normalize(request.args.get("url", "")))
     if url.startswith(WEB_SCHEMES):
         fetched = page if url == page.url else services().fetch(asset_task(page, url))
-        found = asset_of(fetched, partial(_asset_url, page_id))
+        found = asset_of(fetched, partial(_asset_url, page_id, page.url))
     kind, body = found or ("text/css", b"")  # the site's broken links are not errors of ours
     headers = {
         "Content-Security-Policy": "sandbox; default-src 'none'",

@@ -1,7 +1,7 @@
 """What the views work with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flask import current_app
 
@@ -12,6 +12,8 @@ from pyspider_like.launch.settings import Settings
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Task
 
+from .passwords import Passwords
+
 
 @dataclass(frozen=True)
 class Services:
@@ -20,6 +22,7 @@ class Services:
     debugger: Debugger
     pipeline: Callable[[], PipelineStatus]
     fetch: Callable[[Task], Page]
+    passwords: Passwords = field(default_factory=Passwords)
 
 
 def services() -> Services:

@@ -11,6 +11,7 @@ from pyspider_like.control.projects import Control
 from pyspider_like.control.status import ProjectStatus
 from pyspider_like.model.history import BUCKETS, EVENTS, FAILED, RETRY, SPANS, SUCCESS, History
 from pyspider_like.model.project import Project
+from pyspider_like.model.urls import mask_userinfo
 
 _TICK = SPANS["5m"] // BUCKETS  # seconds: the buckets of every span begin on a multiple of it
 _decode_history = msgpack.Decoder(History).decode
@@ -50,7 +51,7 @@ def project_views(control: Control, projects: Sequence[Project] | None = None) -
                 status,
                 project.group,
                 project.comments,
-                project.args,
+                {key: mask_userinfo(value) for key, value in project.args.items()},
                 {**counts, "all": status.counts},
                 chart,
                 gone_empty,

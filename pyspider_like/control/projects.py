@@ -29,7 +29,7 @@ from pyspider_like.model.project import (
     check_name,
 )
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.urls import md5string, normalize
+from pyspider_like.model.urls import mask_userinfo, md5string, normalize
 from pyspider_like.script.source import changed_settings, comment_settings
 from pyspider_like.script.values import pack
 from pyspider_like.storage.database import Database
@@ -248,7 +248,9 @@ class Control:
             or (None if isinstance(url, Reason) else self.tasks.record_at(name, url))
         )
         if record is None:
-            raise MissingError(f"{name} has no task {url_or_id!r}. `project tasks {name}` lists them.")
+            raise MissingError(
+                f"{name} has no task {mask_userinfo(url_or_id)!r}. `project tasks {name}` lists them."
+            )
         return record
 
     def _set_state(self, name: str, state: ProjectState) -> None:

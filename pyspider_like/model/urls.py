@@ -11,7 +11,11 @@ MAX_URL_LENGTH = 32_768
 MAX_HOST_LENGTH = 260  # the longest name in DNS, and a port
 MAX_TASKID_LENGTH = 255
 WEB_SCHEMES = ("http://", "https://")
-_IN_QUERY = r"([?&]\w*passw(?:or)?d=)[^&\s]*"
+MASK = ":***@"
+_IN_QUERY = r"([?&]\w*passw(?:or)?d=)(?!(?:[01]|true|false)(?![^&\s]))[^&\s]*"  # not ?forgot_password=1
+# These end a URL's authority, or the URL itself in JSON, HTML or Markdown. A normalised password has none.
+_ENDS = r'/?#\s"\\<>\[\]|'
+_USERINFO = re.compile(rf"(://[^:{_ENDS}]*):[^{_ENDS}]+@")
 _PASSWORD = re.compile(rf"(://[^/:@\s]*:)[^/\s]*(?=@)|{_IN_QUERY}")
 _TYPED_PASSWORD = re.compile(rf"(://[^/:@\s]*:)\S*(?=@)|{_IN_QUERY}")
 
@@ -56,6 +60,21 @@ def mask_password(url: str) -> str:
 def without_passwords(text: str) -> str:
     """For a text of well-formed URLs, in which `host:8080/@name` holds no password."""
     return _PASSWORD.sub(r"\1\2***", text)
+
+
+def mask_userinfo(text: str) -> str:
+    """For data, which must otherwise stay exact: only a well-formed `://user:password@` changes, and JSON stays valid."""
+    return _USERINFO.sub(rf"\1{MASK}", text) if "@" in text else text
+
+
+def up_to_path(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])
+
+
+def with_password_of(source: str, url: str) -> str:
+    """Undo the masking of `url`, if `source` is a URL of the same user at the same origin."""
+    start, masked = up_to_path(source), up_to_path(url)
+    return start + url[len(masked) :] if mask_userinfo(start) == masked else url
 
 
 def without_credentials(url: str) -> str:

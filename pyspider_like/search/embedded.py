@@ -18,7 +18,7 @@ from pyspider_like.search.query import UNSPACED, Query
 from pyspider_like.storage.permissions import create_database_file, make_folder
 from pyspider_like.storage.searching import Edition
 
-_FORMAT = 1
+_FORMAT = 2
 _ID_BITS = 40
 _GAP = "\u200b"  # parts words for the tokenizer, and can be taken out of a snippet again
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
@@ -36,6 +36,16 @@ CREATE VIRTUAL TABLE texts USING fts5(title, text, tokenize='porter unicode61 re
 CREATE VIRTUAL TABLE titles USING fts5(title, tokenize='unicode61 remove_diacritics 2', prefix='1 2', columnsize=0);
 PRAGMA user_version={_FORMAT};
 COMMIT;
+"""
+# Format 1 may hold passwords, and rows that are only deleted stay in the file.
+_ERASE = """
+PRAGMA secure_delete=ON;
+BEGIN IMMEDIATE;
+DROP TABLE editions; DROP TABLE documents; DROP TABLE texts; DROP TABLE titles;
+PRAGMA user_version=0;
+COMMIT;
+VACUUM;
+PRAGMA wal_checkpoint(TRUNCATE);
 """
 _EACH = "SELECT value FROM json_each(?)"
 _IN_EDITION = f"rowid BETWEEN :number << {_ID_BITS} AND ((:number + 1) << {_ID_BITS}) - 1"
@@ -55,6 +65,8 @@ class EmbeddedIndex:
             with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as connection:
                 if _format_of(connection) != _FORMAT:
                     with FileLock(self._path.with_name(".migration.lock")):
+                        if _format_of(connection) == 1:
+                            connection.executescript(_ERASE)
                         if not _format_of(connection):
                             connection.executescript(_SCHEMA)
                     if _format_of(connection) != _FORMAT:

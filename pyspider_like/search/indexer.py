@@ -10,7 +10,7 @@ from msgspec import DecodeError, Raw, json
 
 from pyspider_like.model.errors import SearchError, StorageError
 from pyspider_like.model.fields import records_of
-from pyspider_like.model.urls import without_credentials
+from pyspider_like.model.urls import mask_userinfo, without_credentials
 from pyspider_like.search.index import Entry, Index
 from pyspider_like.search.query import plain
 from pyspider_like.storage.searching import Edition, SearchSource
@@ -49,7 +49,8 @@ def _next_entries(source: SearchSource, edition: Edition, after: int) -> list[En
             own = list(group)
             documents = [each for row in own if row.result for each in _documents(row.result, edition.fields)]
             last = own[-1]
-            entries.append(Entry(taskid, without_credentials(last.url), last.id, last.updatetime, documents))
+            url = mask_userinfo(without_credentials(last.url))
+            entries.append(Entry(mask_userinfo(taskid), url, last.id, last.updatetime, documents))
             size += sum(len(title) + len(text) for title, text in documents)
             if len(entries) >= _ENTRIES_PER_WRITE or size >= _CHARACTERS_PER_WRITE:
                 break
@@ -60,7 +61,7 @@ def _documents(result: str, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
     for record in records_of(result):
         title, *rest = ("\n".join(_texts(record[name])) if name in record else "" for name in fields)
         if title or any(rest):
-            yield plain(title), plain("\n".join(filter(None, rest)))
+            yield plain(mask_userinfo(title)), plain(mask_userinfo("\n".join(filter(None, rest))))
 
 
 def _texts(field: Raw) -> Iterator[str]:

@@ -12,7 +12,9 @@ from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.fields import Fields
 from pyspider_like.model.outcome import Outcome
+from pyspider_like.model.urls import mask_userinfo
 from pyspider_like.storage.database import Database, in_chunks
+from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.paging import Cursor, Listing, RowId, listing
 from pyspider_like.storage.statements import Bulk, Change, Lookup, claim_row
 from pyspider_like.storage.tables import result_counts, results
@@ -52,7 +54,7 @@ _REFRESH = Bulk(
 
 
 class Result(Struct, frozen=True, gc=False):
-    """A result, in the shape that it has wherever it is written as JSON."""
+    """A result, in the shape that it has wherever it is written as JSON. Its URLs' passwords are masked."""
 
     taskid: str
     url: str
@@ -112,7 +114,7 @@ class ResultStore:
             rows = connection.execute(
                 query if project is None else query.where(_of_project), {"name": project}
             )
-            return {name: _decode_fields(fields) for name, fields in rows if fields}
+            return {name: _shown_fields(fields) for name, fields in rows if fields}
 
     def page(self, project: str, cursor_text: str | None, size: int) -> Listing[Result]:
         """The newest come first."""
@@ -125,8 +127,9 @@ class ResultStore:
             return listing([((row.id,), _result(*row[1:])) for row in rows], cursor, size)
 
     def of_task(self, project: str, taskid: str, most: int) -> list[Result]:
-        query = _ROWS.where(_c.project == project, _c.taskid == taskid).order_by(_c.position).limit(most)
         with self._database.transaction() as connection:
+            taskid = unmasked(connection, _c.taskid, project, taskid)
+            query = _ROWS.where(_c.project == project, _c.taskid == taskid).order_by(_c.position).limit(most)
             return [_result(*row[1:]) for row in connection.execute(query)]
 
     def read(
@@ -140,7 +143,10 @@ class ResultStore:
             query = query.where(_c.updatetime >= since)
         with self._database.streaming(query) as rows:
             for place, taskid, url, result, updatetime in rows:
-                yield place, Result(taskid, url, Raw(result), updatetime)
+                if "@" in result or "@" in url or "@" in taskid:  # most rows are spared the calls
+                    yield place, _result(taskid, url, result, updatetime)
+                else:
+                    yield place, Result(taskid, url, Raw(result), updatetime)
 
     def snapshot(self, projects: Iterable[str], since: float | None = None) -> Generator[Result, None, None]:
         """Each project's results as they were at one moment, for an export."""
@@ -150,7 +156,14 @@ class ResultStore:
 
 
 def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
-    return Result(taskid, url, Raw(result), updatetime)
+    return Result(mask_userinfo(taskid), mask_userinfo(url), Raw(mask_userinfo(result)), updatetime)
+
+
+def _shown_fields(packed: bytes) -> Fields:
+    fields = _decode_fields(packed)
+    if b"://" in packed:  # a result may have URLs for keys
+        fields.by_name = {mask_userinfo(name): field for name, field in fields.by_name.items()}
+    return fields
 
 
 def lock_counts(connection: Connection, project: str) -> tuple[int, Fields]:

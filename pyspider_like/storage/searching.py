@@ -12,6 +12,8 @@ from pyspider_like.storage.database import Database
 from pyspider_like.storage.results import lock_counts
 from pyspider_like.storage.tables import result_counts, results
 
+# Part of each edition's key, so that a change has every index built again. Earlier documents may hold passwords.
+_DOCUMENT_FORMAT = "v2"
 _c, _counts = results.c, result_counts.c
 _LAST_PLACE = select(func.max(_c.id)).where(_c.project == _counts.project).scalar_subquery()
 _EDITIONS = (
@@ -47,7 +49,12 @@ class SearchSource:
         """A reset raises the floor, and so begins another."""
         with self._database.transaction() as connection:
             return [
-                Edition(project, f"{edition}{max(floor, 0):x}", json.decode(fields), last_place or 0)
+                Edition(
+                    project,
+                    f"{_DOCUMENT_FORMAT}{edition}{max(floor, 0):x}",
+                    json.decode(fields),
+                    last_place or 0,
+                )
                 for project, edition, floor, fields, last_place in connection.execute(_EDITIONS)
             ]
 

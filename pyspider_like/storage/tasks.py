@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from msgspec import Struct, msgpack, structs
-from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+from sqlalchemy import Column, Connection, Row, func, or_, select
 
 from pyspider_like.model.history import History
 from pyspider_like.model.outcome import Links, Track
@@ -14,9 +14,11 @@ from pyspider_like.model.page import Page, unpack_sample
 from pyspider_like.model.project import Tally
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Task, TaskState
+from pyspider_like.model.urls import mask_userinfo, without_passwords
 from pyspider_like.storage import lock, progress, samples, sites
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import Frontier, Known, decode_options
+from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.tables import cookies, inbox, lanes, robots, tasks
 from pyspider_like.storage.tables import samples as sample_rows
@@ -40,6 +42,8 @@ class Overview(NamedTuple):
 
 
 class TaskRecord(Struct, frozen=True):
+    """A task as it is shown, with its URLs' passwords masked."""
+
     taskid: str
     url: str
     state: str
@@ -105,7 +109,7 @@ class TaskStore:
         return due
 
     def record(self, project: str, taskid: str) -> TaskRecord | None:
-        return self._first(_c.project == project, _c.taskid == taskid)
+        return self._first(project, _c.taskid, taskid)
 
     def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
         with self._database.transaction() as connection:
@@ -117,8 +121,9 @@ class TaskStore:
 
     def replay(self, project: str, taskid: str) -> tuple[Task, Page | None] | None:
         """A stored task as it would go out, and its failed page if that was kept."""
-        query = select(tasks).where(_c.project == project, _c.taskid == taskid)
         with self._database.transaction() as connection:
+            taskid = unmasked(connection, _c.taskid, project, taskid)
+            query = select(tasks).where(_c.project == project, _c.taskid == taskid)
             if (row := connection.execute(query).first()) is None:
                 return None
             sample = samples.read(connection, project, taskid) if row.cause else None
@@ -126,11 +131,12 @@ class TaskStore:
         return task, unpack_sample(sample, task) if sample else None
 
     def record_at(self, project: str, url: str) -> TaskRecord | None:
-        """For a task whose id is not its URL's. This reads the whole project."""
-        return self._first(_c.project == project, _c.url == url)
+        """For a masked URL, or a task whose id is not its URL's. This reads the whole project."""
+        return self._first(project, _c.url, url)
 
-    def _first(self, *conditions: ColumnElement[bool]) -> TaskRecord | None:
+    def _first(self, project: str, column: Column[str], value: str) -> TaskRecord | None:
         with self._database.transaction() as connection:
+            conditions = _c.project == project, column == unmasked(connection, column, project, value)
             row = connection.execute(select(tasks).where(*conditions).limit(1)).first()
         return task_record(row) if row else None
 
@@ -200,16 +206,24 @@ def _recount(connection: Connection, project: str) -> Tally:
 def task_record(row: Row[Any]) -> TaskRecord:
     state = TaskState(row.state)
     return TaskRecord(
-        taskid=row.taskid,
-        url=row.url,
+        taskid=mask_userinfo(row.taskid),
+        url=mask_userinfo(row.url),
         state=state.name.lower(),
         callback=decode_options(row.options).callback,
-        parent=row.parent,
+        parent=row.parent and mask_userinfo(row.parent),
         depth=row.depth,
         attempts=row.failures + (state is TaskState.SUCCEEDED),
         reason=row.reason and Reason(row.reason),
         due=row.due,
         lastcrawltime=row.lastcrawltime,
         updatetime=row.updatetime,
-        track=row.track and msgpack.decode(row.track, type=Track),
+        track=row.track and _shown_track(row.track),
     )
+
+
+def _shown_track(packed: bytes) -> Track:
+    track = msgpack.decode(packed, type=Track)
+    if not (track.error or track.log):
+        return track
+    error, log = (text and without_passwords(text) for text in (track.error, track.log))
+    return structs.replace(track, error=error, log=log)

@@ -1,12 +1,14 @@
 """Debug runs, and the pages that they fetch."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pyspider_like.debugger.preview import tree_of
 from pyspider_like.debugger.runs import Replay, Run, RunRequest
 from pyspider_like.debugger.selectors import Selection, SelectionRequest, find_selection
+from pyspider_like.model.errors import FieldError
 from pyspider_like.script.response import Response
 
+from ..passwords import masked
 from ..services import control, services
 from .data import TaskName
 from .routing import route
@@ -23,13 +25,29 @@ class PageSource(Struct, frozen=True):
 @route("POST", "/projects/<name>/debug")
 def debug(name: str, body: RunRequest) -> Run:
     """Run one task in a process of its own. Nothing is stored."""
-    return services().debugger.run(name, body)
+    step = structs.replace(body.step, url=_with_password(name, body.step.url.strip()))
+    run = services().debugger.run(name, structs.replace(body, step=step))
+    services().passwords.remember(name, [*(link.url for link in run.links), step.url])
+    return masked(run)
+
+
+def _with_password(name: str, url: str) -> str:
+    if (known := services().passwords.restore(name, url)) is not None:
+        return known
+    record = control().tasks.record_at(name, url)
+    if stored := record and control().tasks.replay(name, record.taskid):
+        return stored[0].url
+    raise FieldError(
+        "step", f"The password in {url} is masked. Type it in, or run the step before this one again."
+    )
 
 
 @route("POST", "/projects/<name>/replay")
 def replay_task(name: str, body: TaskName) -> Replay:
     """A stored task as a step to debug, with its failed page if that was kept."""
-    return services().debugger.replay(name, control().task(name, body.id).taskid)
+    replay = services().debugger.replay(name, control().task(name, body.id).taskid)
+    services().passwords.remember(name, [replay.step.url])
+    return masked(replay)
 
 
 @route("GET", "/pages/<page_id>/source")
@@ -44,4 +62,4 @@ def get_page_source(page_id: str) -> PageSource:
 @route("POST", "/pages/<page_id>/selection")
 def select_in_page(page_id: str, body: SelectionRequest) -> Selection:
     """Try a selector on that page, or find one for some of its elements."""
-    return find_selection(tree_of(services().debugger.page(page_id)), body)
+    return masked(find_selection(tree_of(services().debugger.page(page_id)), body))

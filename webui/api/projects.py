@@ -11,6 +11,7 @@ from pyspider_like.control.pipeline import PipelineStatus
 from pyspider_like.control.starter import starter_script
 from pyspider_like.model.errors import FieldError, ProjectError
 from pyspider_like.model.project import Script, check_name, parse_rate
+from pyspider_like.model.urls import mask_userinfo
 from pyspider_like.script.values import printable
 from pyspider_like.storage.paging import Text
 
@@ -99,7 +100,10 @@ def change_project(name: str, body: Changes) -> ProjectView:
     for key in changes.keys() & {"group", "comments"}:
         changes[key] = printable(changes[key] or "").strip() or None
     if "args" in changes:  # the script reads them when it loads
-        project = structs.replace(project, args=changes.pop("args"))
+        args = changes.pop("args")
+        # One that comes back as it was shown keeps its password.
+        args |= {key: old for key, old in project.args.items() if args.get(key) == mask_userinfo(old)}
+        project = structs.replace(project, args=args)
         version = control().projects.version(name)
         control().save(project, control().check(project), based_on=version)
     control().configure(name, max_burst=capped("burst", math.inf, project.burst), **changes)
