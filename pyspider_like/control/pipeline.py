@@ -69,7 +69,13 @@ async def pipeline_status(url: str) -> PipelineStatus:
         survey.rejected,
         bottleneck,
         [member.name for member in survey.members if member.standing_by],
-        {member.name: str(member.trouble) for member in troubled},
+        {member.name: trouble for member in survey.members if (trouble := _trouble_of(member))},
+    )
+
+
+def _trouble_of(member: Member) -> str:
+    return member.trouble or " ".join(
+        f"It holds {project} back: {why}" for project, why in member.held.items()
     )
 
 

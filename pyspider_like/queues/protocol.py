@@ -46,6 +46,7 @@ class Member(Struct, frozen=True):
     installation: str = ""  # a scheduler's task database
     standing_by: bool = False
     trouble: str | None = None  # why it cannot work just now
+    held: dict[str, str] = {}  # the projects whose results it cannot store just now, each with why
 
     @classmethod
     def new(cls, role: Role, capacity: int = 1, installation: str = "") -> Self:

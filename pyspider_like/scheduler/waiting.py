@@ -31,6 +31,8 @@ def explain(crawl: Crawl, window: Window, now: float, sink_lags: bool = False) -
     for role, reason in _TROUBLES.items():
         if role in window.troubles:
             return Activity(reason, speed=speed, trouble=window.troubles[role])
+    if crawl.name in window.held:
+        return Activity(Reason.RESULT_SINK, speed=speed, trouble=window.held[crawl.name])
     for role, absence in _ABSENCES.items():
         if not window.roles[role]:
             return Activity(absence, speed=speed)

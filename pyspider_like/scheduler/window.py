@@ -15,6 +15,7 @@ class Window:
     def __init__(self, members: Sequence[Member], queue_maxsize: int) -> None:
         self.roles = Counter(member.role for member in members)
         self.troubles = {member.role: member.trouble for member in members if member.trouble}
+        self.held = {project: why for member in members for project, why in member.held.items()}
         self._queue_maxsize = queue_maxsize
         self._connections = sum(m.capacity for m in members if m.role is Role.FETCHER) or _ASSUMED_CONNECTIONS
 
@@ -26,6 +27,8 @@ class Window:
 
     def processing_room(self, crawl: Crawl) -> int:
         """A project may queue about a second's work for the processors: slow callbacks hold up no one else."""
+        if crawl.name in self.held:
+            return 0
         processors = max(self.roles[Role.PROCESSOR], 1)
         if crawl.callback_seconds is None:
             each = _UNTIMED_CALLBACKS

@@ -104,6 +104,12 @@ class ResultStore:
             }
             connection.execute(_counted, counts)
 
+    def floor(self, project: str) -> int:
+        """Leases up to this are from before a reset."""
+        with self._database.transaction() as connection:
+            rows = _FLOOR.rows(connection, project)
+        return int(rows[0][0]) if rows else -1
+
     def counts(self) -> dict[str, int]:
         with self._database.transaction() as connection:
             return {row.project: row.results for row in connection.execute(select(result_counts))}
