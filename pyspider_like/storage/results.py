@@ -204,14 +204,17 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
         if outcome.keeps_results and outcome.lease > floor
     ]
     _REFRESH.run(connection, unchanged)
-    outcomes = [outcome for outcome in outcomes if not outcome.keeps_results]
-    stored = _stored_runs(connection, project, list({outcome.result_id for outcome in outcomes}))
+    taskids = {outcome.result_id for outcome in outcomes if not outcome.keeps_results}
+    stored = _stored_runs(connection, project, list(taskids))
     winners: dict[str, _Run] = {}
     urls = {}
     for outcome in outcomes:
         run = _Run(outcome.lease, outcome.reason is None, outcome.results)
         rival = winners.get(outcome.result_id) or stored.get(outcome.result_id)
-        if run.lease > floor and (rival is None or run.replaces(rival)):
+        if outcome.keeps_results:
+            if outcome.result_id in winners and rival and rival.succeeded:  # not yet written
+                winners[outcome.result_id] = rival._replace(lease=max(rival.lease, run.lease))
+        elif run.lease > floor and (rival is None or run.replaces(rival)):
             winners[outcome.result_id] = run
             urls[outcome.result_id] = outcome.url
 
@@ -235,5 +238,4 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
     _CONFIRM.run(connection, confirmed)
     _DELETE.run(connection, deleted)
     _INSERT.run(connection, inserted)
-    _REFRESH.run(connection, [row for row in unchanged if row[1] in winners])  # written just now
     add_counts(connection, project, added, fields)
