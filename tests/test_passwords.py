@@ -23,6 +23,8 @@ from tests.web_rig import start_web
 
 SECRET = "hunter2"
 SCRIPT = """
+    import logging
+
     class Handler(BaseHandler):
         search_fields = ("title", "url")
 
@@ -33,7 +35,7 @@ SCRIPT = """
             self.crawl(self.args["url"], callback=self.page)
 
         def page(self, response):
-            print("reading", response.url)
+            logging.warning("reading %s", response.url)
             if response.url.endswith("/bad"):
                 raise ValueError(response.url)
             links = [each.attr.href for each in response.doc("a").items()]

@@ -104,8 +104,10 @@ class Control:
         comments = changed_settings(script.source, project.script.source)
         rate = comments.get("rate", project.rate) if rate is None else rate
         burst, chosen = self._burst_for(project, rate, comments.get("burst") if burst is None else burst)
-        changes = {"script": script, "rate": rate, "burst": burst, "args": {**project.args, **(args or {})}}
-        return Draft(**structs.asdict(project) | changes, burst_chosen=chosen)
+        draft = Draft(**structs.asdict(project), burst_chosen=chosen)
+        return structs.replace(
+            draft, script=script, rate=rate, burst=burst, args={**project.args, **(args or {})}
+        )
 
     def _burst_for(self, project: Project, rate: float, given: float | None) -> tuple[float, bool]:
         """The burst to go with this rate, and whether the user chose it."""

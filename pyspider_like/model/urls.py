@@ -63,7 +63,7 @@ def without_passwords(text: str) -> str:
 
 
 def mask_userinfo(text: str) -> str:
-    """For data, which must otherwise stay exact: only a well-formed `://user:password@` changes, and JSON stays valid."""
+    """For data: only a well-formed `://user:password@` changes, and JSON stays valid."""
     return _USERINFO.sub(rf"\1{MASK}", text) if "@" in text else text
 
 
