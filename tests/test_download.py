@@ -86,13 +86,13 @@ def test_callbacks_run_in_the_callers_thread_by_the_rules(site):
         Download(f"{site.url}/{name}", name, custom_data=name, **hooks)
         for name in ("a", "old", "no", "empty")
     ]
-    tasks += [Download(f"{site.url}/other", "./a", **hooks)]
+    tasks += [Download(f"{site.url}/other", "./a", custom_data="other", **hooks)]
     tasks += [Download(f"127.0.0.1:{free_port()}", "dead", custom_data="dead", **hooks)]
 
     async def as_in_a_notebook():
         return get_list(tasks, retries=0)
 
-    assert asyncio.run(as_in_a_notebook()) == (2, 1, 2)
+    assert asyncio.run(as_in_a_notebook()) == (2, 1, 3)
     assert sorted(calls) == [
         ("a", "callback", 200),
         ("a", "parse_method", "A"),
@@ -101,6 +101,7 @@ def test_callbacks_run_in_the_callers_thread_by_the_rules(site):
         ("empty", "parse_method", ""),
         ("no", "callback", 404),
         ("old", "parse_method", "old"),
+        ("other", "errback", "file_error"),
     ]
     assert files() == {"a": b"A", "old": b"old", "empty": b""}
     assert get_one(Download(f"{site.url}/old", "old", overwrite_exist=True)).saved == 1
