@@ -86,13 +86,13 @@ def test_callbacks_run_in_the_callers_thread_by_the_rules(site):
         Download(f"{site.url}/{name}", name, custom_data=name, **hooks)
         for name in ("a", "old", "no", "empty")
     ]
-    tasks += [Download(f"{site.url}/other", "./a", **hooks)]
+    tasks += [Download(f"{site.url}/other", "./a", custom_data="other", **hooks)]
     tasks += [Download(f"127.0.0.1:{free_port()}", "dead", custom_data="dead", **hooks)]
 
     async def as_in_a_notebook():
         return get_list(tasks, retries=0)
 
-    assert asyncio.run(as_in_a_notebook()) == (2, 1, 2)
+    assert asyncio.run(as_in_a_notebook()) == (2, 1, 3)
     assert sorted(calls) == [
         ("a", "callback", 200),
         ("a", "parse_method", "A"),
@@ -101,6 +101,7 @@ def test_callbacks_run_in_the_callers_thread_by_the_rules(site):
         ("empty", "parse_method", ""),
         ("no", "callback", 404),
         ("old", "parse_method", "old"),
+        ("other", "errback", "file_error"),
     ]
     assert files() == {"a": b"A", "old": b"old", "empty": b""}
     assert get_one(Download(f"{site.url}/old", "old", overwrite_exist=True)).saved == 1
@@ -352,3 +353,17 @@ def test_the_names_in_the_docs():
     rows = re.findall(r"^\| (`https?://.*) \| (.*) \|$", text, re.MULTILINE)
     urls, paths = (re.findall("`(.*?)`", " ".join(column)) for column in zip(*rows, strict=True))
     assert [re.sub("(?<=~)[0-9a-f]{16}", "DIGEST", derived(url)) for url in urls] == paths
+
+
+def test_another_request_for_a_path_fails_and_the_same_one_does_not(site):
+    site.default, errors = lambda request: request.path, []
+    first = site.url.replace("//", "//bob:hush@") + "/a"
+    requests = [(first, None), (f"{first}#top", None), (f"{site.url}/b", None), (first, "page=2")]
+    downloads = [
+        Download(url, "one.txt", body=body, errback=lambda _, error: errors.append(error))
+        for url, body in requests
+    ]
+    assert get_list(downloads) == (1, 0, 2)
+    assert files() == {"one.txt": b"/a"}
+    assert [error.reason for error in errors] == ["file_error"] * 2
+    assert all(first.replace("hush", "***") in str(error) for error in errors)

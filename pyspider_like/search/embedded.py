@@ -15,9 +15,10 @@ from msgspec import json
 from pyspider_like.model.errors import SearchError
 from pyspider_like.search.index import END_MARK, MARK, TITLE_WEIGHT, Entry, Match
 from pyspider_like.search.query import UNSPACED, Query
+from pyspider_like.storage.permissions import create_database_file, make_folder
 from pyspider_like.storage.searching import Edition
 
-_FORMAT = 1
+_FORMAT = 2
 _ID_BITS = 40
 _GAP = "\u200b"  # parts words for the tokenizer, and can be taken out of a snippet again
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
@@ -36,6 +37,16 @@ CREATE VIRTUAL TABLE titles USING fts5(title, tokenize='unicode61 remove_diacrit
 PRAGMA user_version={_FORMAT};
 COMMIT;
 """
+# Format 1 may hold passwords, and rows that are only deleted stay in the file.
+_ERASE = """
+PRAGMA secure_delete=ON;
+BEGIN IMMEDIATE;
+DROP TABLE editions; DROP TABLE documents; DROP TABLE texts; DROP TABLE titles;
+PRAGMA user_version=0;
+COMMIT;
+VACUUM;
+PRAGMA wal_checkpoint(TRUNCATE);
+"""
 _EACH = "SELECT value FROM json_each(?)"
 _IN_EDITION = f"rowid BETWEEN :number << {_ID_BITS} AND ((:number + 1) << {_ID_BITS}) - 1"
 
@@ -48,9 +59,14 @@ class EmbeddedIndex:
     def _opened(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
         """Anew each time, so that the file can be deleted while everything runs."""
         try:
+            if not self._path.exists():
+                make_folder(self._path.parent)
+                create_database_file(self._path)
             with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as connection:
                 if _format_of(connection) != _FORMAT:
                     with FileLock(self._path.with_name(".migration.lock")):
+                        if _format_of(connection) == 1:
+                            connection.executescript(_ERASE)
                         if not _format_of(connection):
                             connection.executescript(_SCHEMA)
                     if _format_of(connection) != _FORMAT:
@@ -71,7 +87,6 @@ class EmbeddedIndex:
             return dict(connection.execute("SELECT key, place FROM editions"))
 
     def write(self, edition: Edition, after: int, entries: Sequence[Entry]) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._opened("BEGIN IMMEDIATE") as connection:
             run = connection.execute
             if not (

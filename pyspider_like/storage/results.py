@@ -12,7 +12,9 @@ from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.fields import Fields
 from pyspider_like.model.outcome import Outcome
+from pyspider_like.model.urls import mask_userinfo
 from pyspider_like.storage.database import Database, in_chunks
+from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.paging import Cursor, Listing, RowId, listing
 from pyspider_like.storage.statements import Bulk, Change, Lookup, claim_row
 from pyspider_like.storage.tables import result_counts, results
@@ -43,10 +45,16 @@ _CONFIRM = Bulk(
     results.update().where(*_of_task).values(lease=bindparam("lease"), updatetime=bindparam("updatetime")),
     *("name", "task", "lease", "updatetime"),
 )
+_REFRESH = Bulk(
+    results.update()
+    .where(*_of_task, _c.succeeded, _c.lease < bindparam("newer"))
+    .values(lease=bindparam("lease"), updatetime=bindparam("updatetime")),
+    *("name", "task", "newer", "lease", "updatetime"),
+)
 
 
 class Result(Struct, frozen=True, gc=False):
-    """A result, in the shape that it has wherever it is written as JSON."""
+    """A result, in the shape that it has wherever it is written as JSON. Its URLs' passwords are masked."""
 
     taskid: str
     url: str
@@ -73,7 +81,7 @@ class ResultStore:
         """Store these outcomes' results in one commit. Writing an outcome again changes nothing."""
         by_project = defaultdict(list)
         for outcome in outcomes:
-            if not outcome.keeps_results and (outcome.results or outcome.reason is None):
+            if outcome.results or outcome.reason is None:
                 by_project[outcome.project].append(outcome)
         if by_project:
             with self._database.transaction() as connection:
@@ -96,6 +104,12 @@ class ResultStore:
             }
             connection.execute(_counted, counts)
 
+    def floor(self, project: str) -> int:
+        """Leases up to this are from before a reset."""
+        with self._database.transaction() as connection:
+            rows = _FLOOR.rows(connection, project)
+        return int(rows[0][0]) if rows else -1
+
     def counts(self) -> dict[str, int]:
         with self._database.transaction() as connection:
             return {row.project: row.results for row in connection.execute(select(result_counts))}
@@ -106,7 +120,7 @@ class ResultStore:
             rows = connection.execute(
                 query if project is None else query.where(_of_project), {"name": project}
             )
-            return {name: _decode_fields(fields) for name, fields in rows if fields}
+            return {name: _shown_fields(fields) for name, fields in rows if fields}
 
     def page(self, project: str, cursor_text: str | None, size: int) -> Listing[Result]:
         """The newest come first."""
@@ -119,8 +133,9 @@ class ResultStore:
             return listing([((row.id,), _result(*row[1:])) for row in rows], cursor, size)
 
     def of_task(self, project: str, taskid: str, most: int) -> list[Result]:
-        query = _ROWS.where(_c.project == project, _c.taskid == taskid).order_by(_c.position).limit(most)
         with self._database.transaction() as connection:
+            taskid = unmasked(connection, _c.taskid, project, taskid)
+            query = _ROWS.where(_c.project == project, _c.taskid == taskid).order_by(_c.position).limit(most)
             return [_result(*row[1:]) for row in connection.execute(query)]
 
     def read(
@@ -134,7 +149,10 @@ class ResultStore:
             query = query.where(_c.updatetime >= since)
         with self._database.streaming(query) as rows:
             for place, taskid, url, result, updatetime in rows:
-                yield place, Result(taskid, url, Raw(result), updatetime)
+                if "@" in result or "@" in url or "@" in taskid:  # most rows are spared the calls
+                    yield place, _result(taskid, url, result, updatetime)
+                else:
+                    yield place, Result(taskid, url, Raw(result), updatetime)
 
     def snapshot(self, projects: Iterable[str], since: float | None = None) -> Generator[Result, None, None]:
         """Each project's results as they were at one moment, for an export."""
@@ -144,7 +162,14 @@ class ResultStore:
 
 
 def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
-    return Result(taskid, url, Raw(result), updatetime)
+    return Result(mask_userinfo(taskid), mask_userinfo(url), Raw(mask_userinfo(result)), updatetime)
+
+
+def _shown_fields(packed: bytes) -> Fields:
+    fields = _decode_fields(packed)
+    if b"://" in packed:  # a result may have URLs for keys
+        fields.by_name = {mask_userinfo(name): field for name, field in fields.by_name.items()}
+    return fields
 
 
 def lock_counts(connection: Connection, project: str) -> tuple[int, Fields]:
@@ -171,17 +196,28 @@ def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -
 
 def _write_project(connection: Connection, project: str, outcomes: Sequence[Outcome]) -> None:
     floor, fields = lock_counts(connection, project)
-    stored = _stored_runs(connection, project, list({outcome.result_id for outcome in outcomes}))
+    now = time.time()
+    # After a 304 the rows keep their ids, so neither the search index nor a feed reads them again.
+    unchanged = [
+        (project, outcome.result_id, outcome.lease, outcome.lease, now)
+        for outcome in outcomes
+        if outcome.keeps_results and outcome.lease > floor
+    ]
+    _REFRESH.run(connection, unchanged)
+    taskids = {outcome.result_id for outcome in outcomes if not outcome.keeps_results}
+    stored = _stored_runs(connection, project, list(taskids))
     winners: dict[str, _Run] = {}
     urls = {}
     for outcome in outcomes:
         run = _Run(outcome.lease, outcome.reason is None, outcome.results)
         rival = winners.get(outcome.result_id) or stored.get(outcome.result_id)
-        if run.lease > floor and (rival is None or run.replaces(rival)):
+        if outcome.keeps_results:
+            if outcome.result_id in winners and rival and rival.succeeded:  # not yet written
+                winners[outcome.result_id] = rival._replace(lease=max(rival.lease, run.lease))
+        elif run.lease > floor and (rival is None or run.replaces(rival)):
             winners[outcome.result_id] = run
             urls[outcome.result_id] = outcome.url
 
-    now = time.time()
     confirmed, deleted, inserted = [], [], []
     added = 0
     for taskid, run in winners.items():

@@ -1,5 +1,6 @@
 """Projects, and the commands on them."""
 
+import math
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
@@ -7,10 +8,10 @@ from msgspec import UNSET, Meta, Struct, UnsetType, structs
 from pyspider_like.control.board import ProjectView, project_views
 from pyspider_like.control.outside_tasks import outside_tasks
 from pyspider_like.control.pipeline import PipelineStatus
-from pyspider_like.control.projects import burst_for
 from pyspider_like.control.starter import starter_script
 from pyspider_like.model.errors import FieldError, ProjectError
 from pyspider_like.model.project import Script, check_name, parse_rate
+from pyspider_like.model.urls import mask_userinfo
 from pyspider_like.script.values import printable
 from pyspider_like.storage.paging import Text
 
@@ -99,12 +100,13 @@ def change_project(name: str, body: Changes) -> ProjectView:
     for key in changes.keys() & {"group", "comments"}:
         changes[key] = printable(changes[key] or "").strip() or None
     if "args" in changes:  # the script reads them when it loads
-        project = structs.replace(project, args=changes.pop("args"))
+        args = changes.pop("args")
+        # One that comes back as it was shown keeps its password.
+        args |= {key: old for key, old in project.args.items() if args.get(key) == mask_userinfo(old)}
+        project = structs.replace(project, args=args)
         version = control().projects.version(name)
         control().save(project, control().check(project), based_on=version)
-    if "rate" in changes:
-        changes.setdefault("burst", capped("burst", burst_for(project, changes["rate"]), project.burst))
-    control().configure(name, **changes)
+    control().configure(name, max_burst=capped("burst", math.inf, project.burst), **changes)
     return get_project(name)
 
 
