@@ -175,3 +175,11 @@ def test_in_a_script(cli, site, queue_options):
     assert sorted(request.path for request in site.requests) == ["/big.bin"] * 2 + ["/missing"] * 2 + [
         "/page"
     ]
+
+
+def test_a_line_whose_path_is_taken_fails(cli, site):
+    site.default = "text"
+    (cli.folder / "list.txt").write_text("".join(f"{site.url}/{name}\tone.txt\n" for name in "aab"))
+    assert f"is taken by {site.url}/a" in cli.run("download", "list.txt", "--dir", "out", status=1).stderr
+    (failures,) = cli.folder.rglob("failed-downloads.txt")
+    assert f"{site.url}/b\tone.txt" in failures.read_text()

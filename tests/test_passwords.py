@@ -36,6 +36,7 @@ SCRIPT = """
 
         def page(self, response):
             logging.warning("reading %s", response.url)
+            print("reading", response.url)
             if response.url.endswith("/bad"):
                 raise ValueError(response.url)
             links = [each.attr.href for each in response.doc("a").items()]
@@ -140,9 +141,9 @@ def test_only_passwords_change(control):
     ]
     shown = ["http://bob:***@a.test/shop", "see 'ftp://:***@a.test:21/@x'", "http://a@b.test:***@a.test"]
     text = json.dumps(innocent + secret, separators=(",", ":"))
-    control.results.write([Outcome("p", 1, secret[0], innocent[0], results=[text])])
+    control.results.write([Outcome("p", 1, secret[0], secret[0], results=[text])])
     (result,) = control.results.of_task("p", shown[0], 1)
-    assert (result.url, json.loads(bytes(result.result))) == (innocent[0], innocent + shown)
+    assert (result.url, json.loads(bytes(result.result))) == (shown[0], innocent + shown)
 
 
 def test_an_older_index_is_erased_and_built_again(tmp_path):
@@ -155,3 +156,15 @@ def test_an_older_index_is_erased_and_built_again(tmp_path):
             connection.execute("PRAGMA user_version=1")
         assert catch_up(control.search, index) == 1
     assert all(SECRET.encode() not in path.read_bytes() for path in tmp_path.glob("search.sqlite*"))
+
+
+def test_a_sites_own_text_stays_exact_and_the_scripts_password_does_not(pipeline, site):
+    site.default = "Connect to postgresql://user:example@localhost/db"
+    source = """
+        def on_start(self):
+            self.crawl(self.args["url"], callback=self.page)
+        def page(self, response):
+            return [response.text, self.args["login"]]
+    """
+    results = pipeline.crawl(source, url=site.url, login=f"http://bob:{SECRET}@a.test/")
+    assert results == [[site.default, "http://bob:***@a.test/"]]

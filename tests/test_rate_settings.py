@@ -6,7 +6,7 @@ import pytest
 
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
-from pyspider_like.model.project import Project, Script
+from pyspider_like.model.project import Script
 from tests.web_rig import script, start_web
 
 HANDLER = "class Handler(BaseHandler):\n    pass\n"
@@ -52,12 +52,6 @@ def test_the_burst_follows_the_rate_until_it_is_chosen(control, change):
     assert change(control, burst=50) == (500, 50)
     save(control, "# edited")
     assert [change(control, rate=rate)[1] for rate in (0.5, 900)] == [50, 50]
-
-
-@pytest.mark.parametrize(("source", "burst", "after"), [("", 50, 10), ("", 7, 7), ("# burst: 50", 50, 50)])
-def test_a_project_from_before_the_choice_was_recorded(control, source, burst, after):
-    control.projects.save(Project("p", Script(source), rate=500, burst=burst))
-    assert configure(control, rate=0.5) == (0.5, after)
 
 
 def test_an_edit_under_watch_or_in_the_ui_keeps_the_operators_rate(cli):

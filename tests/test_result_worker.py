@@ -178,6 +178,7 @@ def test_other_projects_finish_while_one_is_held(cli, site, other_site, queue_op
     assert cli.status("free")["results"] == 120
     assert cli.status("held")["reason"] == "result_sink"
     assert len(site.hits("/5")) == 1
+    assert cli.lines("project", "task", "held", f"{site.url}/5", "--json")[0]["state"] == "leased"
     (cli.folder / "mended").touch()
     if not queue_options:  # Redis takes 8 s to miss a worker
         service.children("result_worker")[0].kill()

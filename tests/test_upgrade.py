@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sqlite3
 from contextlib import closing
 
 import pytest
@@ -64,3 +65,13 @@ def test_an_unfinished_crawl_of_0001_goes_on_and_recrawls(tmp_path, database_url
             == len(list(pipeline.control.tasks.records("spider"))) - 1
             == 5
         )
+
+
+@pytest.mark.parametrize(("burst", "after"), [(50, 10), (7, 7)])
+def test_a_burst_that_was_raised_with_its_rate_comes_down_with_it(tmp_path, burst, after):
+    restore(tmp_path, {}, "0001")
+    with closing(sqlite3.connect(tmp_path / "projectdb.sqlite")) as database, database:
+        database.execute("UPDATE projects SET rate = 500, burst = ?", [burst])
+    with pipeline_in(tmp_path) as pipeline:
+        pipeline.control.configure("spider", rate=0.5)
+        assert pipeline.control.status("spider").burst == after

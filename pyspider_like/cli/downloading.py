@@ -82,10 +82,7 @@ def _distinct(lines: list[Line]) -> list[Line]:
     firsts: dict[tuple[str, str], Line] = {}
     for line in lines:
         if not line.problem:
-            place = confined(line.path), line.url if names_folder(line.path) else ""
-            first = firsts.setdefault(place, line)
-            if first.url != line.url:
-                say(f"Line {line.number} is left out: line {first.number} has its path, {line.path!r:.200}.")
+            firsts.setdefault((confined(line.path), line.url), line)
     return list(firsts.values())
 
 

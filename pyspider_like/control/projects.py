@@ -7,14 +7,13 @@ import math
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import structs
 
 from pyspider_like.control.status import ProjectStatus, project_status
-from pyspider_like.model.errors import MissingError, ScriptError
+from pyspider_like.model.errors import MissingError
 from pyspider_like.model.history import History
 from pyspider_like.model.outcome import MESSAGE_URL, call, message
 from pyspider_like.model.project import (
@@ -30,7 +29,7 @@ from pyspider_like.model.project import (
 )
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import mask_userinfo, md5string, normalize
-from pyspider_like.script.source import changed_settings, comment_settings
+from pyspider_like.script.source import changed_settings
 from pyspider_like.script.values import pack
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.progress import Progress
@@ -53,12 +52,6 @@ class Checked(Protocol):
 
     info: ScriptInfo
     warnings: list[str]
-
-
-class Draft(Project, frozen=True):
-    """A project as it would be saved."""
-
-    burst_chosen: bool = False  # or else the burst follows the rate
 
 
 class Control:
@@ -98,32 +91,14 @@ class Control:
         rate: float | None = None,
         burst: float | None = None,
         args: Mapping[str, str] | None = None,
-    ) -> Draft:
+    ) -> Project:
         """What is given beats the script's new or changed comments, which beat what the project has."""
         project = self.projects.get(check_name(name)) or Project(name, Script(""))
         comments = changed_settings(script.source, project.script.source)
         rate = comments.get("rate", project.rate) if rate is None else rate
-        burst, chosen = self._burst_for(project, rate, comments.get("burst") if burst is None else burst)
-        draft = Draft(**structs.asdict(project), burst_chosen=chosen)
-        return structs.replace(
-            draft, script=script, rate=rate, burst=burst, args={**project.args, **(args or {})}
-        )
-
-    def _burst_for(self, project: Project, rate: float, given: float | None) -> tuple[float, bool]:
-        """The burst to go with this rate, and whether the user chose it."""
-        if given is not None:
-            return given, True
-        chosen = self._is_burst_chosen(project)
-        return project.burst if chosen or rate == project.rate else automatic_burst(rate), chosen
-
-    def _is_burst_chosen(self, project: Project) -> bool:
-        if (chosen := self.projects.burst_chosen(project.name)) is not None:
-            return chosen
-        # Imported, or saved before that was recorded.
-        with suppress(ScriptError):
-            if comment_settings(project.script.source).get("burst") == project.burst:
-                return True
-        return project.burst != automatic_burst(project.rate)
+        burst, chosen = _burst_for(project, rate, comments.get("burst") if burst is None else burst)
+        args = {**project.args, **(args or {})}
+        return structs.replace(project, script=script, rate=rate, burst=burst, burst_chosen=chosen, args=args)
 
     def load(self, project: Project, siblings: Mapping[str, Project] | None = None) -> LoadedScript:
         """`siblings` are drafts that the script may import from."""
@@ -135,8 +110,7 @@ class Control:
         """Takes the loaded script as proof: one that does not load never replaces one that does."""
         for warning in loaded.warnings:
             log.warning("%s: %s", project.name, warning)
-        chosen = project.burst_chosen if isinstance(project, Draft) else self._is_burst_chosen(project)
-        version = self.projects.save(structs.replace(project, info=loaded.info), based_on, chosen)
+        version = self.projects.save(structs.replace(project, info=loaded.info), based_on)
         self.search.declare(project.name, loaded.info.search_fields)
         self.announce()
         return version
@@ -145,7 +119,7 @@ class Control:
         """Set some of `rate`, `burst`, `group` and `comments`. A rate raises the burst to `max_burst` at most."""
         project = self.project(name)
         if changes.keys() & {"rate", "burst"}:
-            burst, chosen = self._burst_for(project, changes.get("rate", project.rate), changes.get("burst"))
+            burst, chosen = _burst_for(project, changes.get("rate", project.rate), changes.get("burst"))
             changes.update(burst=burst if chosen else min(burst, max_burst), burst_chosen=chosen)
         self.projects.change(name, **changes)
         self.announce()
@@ -265,6 +239,11 @@ class Control:
         self._nudge()
 
 
-def automatic_burst(rate: float) -> float:
-    """A high rate cannot be kept up on a small burst, since tasks leave in batches."""
-    return max(DEFAULT_BURST, rate / 10 if rate < math.inf else 0)
+def _burst_for(project: Project, rate: float, given: float | None) -> tuple[float, bool]:
+    """The burst to go with this rate, and whether the user chose it."""
+    if given is not None:
+        return given, True
+    if project.burst_chosen or rate == project.rate:
+        return project.burst, project.burst_chosen
+    # A high rate cannot be kept up on a small burst, since tasks leave in batches.
+    return max(DEFAULT_BURST, rate / 10 if rate < math.inf else 0), False

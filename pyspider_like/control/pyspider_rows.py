@@ -64,6 +64,7 @@ def to_project(row: ProjectRow) -> Project:
         state=ProjectState.STOP,
         rate=_pace(row.rate, DEFAULT_RATE),
         burst=_pace(row.burst, DEFAULT_BURST),
+        burst_chosen=True,
         group=legible(row.group) or None,
         comments=legible(row.comments) or None,
     )

@@ -72,6 +72,7 @@ class Project(Struct, frozen=True):
     group: str | None = None
     comments: str | None = None
     updatetime: float = 0
+    burst_chosen: bool = False  # or else the burst follows the rate
 
 
 class Tally(Struct, omit_defaults=True):

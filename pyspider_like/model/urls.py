@@ -67,6 +67,20 @@ def mask_userinfo(text: str) -> str:
     return _USERINFO.sub(rf"\1{MASK}", text) if "@" in text else text
 
 
+def mask_result(result: str, url: str) -> str:
+    """Where its page's own address may have got into it. On other pages, such text is the site's, and stays exact."""
+    return (
+        mask_userinfo(result)
+        if url.startswith("data:") or mask_userinfo(up_to_path(url)) != up_to_path(url)
+        else result
+    )
+
+
+def passwords_in(text: str) -> dict[str, str]:
+    """Each `://user:password@` in it, and how that is shown."""
+    return {found[0]: found[1] + MASK for found in _USERINFO.finditer(text)}
+
+
 def up_to_path(url: str) -> str:
     return "/".join(url.split("/", 3)[:3])
 

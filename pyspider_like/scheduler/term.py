@@ -187,6 +187,8 @@ class Term:
     def _do_chores(self, frontier: Frontier, survey: Survey, now: float) -> None:
         self._window = Window(survey.members, self._queue_maxsize)
         lost = self._books.flights.lost(not any(depth.items for depth in survey.depths.values()))
+        # A held project's outcomes wait with a result worker, and count in no queue.
+        lost = [flight for flight in lost if flight.crawl.name not in self._window.held]
         # They may have stored results that are newer than the validators.
         frontier.forget_validators(flight.row_id for flight in lost if flight.is_believed)
         for flight in lost:

@@ -5,6 +5,7 @@ import sys
 import threading
 from typing import Any
 
+from pyspider_like.model.urls import mask_userinfo
 from pyspider_like.script.values import printable
 
 _KEPT_CHARACTERS = 8000
@@ -23,7 +24,8 @@ class _Tap:
         if capture is None:
             return int(self.stream.write(text) or 0)
         capture.add(text)
-        return int(self._shown().write(text) or 0)
+        self._shown().write(mask_userinfo(text))
+        return len(text)
 
     def flush(self) -> None:
         (self._shown() if threading.get_ident() in _by_thread else self.stream).flush()

@@ -11,7 +11,7 @@ import msgspec
 
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.project import Project
-from pyspider_like.model.urls import md5string
+from pyspider_like.model.urls import md5string, passwords_in
 from pyspider_like.script import inspection, pyspider_names
 from pyspider_like.script.calling import Caller
 from pyspider_like.script.handler import BaseHandler
@@ -52,6 +52,7 @@ class LoadedScript:
         self.info = inspection.script_info(handler, digest_of(project))
         self.retry_delays = inspection.retry_delays(handler)
         self.warnings = inspection.warnings_about(handler)
+        self.passwords = passwords_in(" ".join([project.script.source, *project.args.values()]))
         self.caller = Caller()
         self.recipes = Recipes(
             handler, handler.get_taskid if inspection.overrides(handler, "get_taskid") else None

@@ -89,7 +89,7 @@ def run_page(
         reason,
         retry_in,
         charged=not spared,
-        results=effects.results,
+        results=_masked(effects.results, script.passwords),
         links=links,
         drops={why: count for why, count in effects.drops.items() if count},
         # A 304 skips the callback, and would hide whatever it asks for.
@@ -121,6 +121,12 @@ def _without_callback(page: Page) -> Outcome:
     return replace(
         outcome, track=replace(outcome.track, log=log), drops={Reason.DUPLICATE: 1}, is_duplicate=True
     )
+
+
+def _masked(results: list[str], passwords: dict[str, str]) -> list[str]:
+    for password, shown in passwords.items():
+        results = [result.replace(password, shown) for result in results]
+    return results
 
 
 def _landed(page: Page) -> str | None:

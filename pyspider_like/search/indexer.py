@@ -10,7 +10,7 @@ from msgspec import DecodeError, Raw, json
 
 from pyspider_like.model.errors import SearchError, StorageError
 from pyspider_like.model.fields import records_of
-from pyspider_like.model.urls import mask_userinfo, without_credentials
+from pyspider_like.model.urls import mask_result, mask_userinfo, without_credentials
 from pyspider_like.search.index import Entry, Index
 from pyspider_like.search.query import plain
 from pyspider_like.storage.searching import Edition, SearchSource
@@ -47,7 +47,12 @@ def _next_entries(source: SearchSource, edition: Edition, after: int) -> list[En
     with source.rows(edition.project, after) as rows:
         for taskid, group in itertools.groupby(rows, lambda row: row.taskid):
             own = list(group)
-            documents = [each for row in own if row.result for each in _documents(row.result, edition.fields)]
+            documents = [
+                each
+                for row in own
+                if row.result
+                for each in _documents(mask_result(row.result, row.url), edition.fields)
+            ]
             last = own[-1]
             url = mask_userinfo(without_credentials(last.url))
             entries.append(Entry(mask_userinfo(taskid), url, last.id, last.updatetime, documents))
@@ -61,7 +66,7 @@ def _documents(result: str, fields: Sequence[str]) -> Iterator[tuple[str, str]]:
     for record in records_of(result):
         title, *rest = ("\n".join(_texts(record[name])) if name in record else "" for name in fields)
         if title or any(rest):
-            yield plain(mask_userinfo(title)), plain(mask_userinfo("\n".join(filter(None, rest))))
+            yield plain(title), plain("\n".join(filter(None, rest)))
 
 
 def _texts(field: Raw) -> Iterator[str]:

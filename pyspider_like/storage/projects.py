@@ -12,8 +12,6 @@ from pyspider_like.model.project import Project, ProjectState, Script, ScriptInf
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.tables import projects, script_versions
 
-_BURST_CHOSEN = "burst_chosen"  # kept in the JSON of `info`, where ScriptInfo passes over it
-
 
 class ScriptVersion(msgspec.Struct, frozen=True):
     version: int
@@ -45,7 +43,7 @@ class ProjectStore:
         with self._database.transaction() as connection:
             return tuple(connection.execute(select(func.count(), func.sum(projects.c.updatetime))).one())
 
-    def save(self, project: Project, based_on: int | None = None, burst_chosen: bool | None = None) -> int:
+    def save(self, project: Project, based_on: int | None = None) -> int:
         """Create or update a project, keeping its script as a new version if that differs. Returns the version.
 
         An update leaves the state alone, so that it cannot undo a `start` or `stop` made meanwhile. With
@@ -58,7 +56,6 @@ class ProjectStore:
         with self._database.transaction() as connection:
             if not connection.execute(update, values).rowcount:
                 insert_project(connection, project)
-            _mark_burst(connection, project.name, burst_chosen)
             version, kept = connection.execute(newest).first() or (0, None)
             if kept != values["script"]:
                 if kept is not None and based_on not in (None, version):
@@ -70,8 +67,8 @@ class ProjectStore:
     def set_state(self, name: str, state: ProjectState) -> None:
         self.change(name, state=state.value)
 
-    def change(self, name: str, burst_chosen: bool | None = None, **values: Any) -> None:
-        """Set some of `state`, `rate`, `burst`, `group` and `comments`."""
+    def change(self, name: str, **values: Any) -> None:
+        """Set some of `state`, `rate`, `burst`, `burst_chosen`, `group` and `comments`."""
         columns = {
             {"group": "group_name"}.get(key, key): None if value == math.inf else value
             for key, value in values.items()
@@ -79,13 +76,6 @@ class ProjectStore:
         with self._database.transaction() as connection:
             update = projects.update().where(projects.c.name == name)
             connection.execute(update, {**columns, "updatetime": time.time()})
-            _mark_burst(connection, name, burst_chosen)
-
-    def burst_chosen(self, name: str) -> bool | None:
-        """Whether the user gave the burst. None if that was never recorded."""
-        with self._database.transaction() as connection:
-            chosen: bool | None = _stored_info(connection, name).get(_BURST_CHOSEN)
-        return chosen
 
     def version(self, name: str) -> int:
         newest = select(func.max(script_versions.c.version)).where(script_versions.c.project == name)
@@ -129,17 +119,6 @@ class ProjectStore:
             connection.execute(script_versions.delete().where(script_versions.c.project == name))
 
 
-def _stored_info(connection: Connection, name: str) -> dict[str, Any]:
-    info = connection.scalar(select(projects.c.info).where(projects.c.name == name))
-    return msgspec.json.decode(info or "{}", type=dict[str, Any])
-
-
-def _mark_burst(connection: Connection, name: str, chosen: bool | None) -> None:
-    if chosen is not None:
-        info = _json({**_stored_info(connection, name), _BURST_CHOSEN: chosen})
-        connection.execute(projects.update().where(projects.c.name == name), {"info": info})
-
-
 def insert_project(connection: Connection, project: Project) -> None:
     connection.execute(
         projects.insert(), {"name": project.name, "state": project.state.value, **_columns(project)}
@@ -164,6 +143,7 @@ def _columns(project: Project) -> dict[str, Any]:
         "args": _json(project.args),
         "rate": None if math.isinf(project.rate) else project.rate,
         "burst": None if math.isinf(project.burst) else project.burst,
+        "burst_chosen": project.burst_chosen,
         "group_name": project.group,
         "comments": project.comments,
         "updatetime": time.time(),
@@ -186,4 +166,5 @@ def _project(row: Row[Any]) -> Project:
         group=row.group_name,
         comments=row.comments,
         updatetime=row.updatetime,
+        burst_chosen=bool(row.burst_chosen),
     )

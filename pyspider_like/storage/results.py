@@ -12,7 +12,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.fields import Fields
 from pyspider_like.model.outcome import Outcome
-from pyspider_like.model.urls import mask_userinfo
+from pyspider_like.model.urls import mask_result, mask_userinfo
 from pyspider_like.storage.database import Database, in_chunks
 from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.paging import Cursor, Listing, RowId, listing
@@ -162,7 +162,7 @@ class ResultStore:
 
 
 def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
-    return Result(mask_userinfo(taskid), mask_userinfo(url), Raw(mask_userinfo(result)), updatetime)
+    return Result(mask_userinfo(taskid), mask_userinfo(url), Raw(mask_result(result, url)), updatetime)
 
 
 def _shown_fields(packed: bytes) -> Fields:

@@ -53,6 +53,7 @@ projects = Table(
     Column("group_name", TEXT),
     Column("comments", TEXT),
     Column("updatetime", Double, nullable=False),
+    Column("burst_chosen", Boolean),
 )
 
 script_versions = Table(

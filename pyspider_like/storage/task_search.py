@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, func, literal, or
 
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, TaskState
-from pyspider_like.model.urls import WEB_SCHEMES, host_of, normalize
+from pyspider_like.model.urls import WEB_SCHEMES, host_of, mask_userinfo, normalize
 from pyspider_like.storage import samples
 from pyspider_like.storage.column_types import BYTES
 from pyspider_like.storage.database import Database
@@ -97,7 +97,11 @@ class TaskSearch:
                 example = task_record(kept[0] if kept else row)
                 groups.append(
                     FailureGroup(
-                        row.cause, Reason(row.reason), count, example, [each.taskid for each in kept]
+                        row.cause,
+                        Reason(row.reason),
+                        count,
+                        example,
+                        [mask_userinfo(each.taskid) for each in kept],
                     )
                 )
         return sorted(groups, key=lambda group: -group.count)

@@ -20,7 +20,7 @@ from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import Frontier, Known, decode_options
 from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.progress import Progress
-from pyspider_like.storage.tables import cookies, inbox, lanes, robots, tasks
+from pyspider_like.storage.tables import cookies, inbox, lanes, robots, start_origins, tasks
 from pyspider_like.storage.tables import samples as sample_rows
 
 _c = tasks.c
@@ -119,6 +119,10 @@ class TaskStore:
         with self._database.transaction() as connection:
             return sites.read_robots(connection, origin)
 
+    def start_origins(self, project: str) -> list[str]:
+        with self._database.transaction() as connection:
+            return sites.read_start_origins(connection, project)
+
     def replay(self, project: str, taskid: str) -> tuple[Task, Page | None] | None:
         """A stored task as it would go out, and its failed page if that was kept."""
         with self._database.transaction() as connection:
@@ -169,7 +173,7 @@ class TaskStore:
     def clear(self, project: str) -> int:
         """Forget a project's tasks. Returns a number that none of their leases exceeds."""
         with self.rewriting(project) as (connection, lease):
-            for table in (tasks, inbox, cookies, sample_rows):
+            for table in (tasks, inbox, cookies, sample_rows, start_origins):
                 connection.execute(table.delete().where(table.c.project == project))
             progress.write(connection, project, Progress(lease, Tally()))
             progress.forget_history(connection, project)

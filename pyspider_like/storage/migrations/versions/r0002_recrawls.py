@@ -1,5 +1,7 @@
-"""Tasks wait in the order that they were asked for, know where they land, and have sessions in their ids."""
+"""Tasks wait in the order that they were asked for, know where they land, and have sessions in their ids.
+Projects know where they start, and whether their burst was chosen."""
 
+import re
 from collections.abc import Iterator
 from hashlib import md5
 from typing import Any
@@ -25,8 +27,25 @@ _start_origins = sa.table("start_origins", sa.column("project"), sa.column("orig
 
 
 def upgrade(part: str) -> None:
-    if part != "taskdb":
-        return
+    if part == "taskdb":
+        _taskdb()
+    elif part == "projectdb":
+        _projectdb()
+
+
+def _projectdb() -> None:
+    connection = op.get_bind()
+    if "burst_chosen" not in {column["name"] for column in sa.inspect(connection).get_columns("projects")}:
+        op.add_column("projects", sa.Column("burst_chosen", sa.Boolean))
+    names = "name", "script", "rate", "burst"
+    projects = sa.table("projects", *map(sa.column, names), sa.column("burst_chosen", sa.Boolean))
+    for name, script, rate, burst in connection.execute(sa.select(*projects.c[names])).all():
+        has_comment = re.search(r"#\s*burst\s*:", script, re.IGNORECASE) is not None
+        chosen = has_comment or burst != max(10, (rate or 0) / 10)
+        connection.execute(projects.update().where(projects.c.name == name).values(burst_chosen=chosen))
+
+
+def _taskdb() -> None:
     _change_tables()
     connection = op.get_bind()
     connection.execute(_start_origins.delete())
