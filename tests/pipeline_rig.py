@@ -12,7 +12,7 @@ from pyspider_like.fetcher.fetcher import Fetcher
 from pyspider_like.model.project import Script
 from pyspider_like.model.task import Fetch
 from pyspider_like.processor.processor import Processor
-from pyspider_like.queues.protocol import Queue
+from pyspider_like.queues.protocol import Queue, Receipt
 from pyspider_like.result.worker import ResultWriter
 from pyspider_like.runtime.worker import Parcel
 from pyspider_like.storage.database import open_databases
@@ -133,7 +133,7 @@ class Pipeline:
         for worker in (self._fetcher, self._processor, self._writer):
             while items := outbox.items.pop(worker.queue, None):
                 outbox.acked.clear()
-                await worker.handle([Parcel(items, None, 0)], outbox)
+                await worker.handle([Parcel(items, Receipt(worker.queue, "", len(items), 0), 0)], outbox)
                 await outbox.acked.wait()
         return outbox.items[Queue.STATUS]
 

@@ -69,13 +69,14 @@ def test_pauses_double_up_to_a_limit_and_the_last_ends_with_patience(patience, e
 
 
 @pytest.mark.parametrize("health", [Health.STRAINED, Health.UNREACHABLE])
-def test_a_host_is_given_up_only_when_a_probe_fails_past_patience(health):
+def test_a_host_is_given_up_only_when_two_probes_fail_past_patience(health):
     host = Host(60)
     for _ in range(FAILURES_BEFORE_BACKOFF):
         host.record(health, 0, False, 0)
     assert host.allowance(INFO, 0).reason is Reason.HOST_BACKOFF
-    assert host.allowance(INFO, 60).probe
-    host.record(health, 0, True, 60)
+    for _ in range(2):
+        assert host.allowance(INFO, 60).probe
+        host.record(health, 0, True, 60)
     assert host.allowance(INFO, 60).reason is Reason.HOST_DOWN
     assert host.allowance(INFO, 90).probe
 

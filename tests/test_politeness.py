@@ -102,7 +102,8 @@ def test_one_that_never_recovers_ends_the_crawl(cli, site):
 
 
 def test_an_unreachable_host_fails_with_its_own_error(cli):
-    assert "connect" in "".join(crawl(cli, [f"http://127.0.0.1:{free_port()}/"], status=1).values())
+    env = {"PYSPIDER_LIKE_SCHEDULER_HOST_PATIENCE": "1"}
+    assert "connect" in "".join(crawl(cli, [f"http://127.0.0.1:{free_port()}/"], env, status=1).values())
 
 
 def test_crawl_delay_holds_across_fetchers_and_restarts(cli, site):

@@ -119,6 +119,8 @@ def require_login() -> ResponseReturnValue | None:
     elif _sessions().is_open(session.get("id")):
         g.by_cookie = True
         return None
+    else:
+        session.pop("id", None)
     if given is not None or is_for_programs():
         way = (
             "--username and --password by HTTP Basic"

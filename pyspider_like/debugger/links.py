@@ -55,8 +55,8 @@ def links_of(control: Control, name: str, answer: Answer, making: Making, most: 
 
     links = []
     for url, taskid, options in asked:
-        making, readable = described(options)
-        links.append(Link(url, Step(url, options.callback, making), readable, fate(url, taskid, options)))
+        packed, readable = described(options)
+        links.append(Link(url, Step(url, options.callback, packed), readable, fate(url, taskid, options)))
     dropped = list(dict.fromkeys(answer.dropped))[: most - len(links)]
     return links + [Link(url[:2000], dropped=reason) for url, reason in dropped]
 

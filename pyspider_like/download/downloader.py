@@ -18,11 +18,11 @@ from pyspider_like.download.engine import Engine, Job, Pace
 from pyspider_like.download.task import Download, DownloadError, Fetches
 from pyspider_like.launch.tuning import raise_file_limit
 from pyspider_like.model.errors import ConfigError, ScriptError
+from pyspider_like.model.identity import request_id
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.model.urls import host_of, mask_password, without_passwords
-from pyspider_like.script.task_view import request_id
 from pyspider_like.transport.guard import Guard
 from pyspider_like.transport.spool import existing_page
 

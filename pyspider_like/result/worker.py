@@ -57,9 +57,10 @@ class ResultWriter(Worker[Outcome]):
         self._store = store
         self._sink = sink
         self.on_stored: Callable[[], None] = lambda: None
+        self._holds: dict[str, _Hold] = {}
 
     async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
-        self._holds: dict[str, _Hold] = {}  # an earlier run's messages have gone back to the queue
+        self._holds.clear()  # an earlier run's messages have gone back to the queue
         self._announced: dict[str, str] = {}
         self._has_news = asyncio.Event()
         self._announcing = asyncio.Lock()

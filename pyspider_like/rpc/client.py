@@ -23,7 +23,7 @@ class RemoteFetcher:
                 ("Authorization", f"Basic {base64.b64encode(f':{secret}'.encode()).decode()}")
             )
 
-    async def fetch(self, task: Task, prepare: Callable[[Task], Task]) -> Page:
+    async def fetch(self, task: Task, prepare: Callable[[Task], Task] = lambda task: task) -> Page:
         call = client.dumps((codec.encode([prepare(task)]),), "fetch_page").encode()
         request = Fetch(data=call, headers=tuple(self._headers), max_body_size=0, timeout=600)
         answer = await self._transport.fetch(Task("", "", self._url, Options(fetch=request)))

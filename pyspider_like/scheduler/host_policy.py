@@ -20,13 +20,14 @@ class Allowance(NamedTuple):
 
 
 class Host:
-    """A failing host is paused, then probed with one request, for longer each time. If one fails after
+    """A failing host is paused, then probed with one request, for longer each time. If they still fail after
     `patience` seconds of that, its tasks fail unfetched until a later probe succeeds. A host that
     has recovered gets its connections back one by one."""
 
     __slots__ = (
         "_failing_since",
         "_is_throttling",
+        "_late_probes",
         "_patience",
         "_pauses",
         "_rests_for",
@@ -35,7 +36,6 @@ class Host:
         "failures",
         "fetching",
         "is_down",
-        "is_given_up",
         "rested_at",
         "resumes_at",
     )
@@ -47,7 +47,7 @@ class Host:
         self.failures = 0  # in a row
         self.error = ""  # the latest
         self.is_down = False  # known to be failing as a whole, and not only on some pages
-        self.is_given_up = False
+        self._late_probes = 0  # that have failed past patience
         self._patience = patience
         self._failing_since = 0.0
         self._pauses = 0
@@ -58,6 +58,11 @@ class Host:
     @property
     def is_backed_off(self) -> bool:
         return self._pauses > 0
+
+    @property
+    def is_given_up(self) -> bool:
+        """After two, which are a task and a health check, since either may be broken by itself."""
+        return self._late_probes >= 2
 
     def allowance(self, info: ScriptInfo, now: float) -> Allowance:
         if now < self.resumes_at:
@@ -86,7 +91,7 @@ class Host:
         self.failures += 1
         self._is_throttling = health is Health.THROTTLING or (self._is_throttling and now < self.resumes_at)
         self.resumes_at = max(self.resumes_at, now + retry_after)
-        self.is_given_up |= probing and now >= self._failing_since + self._patience
+        self._late_probes += probing and now >= self._failing_since + self._patience
         self.is_down |= probing or health is Health.THROTTLING
         is_suspect = self.failures >= FAILURES_BEFORE_BACKOFF or self._slots_regained < UNLIMITED
         if probing or (not self._pauses and (self.is_down or is_suspect)):
@@ -100,17 +105,19 @@ class Host:
     def _pause(self, retry_after: float, now: float) -> None:
         pause = min(2.0 ** min(self._pauses, 16), LONGEST_PAUSE)
         self._pauses += 1
-        # The last probe goes just as patience ends, so that no shorter outage is taken for a longer one.
+        # The last probes go just as patience ends, so that no shorter outage is taken for a longer one.
         if (left := self._failing_since + self._patience - now) > 0:
             pause = min(pause, left)
+        elif not self.is_given_up:
+            pause = 0
         self.resumes_at = max(self.resumes_at, now + (retry_after or pause))
 
     def forget_failures(self, now: float) -> None:
         """A pause that the host has asked for still holds."""
         if not self._is_throttling:
             self.resumes_at = min(self.resumes_at, now)
-        self.failures = self._pauses = 0
-        self.is_down = self.is_given_up = False
+        self.failures = self._pauses = self._late_probes = 0
+        self.is_down = False
 
     def rest(self, host_delay: float, crawl_delay: float, now: float) -> None:
         self.rested_at = now + max(host_delay, crawl_delay)
