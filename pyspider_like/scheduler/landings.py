@@ -38,7 +38,7 @@ def claim(frontier: Frontier, crawl: Crawl, row: Queued, task: Task) -> tuple[Ta
         task, landing = structs.replace(task, is_duplicate=True), NOWHERE
     else:
         # One that is out now will find out by itself that it has lost the page.
-        idle = [holder for holder in holders if holder.state != TaskState.LEASED]
+        idle = [holder for holder in holders if holder.taskid not in crawl.flights]
         frontier.forget_validators(holder.id for holder in idle)
         task = structs.replace(task, supersedes=tuple(holder.taskid for holder in idle))
         landing = None if page == task.taskid else page
