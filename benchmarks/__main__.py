@@ -28,7 +28,7 @@ from benchmarks.sites import SITES
 from benchmarks.soak import time_soak
 from benchmarks.varied import time_varied
 from benchmarks.webui import time_webui
-from pyspider_like.launch.tuning import raise_file_limit
+from pyspider_like.runtime.tuning import raise_file_limit
 
 WORK = CHECKOUT / ".bench"
 PARTS = (

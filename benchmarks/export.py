@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.contenders import program
 from benchmarks.errors import BenchmarkError
 from benchmarks.measure import measure
-from pyspider_like.control.export import FORMATS
+from pyspider_like.export import FORMATS
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.outcome import Outcome
@@ -102,7 +102,7 @@ def _check(name: str, output: Path, count: int) -> None:
 
 
 def _fill(folder: Path, count: int) -> None:
-    with open_control(Settings(data_path=str(folder / "data")), nudging=False) as control:
+    with open_control(Settings(data_path=str(folder / "data")), waking=False) as control:
         for name in ("bench", "empty"):
             project = control.draft(name, Script(_SCRIPT))
             control.save(project, control.load(project))

@@ -35,7 +35,7 @@ def time_soak(work: Path, scale: float) -> str:
         with (
             nginx(folder / "nginx", folder, extra=_SITE) as site,
             redis_server(folder / "redis") as redis,
-            open_control(Settings(data_path=str(folder / "data")), nudging=False) as control,
+            open_control(Settings(data_path=str(folder / "data")), waking=False) as control,
         ):
             script = Script((SCRIPTS / "polite.py").read_text())
             project = control.draft("soak", script, rate=RATE, args={"url": f"{site.url}/"})

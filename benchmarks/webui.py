@@ -36,7 +36,7 @@ _BATCH = 20_000
 _PAIRS = 5  # for each --repeat
 _TASKS = Bulk.insert(
     tasks,
-    *("project", "taskid", "url", "host", "kind", "state", "rank", "options", "depth", "run"),
+    *("project", "taskid", "url", "host", "kind", "state", "rank", "options", "depth", "enqueued"),
     *("due", "reason", "cause", "updatetime"),
 )
 _RESULTS = Bulk.insert(

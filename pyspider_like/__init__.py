@@ -5,12 +5,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pyspider_like.document.response import Response
     from pyspider_like.launch.library import run
     from pyspider_like.model.errors import CrawlError
     from pyspider_like.model.urls import md5string
     from pyspider_like.script.decorators import catch_status_code_error, config, every
     from pyspider_like.script.handler import BaseHandler
-    from pyspider_like.script.response import Response
     from pyspider_like.script.result_hook import ResultWorker
 
 __version__ = "0.1.0"
@@ -34,7 +34,7 @@ if os.path.isfile(os.path.join(_checkout := os.path.dirname(__path__[0]), "webui
 _HOMES = {
     "BaseHandler": "script.handler",
     "CrawlError": "model.errors",
-    "Response": "script.response",
+    "Response": "document.response",
     "ResultWorker": "script.result_hook",
     "catch_status_code_error": "script.decorators",
     "config": "script.decorators",

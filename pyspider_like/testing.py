@@ -15,14 +15,15 @@ from pyspider_like.model.project import ON_FINISHED, ON_START, Project, Script, 
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Options, Task
 from pyspider_like.model.urls import md5string, normalize
-from pyspider_like.script import pyspider_names, time_limit
+from pyspider_like.model.values import pack, unpack
 from pyspider_like.script.handler import BaseHandler
-from pyspider_like.script.loader import LoadedScript, check_handler_class, load
+from pyspider_like.script.loading import pyspider_names
+from pyspider_like.script.loading.loader import LoadedScript, check_handler_class, load
+from pyspider_like.script.loading.source import read_script
 from pyspider_like.script.options import callback_name
-from pyspider_like.script.runner import run_page
-from pyspider_like.script.source import read_script
+from pyspider_like.script.running import time_limit
+from pyspider_like.script.running.runner import run_page
 from pyspider_like.script.task_view import task_view
-from pyspider_like.script.values import pack, unpack
 
 pyspider_names.install()  # so that a test can import a pyspider script as a module
 

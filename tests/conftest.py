@@ -9,8 +9,8 @@ import redis
 from benchmarks import databases, servers
 from pyspider_like.storage import statements
 from pyspider_like.storage.tables import Part
-from tests.pipeline_rig import pipeline_in
-from tests.support import Cli, Site
+from tests.rigs.pipeline import pipeline_in
+from tests.rigs.support import Cli, Site
 
 # Tests run side by side, so only those that ask for a port get one.
 os.environ["PYSPIDER_LIKE_SCHEDULER_XMLRPC"] = "no"

@@ -9,10 +9,10 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from pyspider_like.launch.settings import WebSettings
 from pyspider_like.model import errors
-from pyspider_like.script.source import LARGEST_SCRIPT
+from pyspider_like.script.loading.source import LARGEST_SCRIPT
 from pyspider_like.search.searcher import Searcher
 
-from . import guards, login, pages, previews, search, wording
+from . import formatting, guards, login, pages, previews, search
 from .api import blueprint as api
 from .api.routing import as_json
 from .services import Services
@@ -38,7 +38,7 @@ def _bare_app(options: WebSettings, searcher: Searcher) -> Flask:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     Bootstrap5(app)
     guards.install(app, options)
-    wording.install(app)
+    formatting.install(app)
     app.register_error_handler(Exception, _explain)
     return app
 
@@ -53,10 +53,12 @@ def create_public_app(options: WebSettings, searcher: Searcher) -> Flask:
 
 def create_app(services: Services, searcher: Searcher, token: str) -> Flask:
     app = _bare_app(services.settings.webui, searcher)
-    doorman = login.Doorman(services.settings.webui, token)
-    app.extensions.update(services=services, doorman=doorman, sessions=SessionStore(services.settings.folder))
+    authenticator = login.Authenticator(services.settings.webui, token)
+    app.extensions.update(
+        services=services, authenticator=authenticator, sessions=SessionStore(services.settings.folder)
+    )
     app.config.update(
-        SECRET_KEY=doorman.session_key,
+        SECRET_KEY=authenticator.session_key,
         # Cookies do not tell ports apart, so two installations on one host need two names.
         SESSION_COOKIE_NAME=f"pyspider_like_{login.public_name(token)}",
         SESSION_COOKIE_SAMESITE="Lax",

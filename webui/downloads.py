@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from flask import Response, request
 
-from pyspider_like.control.export import Job, format_for, parse_fields, parse_since
+from pyspider_like.export import Job, format_for, parse_fields, parse_since
 
 from .services import control
 

@@ -51,7 +51,7 @@ def read_token(folder: Path) -> str:
     return token
 
 
-class Doorman:
+class Authenticator:
     """With a password set, the token opens nothing."""
 
     def __init__(self, options: WebSettings, token: str) -> None:
@@ -89,9 +89,9 @@ def _digest(username: str, secret: str) -> bytes:
     return hashlib.sha256(repr((username, secret)).encode()).digest()
 
 
-def _doorman() -> Doorman:
-    doorman: Doorman = current_app.extensions["doorman"]
-    return doorman
+def _authenticator() -> Authenticator:
+    authenticator: Authenticator = current_app.extensions["authenticator"]
+    return authenticator
 
 
 def _sessions() -> SessionStore:
@@ -106,13 +106,13 @@ def is_for_programs() -> bool:
 
 def require_login() -> ResponseReturnValue | None:
     """Sets `g.by_cookie`, which is when a request needs its CSRF token."""
-    doorman, given = _doorman(), request.authorization
+    authenticator, given = _authenticator(), request.authorization
     g.by_cookie = False
     if given is not None and given.type in ("basic", "bearer"):
-        if doorman.admits(given.username or "", given.token or given.password or ""):
+        if authenticator.admits(given.username or "", given.token or given.password or ""):
             return None
-    elif "token" in request.args and request.method == "GET" and not doorman.wants_password:
-        if doorman.admits("", request.args["token"]):
+    elif "token" in request.args and request.method == "GET" and not authenticator.wants_password:
+        if authenticator.admits("", request.args["token"]):
             _open_session()
         rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
         return redirect(_local(request.path + (f"?{rest}" if rest else "")))  # out of the address bar
@@ -124,7 +124,7 @@ def require_login() -> ResponseReturnValue | None:
     if given is not None or is_for_programs():
         way = (
             "--username and --password by HTTP Basic"
-            if doorman.wants_password
+            if authenticator.wants_password
             else "the token as a Bearer token"
         )
         raise Unauthorized(f"Log in first, or send {way}.")
@@ -146,20 +146,22 @@ def _local(target: str) -> str:
 
 @blueprint.route("/login", methods=["GET", "POST"])
 def login() -> ResponseReturnValue:
-    doorman, error, status = _doorman(), None, 200
+    authenticator, error, status = _authenticator(), None, 200
     if request.method == "POST":
         secret = request.form.get("secret", "")
         # People paste the whole link as often as the token in it.
-        secret = secret if doorman.wants_password else secret.strip().rpartition("token=")[2]
+        secret = secret if authenticator.wants_password else secret.strip().rpartition("token=")[2]
         try:
-            if doorman.admits(request.form.get("username", ""), secret):
+            if authenticator.admits(request.form.get("username", ""), secret):
                 _open_session()
                 return redirect(_local(request.args.get("next", "/")))
-            error = "Wrong user name or password." if doorman.wants_password else "That is not the token."
+            error = (
+                "Wrong user name or password." if authenticator.wants_password else "That is not the token."
+            )
             status = 401
         except TooManyRequests as refusal:
             error, status = refusal.description, 429
-    return render_template("login.html", wants_password=doorman.wants_password, error=error), status
+    return render_template("login.html", wants_password=authenticator.wants_password, error=error), status
 
 
 @blueprint.post("/logout")

@@ -5,7 +5,7 @@ from pathlib import Path
 from flask import Blueprint, abort, current_app, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from pyspider_like.control.export import FORMATS
+from pyspider_like.export import FORMATS
 from pyspider_like.model.errors import FieldError, QueueError, StorageError
 from pyspider_like.model.fields import records_of
 from pyspider_like.storage.paging import Cursor

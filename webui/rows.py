@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flask import current_app, get_template_attribute
 from markupsafe import Markup
 
-from pyspider_like.control.board import ProjectView
+from pyspider_like.control.dashboard import ProjectView
 
 
 def rows_of(views: Sequence[ProjectView], group: str | None) -> Markup:

@@ -161,7 +161,7 @@ def started_crawl(folder: Path, site: PacedSite, queue: str | None, database: st
         projectdb=database,
         resultdb=database,
     )
-    with open_control(settings, nudging=False) as control:
+    with open_control(settings, waking=False) as control:
         crawl = Crawl(folder, site, settings, control)
         try:
             yield crawl

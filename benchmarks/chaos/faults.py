@@ -19,7 +19,7 @@ from benchmarks.servers import free_port, redis_server
 from pyspider_like import queues
 from pyspider_like.launch.folder import queue_url
 from pyspider_like.model.errors import QueueError
-from pyspider_like.queues.protocol import Limits, Member, Queue, Role, Survey
+from pyspider_like.queues.protocol import Limits, Queue, QueueSnapshot, Role, WorkerInfo
 from pyspider_like.runtime.loop import run_aside
 
 
@@ -187,7 +187,7 @@ class _Driver:
         self._site.allow()
         self._crawl.until(
             "results to pile up",
-            lambda: (survey := self._survey()) and survey.depths[Queue.RESULT].items >= SHARE // 4,
+            lambda: (snapshot := self._snapshot()) and snapshot.depths[Queue.RESULT].items >= SHARE // 4,
         )
         yield
         with suppress(psutil.NoSuchProcess):
@@ -203,8 +203,12 @@ class _Driver:
             role = Role.SCHEDULER  # a supervisor that has yet to reach its servers would give up on them
 
         def joined() -> psutil.Process | None:
-            survey = self._survey()
-            pids = {int(member.name.split(":")[-2]) for member in survey.members} if survey else set()
+            snapshot = self._snapshot()
+            pids = (
+                {int(worker_info.name.split(":")[-2]) for worker_info in snapshot.workers}
+                if snapshot
+                else set()
+            )
             return next((child for child in self._children(role) if child.pid in pids), None)
 
         return self._crawl.until(f"the {role} to join", joined)
@@ -216,11 +220,13 @@ class _Driver:
                 if child.cmdline()[-1:] == [role]:
                     yield child
 
-    def _survey(self) -> Survey | None:
-        async def ask() -> Survey:
-            broker = await queues.connect(queue_url(self._crawl.settings), Member.new(Role.CLIENT), Limits())
+    def _snapshot(self) -> QueueSnapshot | None:
+        async def ask() -> QueueSnapshot:
+            broker = await queues.connect(
+                queue_url(self._crawl.settings), WorkerInfo.new(Role.CLIENT), Limits()
+            )
             try:
-                return await broker.survey()
+                return await broker.snapshot()
             finally:
                 await broker.close()
 

@@ -56,7 +56,7 @@ class Backlog:
                             url = f"{parent}/item-{link}.html"
                             rows.append(Admitted(PROJECT, md5string(url), url, *rest))
                     frontier.insert(rows)
-            frontier.save_lanes(PROJECT, dict.fromkeys(hosts, 0.0))
+            frontier.save_host_queues(PROJECT, dict.fromkeys(hosts, 0.0))
             files = [(f"http://{host}", _ROBOTS.format(host).encode(), "", now) for host in hosts]
             _INSERT_ROBOTS.run(connection, files)
             progress.write(connection, PROJECT, progress.Progress(0, Tally(pending=self.tasks)))

@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 import can_ada
 
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.retry import is_final
 from pyspider_like.model.errors import RequestError
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.retry import is_final
+from pyspider_like.model.resolving import resolve
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password
-from pyspider_like.script.resolving import resolve
-from pyspider_like.transport.guard import Guard
 
 
 class Attempt(NamedTuple):

@@ -13,8 +13,8 @@ from msgspec import DecodeError, Struct, json
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from pyspider_like.bridge.answering import Answerer
 from pyspider_like.bridge.attempt import web_url
+from pyspider_like.bridge.handler import RequestHandler
 from pyspider_like.bridge.keys import START_URLS, Keys
 from pyspider_like.bridge.presets import DEFAULT
 from pyspider_like.bridge.records import LONGEST_TEXT, Record, unreachable
@@ -44,11 +44,11 @@ class _StartUrl(Struct):
 
 class Bridge:
     def __init__(
-        self, settings: BridgeSettings, keys: Keys, answerer: Answerer, projects: Projects | None
+        self, settings: BridgeSettings, keys: Keys, handler: RequestHandler, projects: Projects | None
     ) -> None:
         self._settings = settings
         self._keys = keys
-        self._answerer = answerer
+        self._handler = handler
         self._projects = projects
 
     async def serve(self, stop: Stop, patient: bool) -> None:
@@ -101,7 +101,7 @@ class Bridge:
         has_room, has_ended = asyncio.Event(), asyncio.Event()
 
         async def answer(ticket: int, entry: bytes) -> None:
-            ending = await self._answerer.answer(ticket, entry, self._keys)
+            ending = await self._handler.answer(ticket, entry, self._keys)
             ended.append(ending)
             has_ended.set()
 
@@ -157,7 +157,7 @@ class Bridge:
             text = json.decode(text, type=_StartUrl).url
         while True:
             try:
-                await self._projects.submit(self._answerer.presets.plan(name, DEFAULT, {}), web_url(text))
+                await self._projects.submit(self._handler.presets.plan(name, DEFAULT, {}), web_url(text))
                 return Ending(ticket)
             except RequestError as error:
                 shown = mask_password(text[: LONGEST_TEXT * 4])[:LONGEST_TEXT]

@@ -9,9 +9,9 @@ import dns.reversename
 
 from pyspider_like.bridge.attempt import Attempt, failure, host_in, locate
 from pyspider_like.bridge.presets import Plan
+from pyspider_like.http.guard import Guard
 from pyspider_like.model.errors import RequestError
 from pyspider_like.model.reasons import Reason
-from pyspider_like.transport.guard import Guard
 
 _OF_ADDRESSES = (dns.rdatatype.A, dns.rdatatype.AAAA)
 

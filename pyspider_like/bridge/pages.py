@@ -12,15 +12,15 @@ from msgspec import structs
 from pyspider_like.bridge.attempt import Attempt, failure, web_url
 from pyspider_like.bridge.options import LINKS, TEXTS
 from pyspider_like.bridge.presets import Plan
+from pyspider_like.document.base import Base
+from pyspider_like.document.response import Response
+from pyspider_like.document.text import text_of
+from pyspider_like.http.headers import header_text
+from pyspider_like.http.transport import Transport
 from pyspider_like.model.errors import PageError
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Options, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
-from pyspider_like.script.document.base import Base
-from pyspider_like.script.document.text import text_of
-from pyspider_like.script.headers import header_text
-from pyspider_like.script.response import Response
-from pyspider_like.transport.transport import Transport
 
 _MOST_LINK_TEXT = 32_000_000
 _UNREAD = ("head", "script", "style", "noscript", "template")
@@ -30,7 +30,9 @@ async def fetch_page(transport: Transport, plan: Plan, query: str) -> Attempt:
     only_head = plan.options.onlyheaders
     fetch = structs.replace(plan.fetch, max_body_size=1) if only_head else plan.fetch
     url = web_url(query)
-    task = Task("", "", url, Options(guarded=True, fetch=fetch), redirects_return=True, takes_part=only_head)
+    task = Task(
+        "", "", url, Options(public_only=True, fetch=fetch), redirects_return=True, allow_truncated=only_head
+    )
     redirects = []
     while isinstance(page := await transport.step(task), Hop):
         redirects.append({"URI": (task.hop or task).url})

@@ -15,9 +15,9 @@ from pyspider_like.bridge.options import (
     ProjectOptions,
 )
 from pyspider_like.bridge.settings import BridgeSettings
+from pyspider_like.http.options import convert, make_fetch, suggest
 from pyspider_like.model.errors import ConfigError, CrawlError, RequestError
 from pyspider_like.model.task import Fetch
-from pyspider_like.script.options import convert, make_fetch, suggest
 
 DEFAULT = "default"
 _BUILT_IN_FETCH = Fetch(max_redirects=7, max_body_size=2**20)

@@ -16,13 +16,13 @@ from pyspider_like.bridge.presets import Plan
 from pyspider_like.control.projects import Control
 from pyspider_like.model.errors import CrawlError, QueueError, RequestError, StorageError
 from pyspider_like.model.identity import request_id
-from pyspider_like.model.outcome import Links, Notice, Nudge
+from pyspider_like.model.outcome import Links, TaskReply, Wakeup
 from pyspider_like.model.project import Project
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, TaskState, Waiter
 from pyspider_like.model.urls import md5string
 from pyspider_like.queues import codec, connect
-from pyspider_like.queues.protocol import Broker, Limits, Member, Put, Queue, Role
+from pyspider_like.queues.protocol import Broker, Limits, Put, Queue, Role, WorkerInfo
 from pyspider_like.runtime.stop import first_to_end
 from pyspider_like.storage.frontier import decode_options
 
@@ -31,7 +31,7 @@ _REJOIN_SECONDS = 1.0
 _OURS = frozenset({"query", "info", "success", "error", "ignored"})  # the keys of a reply
 
 
-class _Errand(NamedTuple):
+class _PendingRequest(NamedTuple):
     plan: Plan
     url: str
     waiter: Waiter | None
@@ -42,12 +42,12 @@ class Projects:
     def __init__(self, control: Control, queue_url: Callable[[], str]) -> None:
         self._control = control
         self._queue_url = queue_url
-        self._member = Member.new(Role.BRIDGE)
+        self._worker_info = WorkerInfo.new(Role.BRIDGE)
         self._broker: Broker | None = None
         self._tickets = itertools.count()
-        self._waiting: dict[int, asyncio.Future[Notice]] = {}
+        self._waiting: dict[int, asyncio.Future[TaskReply]] = {}
         self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
-        self._unsent: dict[str, list[_Errand]] = defaultdict(list)
+        self._unsent: dict[str, list[_PendingRequest]] = defaultdict(list)
         self._has_unsent = asyncio.Event()
 
     async def serve(self) -> None:
@@ -60,10 +60,10 @@ class Projects:
         try:
             # Requests for one task take turns, since each would start it over.
             async with self._turns.setdefault((plan.parser, name), asyncio.Lock()):
-                taskid = await self.submit(plan, url, Waiter(self._member.name, ticket))
+                taskid = await self.submit(plan, url, Waiter(self._worker_info.name, ticket))
                 while not (await asyncio.wait([told], timeout=_DOUBT_SECONDS))[0]:
                     if await asyncio.to_thread(self._is_lost, plan.parser, taskid) and not told.done():
-                        taskid = await self.submit(plan, url, Waiter(self._member.name, ticket))
+                        taskid = await self.submit(plan, url, Waiter(self._worker_info.name, ticket))
         finally:
             del self._waiting[ticket]
         notice = told.result()
@@ -76,7 +76,7 @@ class Projects:
     async def submit(self, plan: Plan, url: str, waiter: Waiter | None = None) -> str:
         """Returns the task's id, when it is committed."""
         committed: asyncio.Future[CrawlError | str] = asyncio.get_running_loop().create_future()
-        self._unsent[plan.parser].append(_Errand(plan, url, waiter, committed))
+        self._unsent[plan.parser].append(_PendingRequest(plan, url, waiter, committed))
         self._has_unsent.set()
         if isinstance(answer := await committed, CrawlError):
             raise answer
@@ -101,10 +101,10 @@ class Projects:
     async def _listen(self) -> None:
         while True:
             try:
-                self._broker = await connect(self._queue_url(), self._member, Limits())
+                self._broker = await connect(self._queue_url(), self._worker_info, Limits())
                 while True:
-                    for letter in await self._broker.listen(5):
-                        self._read(letter)
+                    for direct_message in await self._broker.listen(5):
+                        self._read(direct_message)
             except QueueError:  # a request that times out meanwhile says why
                 await asyncio.sleep(_REJOIN_SECONDS)
             finally:
@@ -112,9 +112,9 @@ class Projects:
                     self._broker = None
                     await broker.close()
 
-    def _read(self, letter: bytes) -> None:
+    def _read(self, direct_message: bytes) -> None:
         with suppress(DecodeError):
-            notice = msgpack.decode(letter, type=Notice)
+            notice = msgpack.decode(direct_message, type=TaskReply)
             if (told := self._waiting.get(notice.ticket)) and not told.done():
                 told.set_result(notice)
 
@@ -124,14 +124,14 @@ class Projects:
             unsent, self._unsent = self._unsent, defaultdict(list)
             for name, batch in unsent.items():
                 answers = await asyncio.to_thread(self._commit, name, batch)
-                for errand, answer in zip(batch, answers, strict=True):
-                    if not errand.committed.done():
-                        errand.committed.set_result(answer)
+                for request, answer in zip(batch, answers, strict=True):
+                    if not request.committed.done():
+                        request.committed.set_result(answer)
             with suppress(QueueError):  # the scheduler finds them within a second anyway
                 if self._broker is not None:
-                    await self._broker.send([Put(Queue.NEWTASK, codec.encode([Nudge()]))])
+                    await self._broker.send([Put(Queue.NEWTASK, codec.encode([Wakeup()]))])
 
-    def _commit(self, name: str, batch: Sequence[_Errand]) -> list[CrawlError | str]:
+    def _commit(self, name: str, batch: Sequence[_PendingRequest]) -> list[CrawlError | str]:
         groups: list[Links] = []
         answers: list[CrawlError | str] = []
         try:
@@ -188,7 +188,7 @@ def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
         schedule = structs.replace(schedule, retries=0)  # the bridge retries, and sooner
     return structs.replace(
         options,
-        guarded=not plan.fetch.allow_private,
+        public_only=not plan.fetch.allow_private,
         schedule=schedule,
         fetch=fetch.over(options.fetch),
         waiter=waiter,

@@ -13,10 +13,10 @@ from tldextract import TLDExtract
 
 from pyspider_like.bridge.attempt import Attempt, failure, host_in, locate
 from pyspider_like.bridge.presets import Plan
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.proxies import Proxies
 from pyspider_like.model.errors import RequestError
 from pyspider_like.model.reasons import Reason
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.proxies import Proxies
 
 _LARGEST_ANSWER = 2**18
 # From the start of a line, since such words also occur in the small print and in refusals.

@@ -53,9 +53,9 @@ def _run(role_name: str, *sections: str) -> None:
         if pipeline.components[Role.SCHEDULER] and role_name in _DATABASES:
             _refuse_stray_database(_DATABASES[role_name], settings)
     if role is Role.PROCESSOR:
-        from pyspider_like.script import time_limit
+        from pyspider_like.script.running import time_limit
 
-        time_limit.exit_when_beyond_hope()  # or its heartbeats would keep the batch for ever
+        time_limit.enable_hard_kill()  # or its heartbeats would keep the batch for ever
     log.info("The %s is starting. Ctrl-C stops it.", role.label)
     run_until_signalled(role, settings, beside=monitoring(settings, [role], alone=True))
 

@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
+from pyspider_like.cli.formatting import summary
 from pyspider_like.cli.progress import displaying, repeating, say
-from pyspider_like.cli.wording import summary
-from pyspider_like.control.export import Format, Job, ResultFeed, format_for, whole_file, write_json_lines
+from pyspider_like.export import Format, Job, ResultFeed, format_for, whole_file, write_json_lines
 from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.model.errors import ConfigError, ExportError, StorageError
 from pyspider_like.model.project import Project, name_for
 from pyspider_like.runtime.stop import on_signals
 from pyspider_like.runtime.watchdog import watchdog
 from pyspider_like.script import console
-from pyspider_like.script.source import read_script
+from pyspider_like.script.loading.source import read_script
 
 
 def crawl_scripts(

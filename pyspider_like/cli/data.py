@@ -12,7 +12,7 @@ from pyspider_like.cli.options import get_settings, output_option
 from pyspider_like.cli.project import controlling
 
 if TYPE_CHECKING:
-    from pyspider_like.control.pyspider_import import ProjectReport
+    from pyspider_like.compat.pyspider_import import ProjectReport
 
 
 @click.command()
@@ -35,7 +35,7 @@ def export(
     import signal
     from contextlib import closing, nullcontext
 
-    from pyspider_like.control.export import Job, format_for, parse_fields, parse_since, whole_file
+    from pyspider_like.export import Job, format_for, parse_fields, parse_since, whole_file
 
     path = None if output == Path("-") else output
     chosen, start, names = format_for(path, format_name), parse_since(since), parse_fields(fields)
@@ -72,9 +72,9 @@ def import_pyspider(folder: Path) -> None:
 
     DIR is only read, and projects arrive stopped. Running this again adds only what is missing.
     """
-    from pyspider_like.control.pyspider_import import folder_remarks, import_project
+    from pyspider_like.compat.pyspider_folder import PyspiderFolder
+    from pyspider_like.compat.pyspider_import import folder_remarks, import_project
     from pyspider_like.storage.importing import ImportStore
-    from pyspider_like.storage.pyspider_folder import PyspiderFolder
     from pyspider_like.storage.tables import Part
 
     whole = True
@@ -97,7 +97,7 @@ def import_pyspider(folder: Path) -> None:
 
 
 def _print_report(report: ProjectReport) -> None:
-    from pyspider_like.cli.wording import counted
+    from pyspider_like.cli.formatting import counted
 
     if report.accepted:
         old = f" {counted(report.old_tasks, 'task')} and {counted(report.old_results, 'result')} were already here."

@@ -65,8 +65,8 @@ def download(
     """
     from pyspider_like.cli.downloading import download_list
     from pyspider_like.download.downloader import Downloader, pace_of
+    from pyspider_like.http.guard import Guard
     from pyspider_like.launch.fetching import fetch_defaults
-    from pyspider_like.transport.guard import Guard
 
     settings, folder = get_settings("fetcher"), folder.expanduser()
     guard = Guard(settings.public_networks)

@@ -131,13 +131,16 @@ def _progress(downloader: Downloader, total: int) -> Iterator[Callable[[], None]
             ProgressBar(total, sum(downloader.counts), width=24), f"{_counts(downloader)} of {total:,}"
         )
         spools = [
-            job.spool for job in list(downloader.engine.active.values()) if job.spool and job.spool.size
+            job.part_file
+            for job in list(downloader.engine.active.values())
+            if job.part_file and job.part_file.size
         ]
-        for spool in spools[:_MOST_BARS]:
-            of = f" of {spool.expected / 1e6:,.1f}" if spool.expected else ""
-            name = harmless(os.path.basename(spool.path or ""))[:40]
+        for part_file in spools[:_MOST_BARS]:
+            of = f" of {part_file.expected / 1e6:,.1f}" if part_file.expected else ""
+            name = harmless(os.path.basename(part_file.path or ""))[:40]
             table.add_row(
-                ProgressBar(spool.expected, spool.size, width=24), f"{name}  {spool.size / 1e6:,.1f}{of} MB"
+                ProgressBar(part_file.expected, part_file.size, width=24),
+                f"{name}  {part_file.size / 1e6:,.1f}{of} MB",
             )
         live.update(table, refresh=True)
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from pyspider_like.document.response import Response
+from pyspider_like.http.transport import Transport
 from pyspider_like.launch.fetching import fetch_defaults
 from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.model.errors import ScriptError
@@ -11,15 +13,13 @@ from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Task
+from pyspider_like.model.values import unpack
 from pyspider_like.runtime import loop
 from pyspider_like.runtime.supervisor import start_thread
 from pyspider_like.script import console
-from pyspider_like.script.effects import Effects
-from pyspider_like.script.loader import LoadedScript
-from pyspider_like.script.response import Response
+from pyspider_like.script.loading.loader import LoadedScript
+from pyspider_like.script.running.effects import Effects
 from pyspider_like.script.task_view import task_view
-from pyspider_like.script.values import unpack
-from pyspider_like.transport.transport import Transport
 
 _HELP = """\
   response, task, self   the page, its task and the handler
@@ -72,7 +72,7 @@ class Inspector:
         raise _Leave
 
     def _fetch(self, script: LoadedScript, task: Task, url: str, options: dict[str, Any]) -> Response:
-        effects = Effects(task, task.url, script.recipes)
+        effects = Effects(task, task.url, script.compiler)
         effects.crawl(url, {**options, "max_depth": 2**31})
         if not (groups := effects.links()):
             raise ScriptError(f"{url!r} cannot be crawled ({next(iter(effects.drops), Reason.INVALID_URL)}).")

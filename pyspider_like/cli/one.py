@@ -42,7 +42,7 @@ def one(
     The state is temporary. With --data-path it is kept, and running the command again resumes the crawl.
     """
     from pyspider_like.launch.one_crawl import OneCrawl
-    from pyspider_like.launch.tuning import import_pyquery_lightly
+    from pyspider_like.runtime.tuning import import_pyquery_lightly
 
     if interactive and processor_num:
         raise click.UsageError("-i runs the callbacks in this process, so leave --processor-num out.")

@@ -85,9 +85,9 @@ def get_settings(*components: str, **options: Any) -> Settings:
     from pyspider_like.cli.webui import web_settings
     from pyspider_like.launch.logs import configure_logging
     from pyspider_like.launch.settings import Settings
-    from pyspider_like.launch.tuning import tune_process
     from pyspider_like.queues import check_url
     from pyspider_like.queues.protocol import Role
+    from pyspider_like.runtime.tuning import tune_process
 
     tune_process()
     top = click.get_current_context().find_root()

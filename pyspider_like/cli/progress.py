@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from pyspider_like.cli.wording import progress_line
+from pyspider_like.cli.formatting import progress_line
 from pyspider_like.control.status import ProjectStatus
 from pyspider_like.launch.logs import logs_json
 from pyspider_like.model.errors import StorageError

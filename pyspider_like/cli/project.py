@@ -70,7 +70,7 @@ def add(
     """Create a project from a script, or update it."""
     from pyspider_like.cli.watching import watch_script
     from pyspider_like.model.project import Script, name_for
-    from pyspider_like.script.source import read_script
+    from pyspider_like.script.loading.source import read_script
 
     project_name = name or name_for(file)
     with controlling() as control:
@@ -100,7 +100,7 @@ def add(
 @json_option
 def list_projects(as_json: bool) -> None:
     """List the projects, with their counts and why each waits."""
-    from pyspider_like.cli.wording import table
+    from pyspider_like.cli.formatting import table
 
     with controlling() as control:
         statuses = control.statuses()
@@ -131,7 +131,7 @@ def list_projects(as_json: bool) -> None:
 @json_option
 def status(name: str, as_json: bool) -> None:
     """Show a project's counts and speed, and why it waits."""
-    from pyspider_like.cli.wording import counts_block
+    from pyspider_like.cli.formatting import counts_block
 
     with controlling() as control:
         found = control.status(name)
@@ -171,8 +171,8 @@ def wait(name: str, timeout: float | None) -> None:
 
     from msgspec import structs
 
+    from pyspider_like.cli.formatting import summary
     from pyspider_like.cli.progress import displaying, say
-    from pyspider_like.cli.wording import summary
     from pyspider_like.model.errors import ProjectError, StorageError
     from pyspider_like.model.reasons import Reason
 
@@ -195,7 +195,7 @@ def wait(name: str, timeout: float | None) -> None:
 @_name
 def rerun(name: str) -> None:
     """Fetch everything again. Old results stay until they are replaced."""
-    from pyspider_like.cli.wording import counted
+    from pyspider_like.cli.formatting import counted
 
     with controlling() as control:
         _report(control, name, f"Queued {counted(control.rerun(name), 'page')} of {name} again.")
@@ -205,7 +205,7 @@ def rerun(name: str) -> None:
 @_name
 def retry_failed(name: str) -> None:
     """Queue the failed tasks again."""
-    from pyspider_like.cli.wording import counted
+    from pyspider_like.cli.formatting import counted
 
     with controlling() as control:
         queued = counted(control.retry_failed(name), "failed task")
@@ -213,7 +213,7 @@ def retry_failed(name: str) -> None:
 
 
 def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
-    from pyspider_like.cli.wording import counted
+    from pyspider_like.cli.formatting import counted
     from pyspider_like.model.errors import ProjectError
 
     found = control.status(name)

@@ -35,7 +35,7 @@ def search(
 
     All the words must occur. "Quotes" make a phrase, and -word leaves out what has it.
     """
-    from pyspider_like.cli.wording import counted
+    from pyspider_like.cli.formatting import counted
     from pyspider_like.launch.operating import open_control
     from pyspider_like.search.index import open_index
     from pyspider_like.search.indexer import catch_up
@@ -44,7 +44,7 @@ def search(
     if not words and not reindex:
         raise click.UsageError("Give the words to search for, or --reindex.")
     settings = get_settings()
-    with open_control(settings, nudging=False) as control:
+    with open_control(settings, waking=False) as control:
         searcher = Searcher(control.search, open_index(settings.search_url, settings.folder))
         if reindex:
             for project in map(control.project, projects) if projects else control.projects.all():
@@ -64,7 +64,7 @@ def search(
 
 
 def _print(found: Found) -> None:
-    from pyspider_like.cli.wording import counted
+    from pyspider_like.cli.formatting import counted
     from pyspider_like.launch.logs import harmless
     from pyspider_like.search.searcher import pieces
 

@@ -71,7 +71,7 @@ def all_components(
 @json_option
 def status(as_json: bool) -> None:
     """Show the components, the queues, and which stage holds the rest back."""
-    from pyspider_like.cli.wording import table
+    from pyspider_like.cli.formatting import table
     from pyspider_like.control.pipeline import pipeline_status
     from pyspider_like.launch.folder import queue_url
     from pyspider_like.launch.logs import harmless

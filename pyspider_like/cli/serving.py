@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from importlib.resources import files
 
+from pyspider_like.cli.formatting import summary
 from pyspider_like.cli.listening import check_listeners, monitoring
 from pyspider_like.cli.progress import Display, displaying, repeating, say
-from pyspider_like.cli.wording import summary
 from pyspider_like.control.pipeline import READERS, pipeline_status
 from pyspider_like.control.projects import Control
 from pyspider_like.control.status import ProjectStatus
@@ -58,7 +58,7 @@ def serve_all(
     with on_signals(lambda _: stop.set()), monitoring(settings, roles, alone=False):
         if settings.message_queue is not None:
             loop.run(pipeline_status(settings.message_queue))
-        with open_control(settings, nudging=False) as control, owning(settings), displaying() as display:
+        with open_control(settings, waking=False) as control, owning(settings), displaying() as display:
             with repeating(_Reporter(control, display, settings).report, display.interval, stop.set):
                 loop.run(serve())
             say("Stopped. The next start goes on from here.")

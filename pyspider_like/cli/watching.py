@@ -9,7 +9,7 @@ import click
 
 from pyspider_like.model.errors import CrawlError
 from pyspider_like.model.project import Script
-from pyspider_like.script.source import read_script
+from pyspider_like.script.loading.source import read_script
 
 _LOOK_SECONDS = 0.3
 

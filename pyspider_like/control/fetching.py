@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 from msgspec import structs
 
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.transport import Transport
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.renderer.renderer import Renderer
 from pyspider_like.renderer.settings import BrowserSettings
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.transport import Transport
 
 
 class DirectFetcher:

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from pyspider_like.http.options import FETCH_KEYS, convert, make_fetch
 from pyspider_like.model.errors import RequestError, ScriptError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.outcome import Links, call, message
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
+from pyspider_like.model.resolving import resolve
 from pyspider_like.model.task import Options, Task
 from pyspider_like.model.urls import fitted_taskid, mask_password, md5string
-from pyspider_like.script.options import FETCH_KEYS, convert, make_fetch, make_schedule
-from pyspider_like.script.resolving import resolve
-from pyspider_like.script.values import pack, printable
+from pyspider_like.model.values import pack, printable
+from pyspider_like.script.options import make_schedule
 
 _URGENT = 1e9
 _MOST_AT_ONCE = 10_000

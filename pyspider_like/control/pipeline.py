@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager, suppress
 from msgspec import Struct
 
 from pyspider_like.model.errors import QueueError
-from pyspider_like.model.outcome import Nudge
+from pyspider_like.model.outcome import Wakeup
 from pyspider_like.model.project import Activity
 from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec, connect
-from pyspider_like.queues.protocol import Broker, Depth, Limits, Member, Put, Queue, Role
+from pyspider_like.queues.protocol import Broker, Depth, Limits, Put, Queue, Role, WorkerInfo
 
 READERS = {
     Queue.STATUS: Role.SCHEDULER,
@@ -33,49 +33,55 @@ class PipelineStatus(Struct, frozen=True):
 
 @asynccontextmanager
 async def _visiting(url: str) -> AsyncIterator[Broker]:
-    broker = await connect(url, Member.new(Role.CLIENT), Limits())
+    broker = await connect(url, WorkerInfo.new(Role.CLIENT), Limits())
     try:
         yield broker
     finally:
         await broker.close()
 
 
-async def nudge_scheduler(url: str) -> None:
+async def wake_scheduler(url: str) -> None:
     """Only a shortcut: the command is committed, and a scheduler that misses this finds it anyway."""
     with suppress(QueueError):
         async with _visiting(url) as broker:
-            if not (await broker.survey()).depths[Queue.NEWTASK].items:
-                await broker.send([Put(Queue.NEWTASK, codec.encode([Nudge()]))])
+            if not (await broker.snapshot()).depths[Queue.NEWTASK].items:
+                await broker.send([Put(Queue.NEWTASK, codec.encode([Wakeup()]))])
 
 
 async def pipeline_status(url: str) -> PipelineStatus:
     async with _visiting(url) as broker:
-        survey = await broker.survey()
-    components = {role: sorted(m.name for m in survey.members if m.role is role) for role in READERS.values()}
+        snapshot = await broker.snapshot()
+    components = {
+        role: sorted(m.name for m in snapshot.workers if m.role is role) for role in READERS.values()
+    }
     absent = [
         role
         for role, names in components.items()
-        if not names and (role is not Role.RENDERER or survey.depths[Queue.RENDER].items)
+        if not names and (role is not Role.RENDERER or snapshot.depths[Queue.RENDER].items)
     ]
-    troubled = [member for member in survey.members if member.trouble]
-    stuck = [*absent, *(member.role for member in troubled)]
+    troubled = [worker_info for worker_info in snapshot.workers if worker_info.trouble]
+    stuck = [*absent, *(worker_info.role for worker_info in troubled)]
     # Work piles up before the slowest stage. Of equal piles, the one furthest along causes the others.
-    fullest = max(READERS, key=lambda queue: survey.depths[queue].items)
-    is_pile = survey.depths[fullest].items >= _SMALLEST_PILE
+    fullest = max(READERS, key=lambda queue: snapshot.depths[queue].items)
+    is_pile = snapshot.depths[fullest].items >= _SMALLEST_PILE
     bottleneck = stuck[0] if stuck else READERS[fullest] if is_pile else None
     return PipelineStatus(
         components,
-        survey.depths,
-        survey.rejected,
+        snapshot.depths,
+        snapshot.rejected,
         bottleneck,
-        [member.name for member in survey.members if member.standing_by],
-        {member.name: trouble for member in survey.members if (trouble := _trouble_of(member))},
+        [worker_info.name for worker_info in snapshot.workers if worker_info.standing_by],
+        {
+            worker_info.name: trouble
+            for worker_info in snapshot.workers
+            if (trouble := _trouble_of(worker_info))
+        },
     )
 
 
-def _trouble_of(member: Member) -> str:
-    return member.trouble or " ".join(
-        f"It holds {project} back: {why}" for project, why in member.held.items()
+def _trouble_of(worker_info: WorkerInfo) -> str:
+    return worker_info.trouble or " ".join(
+        f"It holds {project} back: {why}" for project, why in worker_info.held.items()
     )
 
 

@@ -29,8 +29,8 @@ from pyspider_like.model.project import (
 )
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import mask_userinfo, md5string, normalize
-from pyspider_like.script.source import changed_settings
-from pyspider_like.script.values import pack
+from pyspider_like.model.values import pack
+from pyspider_like.script.loading.source import changed_settings
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.projects import ProjectStore
@@ -42,7 +42,7 @@ from pyspider_like.storage.tasks import TaskRecord, TaskStore
 
 if TYPE_CHECKING:
     from pyspider_like.control.outside_tasks import OutsideTask
-    from pyspider_like.script.loader import LoadedScript
+    from pyspider_like.script.loading.loader import LoadedScript
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,10 @@ class Control:
     def __init__(
         self,
         databases: Mapping[Part, Database],
-        nudge: Callable[[], None] = lambda: None,
+        wake: Callable[[], None] = lambda: None,
         explain_absence: Callable[[], Activity] = lambda: Activity(Reason.NO_SCHEDULER),
     ) -> None:
-        """`nudge` wakes the scheduler. Without it, a command is noticed within a second."""
+        """`wake` wakes the scheduler. Without it, a command is noticed within a second."""
         self._explain_absence = explain_absence
         self.projects = ProjectStore(databases[Part.PROJECTDB])
         self.tasks = TaskStore(databases[Part.TASKDB])
@@ -69,7 +69,7 @@ class Control:
         self.search = SearchSource(databases[Part.RESULTDB])
         self.task_search = TaskSearch(databases[Part.TASKDB])
         self.check: Callable[[Project], Checked] = self.load
-        self._nudge = nudge
+        self._wake = wake
         self._dues: dict[str, tuple[Progress, float | None]] = {}
 
     def project(self, name: str) -> Project:
@@ -102,7 +102,7 @@ class Control:
 
     def load(self, project: Project, siblings: Mapping[str, Project] | None = None) -> LoadedScript:
         """`siblings` are drafts that the script may import from."""
-        from pyspider_like.script.loader import load
+        from pyspider_like.script.loading.loader import load
 
         return load(project, lambda name: (siblings or {}).get(name) or self.projects.get(name))
 
@@ -140,19 +140,19 @@ class Control:
         """Fetch everything again. Each old result stays until its page has been read anew."""
         queued = self.tasks.rerun(self.project(name).name)
         self.tasks.submit(name, call(ON_START))
-        self._nudge()
+        self._wake()
         return queued
 
     def retry_failed(self, name: str, cause: str | None = None) -> int:
         queued = self.tasks.retry_failed(self.project(name).name, cause)
-        self._nudge()
+        self._wake()
         return queued
 
     def reset(self, name: str) -> None:
         """Forget its tasks and results. Work still under way is ignored when it comes back."""
         self._set_state(self.project(name).name, ProjectState.TODO)
         self.results.clear(name, floor=self.tasks.clear(name))
-        self._nudge()
+        self._wake()
 
     def delete(self, name: str) -> None:
         self.reset(name)
@@ -163,7 +163,7 @@ class Control:
     def send_message(self, name: str, content: object, sender: str = "__command__") -> None:
         packed = pack((sender, content), "The message")
         self.tasks.submit(self.project(name).name, message(name, packed, MESSAGE_URL, os.urandom(16).hex()))
-        self._nudge()
+        self._wake()
 
     def submit(self, tasks: Sequence[OutsideTask]) -> None:
         """All of them, or none."""
@@ -171,7 +171,7 @@ class Control:
             self.project(name)
         if tasks:
             self.tasks.submit_each(tasks)
-            self._nudge()
+            self._wake()
 
     def histories(self) -> dict[str, History]:
         stored = self.tasks.histories()
@@ -194,7 +194,7 @@ class Control:
                     project,
                     progress.tally,
                     progress.activity,
-                    has_mail=project.name in overview.inbox,
+                    has_pending=project.name in overview.inbox,
                     absence=absence,
                     results=results.get(project.name, 0),
                     next_due=partial(self._next_due, project.name, progress, due_soon),
@@ -236,7 +236,7 @@ class Control:
     def announce(self) -> None:
         """Have the scheduler read the projects again."""
         self.tasks.announce()
-        self._nudge()
+        self._wake()
 
 
 def _burst_for(project: Project, rate: float, given: float | None) -> tuple[float, bool]:

@@ -4,8 +4,8 @@ import json
 
 from pyspider_like.model.errors import FieldError
 from pyspider_like.model.reasons import Reason
+from pyspider_like.model.resolving import resolve
 from pyspider_like.model.urls import WEB_SCHEMES
-from pyspider_like.script.resolving import resolve
 
 _SCRIPT = r"""from pyspider_like import BaseHandler
 

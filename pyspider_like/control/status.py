@@ -53,14 +53,14 @@ def project_status(
     tally: Tally,
     activity: Activity | None,
     *,
-    has_mail: bool,
+    has_pending: bool,
     absence: Activity | None,
     results: int,
     next_due: Callable[[], float | None],
     now: float,
 ) -> ProjectStatus:
     """`absence` is why no scheduler is at work, if none is."""
-    finished = project.state is not ProjectState.TODO and not tally.unfinished and not has_mail
+    finished = project.state is not ProjectState.TODO and not tally.unfinished and not has_pending
     speed = activity.speed if activity and absence is None else 0
     if not project.state.crawls:
         activity = Activity(Reason.NOT_STARTED if project.state is ProjectState.TODO else Reason.STOPPED)

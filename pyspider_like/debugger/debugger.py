@@ -9,8 +9,8 @@ from typing import Any
 from msgspec import DecodeError, Raw, json, msgpack, structs
 
 from pyspider_like.control.projects import Control
+from pyspider_like.debugger.jobs import DebugJob, DebugJobResult, LinkContext
 from pyspider_like.debugger.links import links_of
-from pyspider_like.debugger.orders import Answer, Making, Order
 from pyspider_like.debugger.runs import Message, PageInfo, Replay, Run, RunRequest, Step
 from pyspider_like.debugger.sandbox import Sandbox
 from pyspider_like.launch.settings import Settings
@@ -20,9 +20,9 @@ from pyspider_like.model.page import Page
 from pyspider_like.model.project import ON_FINISHED, Project
 from pyspider_like.model.task import Kind, Options
 from pyspider_like.model.urls import WEB_SCHEMES, origin_of
-from pyspider_like.script.importer import script_filename
-from pyspider_like.script.tracebacks import line_in
-from pyspider_like.script.values import unpack
+from pyspider_like.model.values import unpack
+from pyspider_like.script.loading.importer import script_filename
+from pyspider_like.script.running.tracebacks import line_in
 
 _MOST_LISTED = 2000
 _PAGES_KEPT = 200
@@ -37,9 +37,9 @@ class Debugger:
         self._pages: OrderedDict[str, Page] = OrderedDict()
         self._lock = threading.Lock()
 
-    def check(self, project: Project) -> Answer:
+    def check(self, project: Project) -> DebugJobResult:
         """Raises ScriptError unless its script loads."""
-        answer = self.sandbox.run(Order(self._settings, project))
+        answer = self.sandbox.run(DebugJob(self._settings, project))
         if answer.error is not None:
             raise ScriptError(answer.error)
         return answer
@@ -57,7 +57,7 @@ class Debugger:
         if task is None:
             raise MissingError(f"{name} has no task {taskid!r}.")
         url = "" if task.options.kind is Kind.CALL else task.url
-        step = Step(url, task.options.callback, msgpack.encode(Making(task.options, task.depth)))
+        step = Step(url, task.options.callback, msgpack.encode(LinkContext(task.options, task.depth)))
         return Replay(step, self._keep(page) if page else None)
 
     def run(self, name: str, request: RunRequest) -> Run:
@@ -65,28 +65,35 @@ class Debugger:
         if request.source is not None:
             project = structs.replace(project, script=structs.replace(project.script, source=request.source))
         try:
-            making = msgpack.decode(step.making, type=Making) if step.making else None
+            context = msgpack.decode(step.context, type=LinkContext) if step.context else None
         except DecodeError:
             raise RequestError("step.making is not as a run gave it. Leave it out.") from None
         replayed = self.page(request.page) if request.page else None
         url = step.url.strip()
-        origins = making.start_origins if making else ()
+        origins = context.start_origins if context else ()
         stored = tuple(self._control.tasks.start_origins(name))
-        order = Order(
-            self._settings, project, step.callback, url, making, replayed, request.on_result, stored + origins
+        job = DebugJob(
+            self._settings,
+            project,
+            step.callback,
+            url,
+            context,
+            replayed,
+            request.on_result,
+            stored + origins,
         )
-        answer = self.sandbox.run(order)
+        answer = self.sandbox.run(job)
         file, outcome = script_filename(project), answer.outcome
         run = Run(file=file, warnings=answer.warnings, callbacks=answer.callbacks)
         if outcome is None:
             return structs.replace(run, error=answer.error, line=line_in(answer.error, file))
-        jar = cookies.changed(making.jar if making else (), outcome.cookie_changes, time.time())
+        jar = cookies.changed(context.jar if context else (), outcome.cookie_changes, time.time())
         depth = answer.page.task.depth + 1 if answer.page else 0
-        if outcome.url.startswith(WEB_SCHEMES) and (making is None or making.is_start):
+        if outcome.url.startswith(WEB_SCHEMES) and (context is None or context.is_start):
             origins += (origin_of(outcome.url),)
         is_start = not url and step.callback != ON_FINISHED
         links = links_of(
-            self._control, name, answer, Making(Options(), depth, jar, is_start, origins), _MOST_LISTED
+            self._control, name, answer, LinkContext(Options(), depth, jar, is_start, origins), _MOST_LISTED
         )
         sent: list[tuple[str, Any]] = [
             (g.project, unpack(g.options.save)) for g in outcome.links if g.project

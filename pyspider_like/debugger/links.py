@@ -8,23 +8,25 @@ from functools import cache
 from msgspec import msgpack, structs
 
 from pyspider_like.control.projects import Control
-from pyspider_like.debugger.orders import Answer, Making
+from pyspider_like.debugger.jobs import DebugJobResult, LinkContext
 from pyspider_like.debugger.runs import Link, Step
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task, TaskState
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password, md5string, origin_of
 from pyspider_like.scheduler import recrawl
-from pyspider_like.scheduler.robots import Rules
+from pyspider_like.scheduler.robots.cache import Rules
 from pyspider_like.script.task_view import task_view
 from pyspider_like.storage.frontier import decode_options
 
 _LONGEST_VALUE = 200
 
 
-def links_of(control: Control, name: str, answer: Answer, making: Making, most: int) -> list[Link]:
+def links_of(
+    control: Control, name: str, answer: DebugJobResult, context: LinkContext, most: int
+) -> list[Link]:
     """Those that the script asked for come first. Even one that the scheduler would drop can be stepped into.
-    Each gets `making`, with its own options."""
+    Each gets `context`, with its own options."""
     assert answer.outcome is not None
     asked = list(itertools.islice(_each(answer.outcome.links), most))
     known = control.tasks.known(name, [taskid for _, taskid, _ in asked])
@@ -51,7 +53,7 @@ def links_of(control: Control, name: str, answer: Answer, making: Making, most: 
 
     @cache
     def described(options: Options) -> tuple[bytes, dict[str, str]]:
-        return msgpack.encode(structs.replace(making, options=options)), _readable(options)
+        return msgpack.encode(structs.replace(context, options=options)), _readable(options)
 
     links = []
     for url, taskid, options in asked:

@@ -12,13 +12,13 @@ import can_ada
 from lxml import etree, html
 from msgspec import structs
 
+from pyspider_like.document.base import Base
+from pyspider_like.document.response import Response
 from pyspider_like.model.errors import PageError
 from pyspider_like.model.headers import media_type
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize, origin_of
-from pyspider_like.script.document.base import Base
-from pyspider_like.script.response import Response
 
 NUMBER = "data-pyspider-n"
 AssetUrl = Callable[[str], str]
@@ -134,7 +134,7 @@ def asset_task(page: Page, url: str) -> Task:
         task.options.fetch, method=None, data=None, fetch_type=None, timeout=15, max_body_size=8 * 2**20
     )
     is_home = task.url.startswith(WEB_SCHEMES) and origin_of(url) == origin_of(task.url)
-    hop = Hop(url, as_get=True, left_origin=not is_home, guarded=page.guards_links)
+    hop = Hop(url, as_get=True, left_origin=not is_home, public_only=page.links_public_only)
     return structs.replace(task, url=url, options=structs.replace(task.options, fetch=fetch), hop=hop)
 
 

@@ -13,7 +13,9 @@ class Step(Struct, frozen=True):
 
     url: Annotated[str, Meta(description="Empty for a callback that takes no page.")] = ""
     callback: str = ON_START
-    making: Annotated[bytes | None, Meta(description="A link's other options. Pass it back as it is.")] = None
+    context: Annotated[bytes | None, Meta(description="A link's other options. Pass it back as it is.")] = (
+        None
+    )
 
 
 class RunRequest(Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec import DecodeError, msgpack
 
-from pyspider_like.debugger.orders import Answer, Order
+from pyspider_like.debugger.jobs import DebugJob, DebugJobResult
 from pyspider_like.runtime.child import start_python
 
 
@@ -26,18 +26,20 @@ class Sandbox:
             if self._spare is None or self._spare.poll() is not None:
                 self._spare = _start()
 
-    def run(self, order: Order) -> Answer:
+    def run(self, job: DebugJob) -> DebugJobResult:
         with self._lock:
             spare, self._spare = self._spare, None
             process = spare if spare is not None and spare.poll() is None else _start()
             self._busy.add(process)
         try:
-            output, _ = process.communicate(msgpack.encode(order), self._seconds)
-            return msgpack.decode(output, type=Answer)
+            output, _ = process.communicate(msgpack.encode(job), self._seconds)
+            return msgpack.decode(output, type=DebugJobResult)
         except subprocess.TimeoutExpired:
-            return Answer(f"The run was stopped after {self._seconds:g} s (webui --debug-time-limit).")
+            return DebugJobResult(
+                f"The run was stopped after {self._seconds:g} s (webui --debug-time-limit)."
+            )
         except DecodeError:
-            return Answer(
+            return DebugJobResult(
                 f"The script ended its process (status {process.returncode}): it crashed, called os._exit, "
                 "or hung where it could not be interrupted."
             )

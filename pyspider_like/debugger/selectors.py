@@ -9,9 +9,9 @@ from lxml import etree
 from lxml.html import HtmlElement
 from msgspec import Meta, Struct
 
+from pyspider_like.document.query import selection as select
+from pyspider_like.document.selectors import compile_selector
 from pyspider_like.model.errors import RequestError
-from pyspider_like.script.document.query import selection as select
-from pyspider_like.script.document.selectors import compile_selector
 
 _NAME = re.compile(r"[A-Za-z][\w-]*", re.ASCII).fullmatch
 _QUOTABLE = re.compile(r"[^\W\d][\w.:\[\]-]{0,60}").fullmatch

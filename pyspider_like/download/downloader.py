@@ -16,15 +16,15 @@ from msgspec import structs
 
 from pyspider_like.download.engine import Engine, Job, Pace
 from pyspider_like.download.task import Download, DownloadError, Fetches
-from pyspider_like.launch.tuning import raise_file_limit
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.part_file import existing_page
 from pyspider_like.model.errors import ConfigError, ScriptError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.model.urls import host_of, mask_password, without_passwords
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.spool import existing_page
+from pyspider_like.runtime.tuning import raise_file_limit
 
 log = logging.getLogger(__name__)
 
@@ -151,22 +151,22 @@ class Downloader:
     def _jobs(self, listed: Iterator[Download]) -> Iterator[Job]:
         """Deals on the way with those that need no request."""
         while True:
-            download, is_guarded = self._added.popleft() if self._added else (next(listed, None), False)
+            download, is_public_only = self._added.popleft() if self._added else (next(listed, None), False)
             if download is None:
                 return
             try:
-                if job := self._job(download, is_guarded):
+                if job := self._job(download, is_public_only):
                     yield job
             except DownloadError as error:
                 self._fail(download, error)
             except ScriptError as error:
                 self._fail(download, DownloadError(Reason.SCRIPT_ERROR, str(error)))
 
-    def _job(self, download: Download, is_guarded: bool) -> Job | None:
+    def _job(self, download: Download, is_public_only: bool) -> Job | None:
         url, fetch, path = download.url(), self._fetches.of(download), None
-        if not is_guarded:
+        if not is_public_only:
             self._own_hosts.add(host_of(url))
-        options = Options(guarded=host_of(url) not in self._own_hosts, fetch=fetch)
+        options = Options(public_only=host_of(url) not in self._own_hosts, fetch=fetch)
         task = Task("", next(self._ids), url, options)
         if self._save_file:
             path = os.path.abspath(download.place(url, fetch, self._folder))
@@ -194,7 +194,7 @@ class Downloader:
         return False
 
     def _conclude(self, download: Download, page: Page, fate: str) -> None:
-        self._is_on_public_page = page.guards_links or page.task.options.guarded
+        self._is_on_public_page = page.links_public_only or page.task.options.public_only
         if page.reason is not None:
             self._fail(download, DownloadError(page.reason, page.error or ""))
             return
@@ -229,8 +229,8 @@ class Downloader:
 
 
 def _response(download: Download, page: Page) -> Any:
-    from pyspider_like.script.response import Response
-    from pyspider_like.transport.recoding import recode
+    from pyspider_like.document.response import Response
+    from pyspider_like.http.recoding import recode
 
     if download.convert_to_utf8 and page.file is None:
         head, body = recode(page.head, page.body)

@@ -9,18 +9,18 @@ from queue import SimpleQueue
 from typing import Self
 
 from pyspider_like.download.task import Download
-from pyspider_like.model.health import retry_after
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.health import retry_after
+from pyspider_like.http.part_file import PartFile
+from pyspider_like.http.request import method_of
+from pyspider_like.http.retry import is_final
+from pyspider_like.http.transport import Transport
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
-from pyspider_like.model.retry import is_final
 from pyspider_like.model.task import Fetch, Task
 from pyspider_like.runtime import loop
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.runtime.supervisor import start_thread
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.request import method_of
-from pyspider_like.transport.spool import Spool
-from pyspider_like.transport.transport import Transport
 
 _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 60.0
@@ -33,7 +33,7 @@ class Job:
     download: Download
     task: Task
     path: str | None
-    spool: Spool | None = None
+    part_file: PartFile | None = None
 
 
 @dataclass(frozen=True)
@@ -79,25 +79,25 @@ class Engine:
 
     async def _serve(self) -> None:
         self._window = asyncio.Semaphore(self._pace.most)
-        with Transport(self._pace.most, self._defaults, self._guard, self._spool_for) as self._transport:
+        with Transport(self._pace.most, self._defaults, self._guard, self._part_file_for) as self._transport:
             self._loop.set_result(asyncio.get_running_loop())
             await self._stop.wait()
             for running in self._running:
                 running.cancel()
 
-    def _spool_for(self, task: Task) -> Spool | None:
+    def _part_file_for(self, task: Task) -> PartFile | None:
         job = self.active[task.taskid]
         if job.path or job.download.stream_callback:
-            job.spool = Spool(job.path, job.download.convert_to_utf8, job.download.stream_callback)
-        return job.spool
+            job.part_file = PartFile(job.path, job.download.convert_to_utf8, job.download.stream_callback)
+        return job.part_file
 
     async def _run(self, job: Job) -> None:
         failures = furthest = 0
         try:
             while _may_pass(page := await self._attempt(job)):
                 # An attempt that has brought a file further than any before it costs no retry.
-                if job.spool and job.spool.can_resume and job.spool.size > furthest:
-                    furthest = job.spool.size
+                if job.part_file and job.part_file.can_resume and job.part_file.size > furthest:
+                    furthest = job.part_file.size
                 else:
                     failures += 1
                 pause = retry_after(page, time.time()) or _FIRST_PAUSE * 2 ** min(failures - 1, 6)

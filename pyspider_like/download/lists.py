@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
+from pyspider_like.http.decoding import decode
 from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.resolving import resolve
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password
-from pyspider_like.script.decoding import decode
-from pyspider_like.script.resolving import resolve
 
 _LOOKS_LIKE_URL = re.compile(r"\w+:\S|(localhost|[^\s/.]+(\.[^\s/.]+)+)(:\d+)?([/?#]|\Z)")
 _COMMENT = re.compile(r'#(?!\d*"?[,;\t]\s*[^\s,;])')  # but not a first column of "#", "#1", "#2"

@@ -10,18 +10,18 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from pyspider_like.http.forms import add_query, encode_form
+from pyspider_like.http.options import make_fetch
 from pyspider_like.model.errors import CrawlError, ScriptError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
+from pyspider_like.model.resolving import resolve
 from pyspider_like.model.task import Fetch
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password
-from pyspider_like.script.forms import add_query, encode_form
-from pyspider_like.script.options import make_fetch
-from pyspider_like.script.resolving import resolve
 
 if TYPE_CHECKING:
-    from pyspider_like.script.response import Response
+    from pyspider_like.document.response import Response
 
 # The second name of each is list_spider's.
 _SSL_KEYS = {

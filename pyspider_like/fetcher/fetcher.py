@@ -7,16 +7,16 @@ from functools import partial
 
 from pyspider_like.fetcher.files import Files
 from pyspider_like.fetcher.robots import read_robots, robots_request
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.request import filled
+from pyspider_like.http.transport import Transport
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Queue, Role
-from pyspider_like.runtime.handover import hand_on, report_on
+from pyspider_like.runtime.handover import forward_fetch, report_on
 from pyspider_like.runtime.outbox import Outbox
-from pyspider_like.runtime.worker import Parcel, Worker
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.request import filled
-from pyspider_like.transport.transport import Transport
+from pyspider_like.runtime.worker import Batch, Worker
 
 
 class Fetcher(Worker[Task]):
@@ -35,11 +35,11 @@ class Fetcher(Worker[Task]):
         self.on_page: Callable[[Page], None] | None = None
 
     @contextmanager
-    def equipped(self) -> Iterator[None]:
+    def resources(self) -> Iterator[None]:
         self._fetch_ended = asyncio.Event()
         self._outbox: Outbox | None = None
         with Transport(
-            self.capacity, self._defaults, self._guard, self._files.spool_for, self._unsent
+            self.capacity, self._defaults, self._guard, self._files.part_file_for, self._unsent
         ) as self._transport:
             try:
                 yield
@@ -49,29 +49,29 @@ class Fetcher(Worker[Task]):
     def _unsent(self) -> int:
         return 0 if self._outbox is None else self._outbox.unsent
 
-    async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
+    async def handle(self, batches: list[Batch[Task]], outbox: Outbox) -> None:
         self._outbox, outbox.on_sent = outbox, self._transport.wake
-        for parcel in parcels:
-            self._start(parcel, outbox)
+        for batch in batches:
+            self._start(batch, outbox)
         while self._transport.backlog:
             self._fetch_ended.clear()
             await self._fetch_ended.wait()
         await outbox.room()
 
-    def _start(self, parcel: Parcel[Task], outbox: Outbox) -> None:
-        unfinished = len(parcel.items) + 1
+    def _start(self, batch: Batch[Task], outbox: Outbox) -> None:
+        unfinished = len(batch.items) + 1
 
         def one_less() -> None:
             nonlocal unfinished
             unfinished -= 1
             if not unfinished:
-                outbox.ack(parcel.receipt)
+                outbox.ack(batch.receipt)
             self.unfinished = self._transport.unfinished
             outbox.expect(self.unfinished)
             self._fetch_ended.set()
 
         def on_done(task: Task, answer: Page | Hop) -> None:
-            hand_on(outbox, task, answer)
+            forward_fetch(outbox, task, answer)
             if self.on_page is not None and isinstance(answer, Page):
                 self.on_page(answer)
             one_less()
@@ -79,12 +79,12 @@ class Fetcher(Worker[Task]):
         def on_robots(task: Task, page: Page) -> None:
             answer = read_robots(task, page, self._default_agent)
             if isinstance(answer, Page):
-                hand_on(outbox, task, answer)
+                forward_fetch(outbox, task, answer)
             else:
                 outbox.put(Queue.STATUS, report_on(task, page, answer), len(answer.body))
             one_less()
 
-        for task in parcel.items:
+        for task in batch.items:
             if page := self._files.existing(task):
                 on_done(task, page)
             elif task.asks_robots:

@@ -3,11 +3,11 @@
 import logging
 import os
 
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.part_file import PartFile, existing_page
 from pyspider_like.model.page import Page
 from pyspider_like.model.paths import confined
 from pyspider_like.model.task import Task
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.spool import Spool, existing_page
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +24,13 @@ class Files:
             return None
         return existing_page(task, self._path(task, wanted.path), self._guard)
 
-    def spool_for(self, task: Task) -> Spool | None:
+    def part_file_for(self, task: Task) -> PartFile | None:
         if (wanted := task.options.file) is None or task.asks_robots:
             return None
         if task.project not in self._announced:
             self._announced.add(task.project)
             log.info("%s: saving files in %s", task.project, self._path(task, ""))
-        return Spool(self._path(task, wanted.path), wanted.to_utf8)
+        return PartFile(self._path(task, wanted.path), wanted.to_utf8)
 
     def _path(self, task: Task, path: str) -> str:
         return os.path.join(self._folder, confined(f"{task.project}/{path}"))

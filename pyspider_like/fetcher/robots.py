@@ -26,9 +26,11 @@ def robots_request(task: Task) -> Task:
         max_body_size=_LARGEST,
     )
     last = task.hop or Hop(url)
-    hop = Hop(url, as_get=True, left_origin=last.left_origin, guarded=last.guarded, vetted=last.vetted)
+    hop = Hop(
+        url, as_get=True, left_origin=last.left_origin, public_only=last.public_only, vetted=last.vetted
+    )
     options = structs.replace(task.options, fetch=fetch)
-    return structs.replace(task, url=url, options=options, hop=hop, takes_part=True)
+    return structs.replace(task, url=url, options=options, hop=hop, allow_truncated=True)
 
 
 def read_robots(task: Task, page: Page, default_agent: str) -> RobotsAnswer | Page:

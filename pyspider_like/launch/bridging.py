@@ -22,10 +22,10 @@ def bridge_parts(settings: Settings) -> tuple[Keys, Presets]:
 
 
 async def run_bridge(settings: Settings, stop: Stop) -> None:
-    from pyspider_like.bridge.answering import Answerer
     from pyspider_like.bridge.bridge import Bridge
-    from pyspider_like.transport.guard import Guard
-    from pyspider_like.transport.transport import Transport
+    from pyspider_like.bridge.handler import RequestHandler
+    from pyspider_like.http.guard import Guard
+    from pyspider_like.http.transport import Transport
 
     keys, presets = bridge_parts(settings)
     options, guard, projects = settings.bridge, Guard(settings.public_networks), None
@@ -34,9 +34,9 @@ async def run_bridge(settings: Settings, stop: Stop) -> None:
             from pyspider_like.bridge.projects import Projects
             from pyspider_like.launch.operating import open_control
 
-            control = stack.enter_context(open_control(settings, nudging=False))
+            control = stack.enter_context(open_control(settings, waking=False))
             projects = Projects(control, partial(queue_url, settings))
         # With room for the transfers of requests that have just timed out.
         transport = stack.enter_context(Transport(options.concurrency * 2, fetch_defaults(settings), guard))
-        answerer = Answerer(options, presets, transport, guard, projects)
-        await Bridge(options, keys, answerer, projects).serve(stop, settings.patient)
+        handler = RequestHandler(options, presets, transport, guard, projects)
+        await Bridge(options, keys, handler, projects).serve(stop, settings.patient)

@@ -14,7 +14,7 @@ def load_class(option: str, name: str | None, base: type[Base]) -> type[Base]:
     """`name` is `module.Class`, looked for in the working folder too. pyspider's own classes mean ours."""
     if name is None or name.startswith("pyspider."):
         return base
-    from pyspider_like.script import pyspider_names
+    from pyspider_like.script.loading import pyspider_names
 
     pyspider_names.install()
     if os.getcwd() not in sys.path:

@@ -19,8 +19,8 @@ from pyspider_like.runtime.stop import Stop
 
 if TYPE_CHECKING:
     from pyspider_like.processor.processor import Processor
-    from pyspider_like.script.importer import FindProject
-    from pyspider_like.script.loader import LoadedScript
+    from pyspider_like.script.loading.importer import FindProject
+    from pyspider_like.script.loading.loader import LoadedScript
 
 PATIENCE_OF_A_SERVICE = 3600.0
 PATIENCE_OF_ONE_CRAWL = 60.0
@@ -28,7 +28,7 @@ PATIENCE_OF_ONE_CRAWL = 60.0
 
 @contextmanager
 def _scheduler(settings: Settings) -> Iterator[Component]:
-    from pyspider_like.scheduler.scheduler import Scheduler
+    from pyspider_like.scheduler.loop import Scheduler
     from pyspider_like.storage.tables import Part
 
     scheduler_class = load_class("--scheduler-cls", settings.scheduler_cls, Scheduler)
@@ -48,7 +48,7 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
 @contextmanager
 def _fetcher(settings: Settings) -> Iterator[Component]:
     from pyspider_like.fetcher.fetcher import Fetcher
-    from pyspider_like.transport.guard import Guard
+    from pyspider_like.http.guard import Guard
 
     yield load_class("--fetcher-cls", settings.fetcher_cls, Fetcher)(
         settings.poolsize, fetch_defaults(settings), Guard(settings.public_networks), settings.downloads
@@ -57,8 +57,8 @@ def _fetcher(settings: Settings) -> Iterator[Component]:
 
 @contextmanager
 def _renderer(settings: Settings) -> Iterator[Component]:
+    from pyspider_like.http.guard import Guard
     from pyspider_like.renderer.renderer import Renderer
-    from pyspider_like.transport.guard import Guard
 
     yield Renderer(browser_settings(settings), fetch_defaults(settings), Guard(settings.public_networks))
 

@@ -11,17 +11,17 @@ from typing import Any
 
 import msgspec
 
-from pyspider_like.control.export import ResultFeed
 from pyspider_like.control.status import ProjectStatus
+from pyspider_like.export import ResultFeed
 from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ConfigError, ScriptError
 from pyspider_like.model.project import ON_START, Project, Script, name_for, parse_rate
 from pyspider_like.runtime.supervisor import start_thread
-from pyspider_like.script import time_limit
 from pyspider_like.script.handler import BaseHandler
-from pyspider_like.script.loader import LoadedScript, check_handler_class, source_of
-from pyspider_like.script.source import read_script
+from pyspider_like.script.loading.loader import LoadedScript, check_handler_class, source_of
+from pyspider_like.script.loading.source import read_script
+from pyspider_like.script.running import time_limit
 from pyspider_like.storage.results import Result
 
 _LOOK_SECONDS = 0.05

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class _Checkup:
+class _Collector:
     """One look at the installation."""
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ def _problems(pipeline: PipelineStatus, roles: Collection[Role], alone: bool) ->
 
 
 class _Answers(web.RequestHandler):
-    def initialize(self, check: Callable[[], _Checkup]) -> None:
+    def initialize(self, check: Callable[[], _Collector]) -> None:
         self._check = check
 
     async def get(self, path: str) -> None:
@@ -80,10 +80,10 @@ def monitored(
 
     @cache
     def control() -> "Control":
-        return stack.enter_context(open_control(settings, nudging=False))
+        return stack.enter_context(open_control(settings, waking=False))
 
-    def check() -> _Checkup:
-        checkup = _Checkup()
+    def check() -> _Collector:
+        checkup = _Collector()
         try:
             pipeline = loop.run(pipeline_status(queue_url(settings)))
             checkup.metrics += metrics.pipeline_metrics(pipeline)

@@ -28,7 +28,7 @@ from pyspider_like.runtime.supervisor import start_thread, supervise
 
 if TYPE_CHECKING:
     from pyspider_like.control.status import ProjectStatus
-    from pyspider_like.script.loader import LoadedScript
+    from pyspider_like.script.loading.loader import LoadedScript
 
 
 class OneCrawl:
@@ -74,7 +74,7 @@ class OneCrawl:
                 self.settings = structs.replace(
                     self.settings, message_queue=_private(self.settings.message_queue, stack)
                 )
-            self.control = stack.enter_context(open_control(self.settings, nudging=False))
+            self.control = stack.enter_context(open_control(self.settings, waking=False))
             stack.enter_context(owning(self.settings))
             self._stack = stack.pop_all()
         return self
@@ -123,7 +123,7 @@ class OneCrawl:
 
     def work(self, inspect: Callable[[LoadedScript, Page, Outcome], None] | None = None) -> None:
         """Block until the crawl ends, running its callbacks here unless subprocesses do."""
-        from pyspider_like.script import time_limit
+        from pyspider_like.script.running import time_limit
 
         assert self._ended is not None
         if not self._processors:

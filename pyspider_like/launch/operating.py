@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from pyspider_like.control.pipeline import explain_absence, nudge_scheduler
+from pyspider_like.control.pipeline import explain_absence, wake_scheduler
 from pyspider_like.control.projects import Control
 from pyspider_like.launch.folder import queue_url
 from pyspider_like.launch.settings import Settings
@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_NUDGES = 0.05
 
 
 @contextmanager
-def open_control(settings: Settings, nudging: bool = True) -> Iterator[Control]:
+def open_control(settings: Settings, waking: bool = True) -> Iterator[Control]:
     def absence() -> Activity:
         with suppress(QueueError):
             url = queue_url(settings)
@@ -27,10 +27,10 @@ def open_control(settings: Settings, nudging: bool = True) -> Iterator[Control]:
         return Activity(Reason.NO_SCHEDULER)
 
     with settings.databases(Part) as databases, ThreadPoolExecutor(1, "nudge") as thread:
-        yield Control(databases, _Nudger(settings, thread).ask if nudging else lambda: None, absence)
+        yield Control(databases, _Waker(settings, thread).ask if waking else lambda: None, absence)
 
 
-class _Nudger:
+class _Waker:
     """Wakes the scheduler without holding the caller up. Commands in quick succession share one nudge."""
 
     def __init__(self, settings: Settings, thread: ThreadPoolExecutor) -> None:
@@ -43,11 +43,11 @@ class _Nudger:
         if not self._is_asked:
             self._is_asked = True
             with suppress(RuntimeError):  # a request that outlasts its server
-                self._thread.submit(self._nudge)
+                self._thread.submit(self._wake)
 
-    def _nudge(self) -> None:
+    def _wake(self) -> None:
         time.sleep(max(0, self._not_before - time.monotonic()))
         self._is_asked = False
         with suppress(QueueError):  # nothing runs, and the command keeps until something does
-            run(nudge_scheduler(queue_url(self._settings)))
+            run(wake_scheduler(queue_url(self._settings)))
         self._not_before = time.monotonic() + _SECONDS_BETWEEN_NUDGES

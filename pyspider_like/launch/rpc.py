@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 from typing import Any
 
+from pyspider_like.compat.xmlrpc.server import Methods, serving
 from pyspider_like.launch.settings import Listener, Settings
 from pyspider_like.model.errors import ListenError
 from pyspider_like.queues.protocol import Role
-from pyspider_like.rpc.server import Methods, serving
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,11 @@ async def serving_rpc(
 
 async def _methods(role: Role, component: Any, settings: Settings, stack: AsyncExitStack) -> Methods:
     if role is Role.SCHEDULER:
+        from pyspider_like.compat.xmlrpc.scheduler import scheduler_methods
         from pyspider_like.launch.operating import open_control
-        from pyspider_like.rpc.scheduler import scheduler_methods
 
         return scheduler_methods(cache(lambda: stack.enter_context(open_control(settings))))
+    from pyspider_like.compat.xmlrpc.fetcher import fetcher_methods
     from pyspider_like.launch.fetching import open_direct_fetcher
-    from pyspider_like.rpc.fetcher import fetcher_methods
 
     return fetcher_methods(component, await stack.enter_async_context(open_direct_fetcher(settings)))

@@ -9,11 +9,11 @@ import msgspec
 from pyspider_like.launch.components import run_component
 from pyspider_like.launch.logs import configure_logging
 from pyspider_like.launch.settings import Settings
-from pyspider_like.launch.tuning import import_pyquery_lightly, tune_process
 from pyspider_like.model.errors import CrawlError
 from pyspider_like.queues.protocol import Role
 from pyspider_like.runtime import child, loop
 from pyspider_like.runtime.stop import Stop
+from pyspider_like.runtime.tuning import import_pyquery_lightly, tune_process
 
 
 def main(role: Role) -> None:
@@ -22,9 +22,9 @@ def main(role: Role) -> None:
         signal.signal(number, lambda *_: stop.set())
     tune_process()
     if role is Role.PROCESSOR:
-        from pyspider_like.script import time_limit
+        from pyspider_like.script.running import time_limit
 
-        time_limit.exit_when_beyond_hope()
+        time_limit.enable_hard_kill()
         import_pyquery_lightly()
         importlib.import_module("pyspider_like.processor.processor")  # while the supervisor gets ready
     if orders := child.await_orders(stop):

@@ -21,7 +21,7 @@ def distinct_session(fetch: Fetch, project_session: object) -> str | None:
 def message_id(sender: Task, position: int) -> str:
     """The same on a retry, so that a message is not delivered twice, and new when its sender is crawled again."""
     slot = md5string(f"{sender.project} {lasting_id(sender)} {position}")
-    return f"{slot}-{md5string(f'{sender.taskid} {sender.run}')}"
+    return f"{slot}-{md5string(f'{sender.taskid} {sender.enqueued}')}"
 
 
 def lasting_id(task: Task) -> str:

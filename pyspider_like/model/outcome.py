@@ -69,7 +69,7 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     is_duplicate: bool = False  # another task has that page
 
 
-class Notice(Struct, frozen=True, array_like=True, gc=False):
+class TaskReply(Struct, frozen=True, array_like=True, gc=False):
     """Tells a task's waiter what it came to, once that is committed."""
 
     ticket: int
@@ -111,6 +111,10 @@ class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     def requeues(self) -> bool:
         return self.hop is not None or self.robots is not None
 
+    @property
+    def is_plain_success(self) -> bool:
+        return not (self.health or self.is_health_check or self.requeues)
 
-class Nudge(Struct, frozen=True, array_like=True, tag=3):
+
+class Wakeup(Struct, frozen=True, array_like=True, tag=3):
     """Wakes the scheduler when a command or a task from outside has been committed."""

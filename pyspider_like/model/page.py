@@ -47,7 +47,7 @@ class Page(Struct, frozen=True, array_like=True, gc=False):
     reason: Reason | None = None  # set, with `error`, when the status is NO_RESPONSE
     error: str | None = None
     cookie_changes: Jar = ()  # for its session
-    guards_links: bool = False  # it came from, or by way of, a public address
+    links_public_only: bool = False  # it came from, or by way of, a public address
     rendering: Rendering | None = None
     file: SavedFile | None = None  # which holds the body
 
@@ -65,7 +65,7 @@ def failed_page(task: Task, reason: Reason, error: str, elapsed: float = 0) -> P
         elapsed=elapsed,
         reason=reason,
         error=error,
-        guards_links=bool(task.hop and task.hop.guarded),
+        links_public_only=bool(task.hop and task.hop.public_only),
     )
 
 

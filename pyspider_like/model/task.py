@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated, Literal, Self
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct, field, structs
 
 from pyspider_like.model.cookies import Jar
 
@@ -109,7 +109,7 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
 class Waiter(Struct, frozen=True, array_like=True):
     """Someone who waits for a task's outcome. Such a task goes first, whatever its host's limits."""
 
-    member: str  # of the queues
+    worker_name: str  # as the queues know it
     ticket: int
 
 
@@ -128,7 +128,8 @@ class Options(Struct, frozen=True, omit_defaults=True):
     save: bytes | None = None  # MessagePack, which only the processor opens
     process_time_limit: Seconds | None = None
     max_depth: Count | None = None
-    guarded: bool = False  # a public page led here, so private addresses are out of bounds
+    # A public page led here, so private addresses are out of bounds. The other name is the stored one.
+    public_only: bool = field(default=False, name="guarded")
     schedule: Schedule = Schedule()
     fetch: Fetch = Fetch()
     waiter: Waiter | None = None
@@ -147,7 +148,7 @@ class Hop(Struct, frozen=True, omit_defaults=True):
     as_get: bool = False  # a redirect dropped the method and the body
     left_origin: bool = False  # so the script's credentials stay behind
     jar: Jar = ()  # changes to the cookies on the way
-    guarded: bool = False  # it has passed through a public address
+    public_only: bool = field(default=False, name="guarded")  # it has passed through a public address
     vetted: bool = False  # the task's credentials were chosen anew for this hop's origin
 
     @property
@@ -174,21 +175,21 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     url: str
     options: Options = Options()
     lease: int = 0
-    run: int = 0  # the same for every attempt, and new when the task is crawled again
+    enqueued: int = 0  # the same for every attempt, and new when the task is crawled again
     revision: int = 0  # grows when a project is saved, so that processors read it again
     failures: int = 0  # attempts of this run that have failed so far
     depth: int = 0
-    first_run: bool = True  # never leased before, so it cannot have stored results
+    is_first_attempt: bool = True  # never leased before, so it cannot have stored results
     lastcrawltime: float | None = None
     hop: Hop | None = None
     validators: Validators | None = None
-    spared: bool = False  # its host is failing as a whole, so such a failure costs it no retry
+    keeps_retries: bool = False  # its host is failing as a whole, so such a failure costs it no retry
     jar: Jar = ()  # its session's cookies for this host
     asks_robots: bool = False  # fetch its origin's robots.txt instead, and hand the task back
     redirects_return: bool = (
         False  # the scheduler judges each hop: by the host's rules or delay, or as a landing
     )
-    takes_part: bool = False  # a body that passes max_body_size is cut short, and no failure
+    allow_truncated: bool = False  # a body that passes max_body_size is cut short, and no failure
     is_health_check: bool = False  # only to learn whether the host works: no callback sees the answer
     is_last_attempt: bool = False  # its host has been failing for too long to try again
     is_duplicate: bool = False  # if no redirect leads on from here, since another task has this page

@@ -14,10 +14,10 @@ from pyspider_like.processor.scripts import Scripts
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Queue, Role
 from pyspider_like.runtime.outbox import Outbox
-from pyspider_like.runtime.worker import Parcel, Worker
-from pyspider_like.script.importer import FindProject
-from pyspider_like.script.loader import LoadedScript
-from pyspider_like.script.runner import run_page, unrunnable
+from pyspider_like.runtime.worker import Batch, Worker
+from pyspider_like.script.loading.importer import FindProject
+from pyspider_like.script.loading.loader import LoadedScript
+from pyspider_like.script.running.runner import run_page, unrunnable
 
 log = logging.getLogger(__name__)
 
@@ -41,22 +41,22 @@ class Processor(Worker[Page]):
         self._sampler = Sampler()
         self.inspect: Callable[[LoadedScript, Page, Outcome], None] | None = None
 
-    async def handle(self, parcels: list[Parcel[Page]], outbox: Outbox) -> None:
-        for parcel in parcels:
+    async def handle(self, batches: list[Batch[Page]], outbox: Outbox) -> None:
+        for batch in batches:
             # After a death the pages go round singly, so that a second one shows which is to blame.
-            suspect = parcel.deaths > 0 and len(parcel.items) > 1
+            suspect = batch.deaths > 0 and len(batch.items) > 1
             deadline = time.monotonic() + _BATCH_SECONDS
-            for page in parcel.items:
+            for page in batch.items:
                 # When callbacks are slow, the rest are shared with other processors.
                 if suspect or time.monotonic() > deadline:
                     outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
                     continue
-                outcome = self.process(page, parcel.deaths)
-                if outcome.results or outcome.supersedes or not page.task.first_run:
+                outcome = self.process(page, batch.deaths)
+                if outcome.results or outcome.supersedes or not page.task.is_first_attempt:
                     outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
                 else:
                     outbox.put(Queue.STATUS, outcome)
-            outbox.ack(parcel.receipt)
+            outbox.ack(batch.receipt)
         # Hold one message at a time, or a death would be blamed on pages that were only waiting.
         await outbox.sent()
 

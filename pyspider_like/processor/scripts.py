@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.project import Project
-from pyspider_like.script.importer import FindProject
-from pyspider_like.script.loader import LoadedScript, digest_of, load
+from pyspider_like.script.loading.importer import FindProject
+from pyspider_like.script.loading.loader import LoadedScript, digest_of, load
 
 log = logging.getLogger(__name__)
 

@@ -4,21 +4,21 @@ import re
 
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.urls import mask_password
-from pyspider_like.queues.protocol import Broker, Limits, Member
+from pyspider_like.queues.protocol import Broker, Limits, WorkerInfo
 
 REDIS_SCHEMES = ("redis://", "rediss://", "unix://")
 
 
-async def connect(url: str, member: Member, limits: Limits) -> Broker:
+async def connect(url: str, worker_info: WorkerInfo, limits: Limits) -> Broker:
     """Join the queues at `url`. Each back end is imported only where it is used."""
     check_url(url)
     if url.startswith("embedded:"):
         from pyspider_like.queues.socket_link import join
 
-        return await join(url, member)
+        return await join(url, worker_info)
     from pyspider_like.queues.redis_streams import RedisBroker
 
-    return await RedisBroker.connect(url, member, limits)
+    return await RedisBroker.connect(url, worker_info, limits)
 
 
 def check_url(url: str) -> None:

@@ -5,7 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 import msgspec
 
-from pyspider_like.model.outcome import FetchReport, Nudge, Outcome
+from pyspider_like.model.outcome import FetchReport, Outcome, Wakeup
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Task
 
@@ -15,7 +15,7 @@ VERSION = 1
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class Batch(msgspec.Struct, Generic[Item], array_like=True):
+class EncodedBatch(msgspec.Struct, Generic[Item], array_like=True):
     version: Literal[1]
     items: list[Item]
 
@@ -24,12 +24,12 @@ def encode(items: Sequence[object]) -> bytes:
     return _encode((VERSION, items))
 
 
-Decoder = msgspec.msgpack.Decoder[Batch[Item]]
+Decoder = msgspec.msgpack.Decoder[EncodedBatch[Item]]
 
-TASKS = msgspec.msgpack.Decoder(Batch[Task])
-PAGES = msgspec.msgpack.Decoder(Batch[Page])
-OUTCOMES = msgspec.msgpack.Decoder(Batch[Outcome])
-NEWS = msgspec.msgpack.Decoder(Batch[Outcome | FetchReport | Nudge])
+TASKS = msgspec.msgpack.Decoder(EncodedBatch[Task])
+PAGES = msgspec.msgpack.Decoder(EncodedBatch[Page])
+OUTCOMES = msgspec.msgpack.Decoder(EncodedBatch[Outcome])
+REPORTS = msgspec.msgpack.Decoder(EncodedBatch[Outcome | FetchReport | Wakeup])
 
 
 def decode(decoder: "Decoder[Item]", body: bytes) -> list[Item] | None:

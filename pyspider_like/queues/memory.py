@@ -11,17 +11,17 @@ from contextlib import suppress
 from msgspec import structs
 
 from pyspider_like.queues.protocol import (
-    LETTERS_PER_READ,
+    DIRECT_MESSAGES_PER_READ,
     REJECTED_KEPT,
     Delivery,
     Depth,
-    Letter,
+    DirectMessage,
     Limits,
-    Member,
     Put,
     Queue,
+    QueueSnapshot,
     Receipt,
-    Survey,
+    WorkerInfo,
 )
 
 Waiters = set[asyncio.Future[None]]
@@ -43,23 +43,23 @@ class MemoryQueues:
         self.lock = threading.Lock()
         self.epoch = os.urandom(8).hex()
         self.lines = {queue: _Line() for queue in Queue}
-        self.members: dict[str, Member] = {}
+        self.workers: dict[str, WorkerInfo] = {}
         self.letterboxes: dict[str, _Line] = {}
         self.rejected: deque[bytes] = deque(maxlen=REJECTED_KEPT)
         self.rejected_count = 0
         self.ids = itertools.count()
 
-    def join(self, member: Member) -> "MemoryBroker":
+    def join(self, worker_info: WorkerInfo) -> "MemoryBroker":
         with self.lock:
-            self.members[member.name] = member
-            self.letterboxes[member.name] = _Line()
-        return MemoryBroker(self, member)
+            self.workers[worker_info.name] = worker_info
+            self.letterboxes[worker_info.name] = _Line()
+        return MemoryBroker(self, worker_info)
 
 
 class MemoryBroker:
-    def __init__(self, queues: MemoryQueues, member: Member) -> None:
+    def __init__(self, queues: MemoryQueues, worker_info: WorkerInfo) -> None:
         self._queues = queues
-        self._member = member
+        self._worker_info = worker_info
         self._held: dict[str, Delivery] = {}
 
     async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
@@ -89,16 +89,19 @@ class MemoryBroker:
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         return await self._take([self._queues.lines[queue] for queue in queues], limit, timeout, self._held)
 
-    async def tell(self, letters: Sequence[Letter]) -> None:
+    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
         with self._queues.lock:
-            for letter in letters:
-                if box := self._queues.letterboxes.get(letter.to):
-                    box.waiting.append(Delivery(_NO_RECEIPT, letter.body))
+            for direct_message in direct_messages:
+                if box := self._queues.letterboxes.get(direct_message.to):
+                    box.waiting.append(Delivery(_NO_RECEIPT, direct_message.body))
                     _wake(box.readers)
 
     async def listen(self, timeout: float) -> list[bytes]:
-        box = self._queues.letterboxes[self._member.name]
-        return [letter.body for letter in await self._take([box], LETTERS_PER_READ, timeout, {})]
+        box = self._queues.letterboxes[self._worker_info.name]
+        return [
+            direct_message.body
+            for direct_message in await self._take([box], DIRECT_MESSAGES_PER_READ, timeout, {})
+        ]
 
     async def _take(
         self, lines: list[_Line], limit: int, timeout: float, held: dict[str, Delivery]
@@ -127,9 +130,9 @@ class MemoryBroker:
                     for line in lines:
                         line.readers.discard(arrival)
 
-    async def describe(self, member: Member) -> None:
+    async def describe(self, worker_info: WorkerInfo) -> None:
         with self._queues.lock:
-            self._queues.members[self._member.name] = member
+            self._queues.workers[self._worker_info.name] = worker_info
 
     async def set_aside(self, delivery: Delivery) -> None:
         with self._queues.lock:
@@ -137,16 +140,16 @@ class MemoryBroker:
             self._queues.rejected_count += 1
         await self.send((), [delivery.receipt])
 
-    async def survey(self) -> Survey:
+    async def snapshot(self) -> QueueSnapshot:
         queues = self._queues
         with queues.lock:
             depths = {queue: line.depth for queue, line in queues.lines.items()}
-            return Survey(queues.epoch, depths, list(queues.members.values()), queues.rejected_count)
+            return QueueSnapshot(queues.epoch, depths, list(queues.workers.values()), queues.rejected_count)
 
     async def close(self, died: bool = False) -> None:
         with self._queues.lock:
-            self._queues.members.pop(self._member.name, None)
-            self._queues.letterboxes.pop(self._member.name, None)
+            self._queues.workers.pop(self._worker_info.name, None)
+            self._queues.letterboxes.pop(self._worker_info.name, None)
             while self._held:
                 _, delivery = self._held.popitem()
                 line = self._queues.lines[delivery.receipt.queue]

@@ -9,7 +9,7 @@ from typing import Protocol, Self
 from msgspec import Struct
 
 REJECTED_KEPT = 100
-LETTERS_PER_READ = 256
+DIRECT_MESSAGES_PER_READ = 256
 
 
 class Queue(StrEnum):
@@ -37,7 +37,7 @@ class Role(StrEnum):
         return self.replace("_", " ")
 
 
-class Member(Struct, frozen=True):
+class WorkerInfo(Struct, frozen=True):
     """One user of the queues. What it has read and not acknowledged goes back when it leaves or dies."""
 
     role: Role
@@ -70,7 +70,7 @@ class Put(Struct, frozen=True, array_like=True, gc=False):
     deaths: int = 0
 
 
-class Letter(Struct, frozen=True, array_like=True, gc=False):
+class DirectMessage(Struct, frozen=True, array_like=True, gc=False):
     to: str  # a member's name
     body: bytes
 
@@ -98,10 +98,10 @@ class Delivery(Struct, frozen=True, array_like=True, gc=False):
     deaths: int = 0  # members that died holding it
 
 
-class Survey(Struct, frozen=True):
+class QueueSnapshot(Struct, frozen=True):
     epoch: str  # changes when the queues have lost their contents
     depths: dict[Queue, Depth]
-    members: list[Member]
+    workers: list[WorkerInfo]
     rejected: int = 0
 
 
@@ -114,19 +114,19 @@ class Broker(Protocol):
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         """Lease up to `limit` messages from each queue, blocking until there is one or time is up."""
 
-    async def tell(self, letters: Sequence[Letter]) -> None:
+    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
         """Write to single members. Letters are not leased, and are lost if their reader has left."""
 
     async def listen(self, timeout: float) -> list[bytes]:
         """Take this member's letters, blocking until there is one or time is up."""
 
-    async def describe(self, member: Member) -> None:
-        """Change what surveys say of this member. Its name stays."""
+    async def describe(self, worker_info: WorkerInfo) -> None:
+        """Change what snapshots say of this member. Its name stays."""
 
     async def set_aside(self, delivery: Delivery) -> None:
         """Take an unreadable message out of its queue, and count it."""
 
-    async def survey(self) -> Survey:
+    async def snapshot(self) -> QueueSnapshot:
         """Return dead members' messages to their queues, and say what is there."""
 
     async def close(self, died: bool = False) -> None:

@@ -42,7 +42,7 @@ for i = 4, #ARGV do give_back(ARGV[1] .. ARGV[i], ARGV[2], tonumber(ARGV[3])) en
 """
 
 # ARGV: prefix, then the queues. Returns the marker, the depths, the live members and the rejected count.
-SURVEY = f"""
+SNAPSHOT = f"""
 {_GIVE_BACK}
 local prefix, depths, members = ARGV[1], {{}}, {{}}
 for i = 2, #ARGV do

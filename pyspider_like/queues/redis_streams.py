@@ -18,17 +18,17 @@ from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues import redis_scripts
 from pyspider_like.queues.protocol import (
-    LETTERS_PER_READ,
+    DIRECT_MESSAGES_PER_READ,
     REJECTED_KEPT,
     Delivery,
     Depth,
-    Letter,
+    DirectMessage,
     Limits,
-    Member,
     Put,
     Queue,
+    QueueSnapshot,
     Receipt,
-    Survey,
+    WorkerInfo,
 )
 from pyspider_like.queues.redis_scripts import GROUP
 
@@ -36,7 +36,7 @@ DEFAULT_PREFIX = "pyspider_like"
 HEARTBEAT_SECONDS = 2.0
 SILENCE_SECONDS = 8.0
 _LONGEST_BLOCK = 5.0
-_LETTER_SECONDS = 60
+_DIRECT_MESSAGE_SECONDS = 60
 CLIENT_OPTIONS: dict[str, Any] = {"protocol": 2, "socket_timeout": 15, "socket_connect_timeout": 5}
 
 
@@ -49,11 +49,11 @@ def split_prefix(url: str) -> tuple[str, str]:
 
 
 class RedisBroker:
-    def __init__(self, url: str, member: Member, limits: Limits) -> None:
+    def __init__(self, url: str, worker_info: WorkerInfo, limits: Limits) -> None:
         self._url, self._prefix = split_prefix(url)
         self._place = mask_password(url)
-        self._member = member
-        self._member_key = f"{self._prefix}member:{member.name}"
+        self._worker_info = worker_info
+        self._member_key = f"{self._prefix}member:{worker_info.name}"
         self._limits = limits
         # No silent retries: a read whose reply was lost would leave messages leased to a live member.
         self._redis: Any = redis.asyncio.Redis.from_url(
@@ -65,9 +65,9 @@ class RedisBroker:
         self._restarted = False
 
     @classmethod
-    async def connect(cls, url: str, member: Member, limits: Limits) -> Self:
+    async def connect(cls, url: str, worker_info: WorkerInfo, limits: Limits) -> Self:
         try:
-            broker = cls(url, member, limits)
+            broker = cls(url, worker_info, limits)
             await broker._join()
         except (ValueError, TypeError) as error:
             raise ConfigError(
@@ -96,8 +96,8 @@ class RedisBroker:
         threading.Thread(target=self._beat, args=[run_id], name="heartbeat", daemon=True).start()
 
     def _add_heartbeat(self, pipe: Any) -> None:
-        pipe.set(self._member_key, msgspec.msgpack.encode(self._member), px=int(SILENCE_SECONDS * 1000))
-        pipe.sadd(self._prefix + "members", self._member.name)
+        pipe.set(self._member_key, msgspec.msgpack.encode(self._worker_info), px=int(SILENCE_SECONDS * 1000))
+        pipe.sadd(self._prefix + "members", self._worker_info.name)
 
     def _beat(self, run_id: str) -> None:
         with redis.Redis.from_url(self._url, **CLIENT_OPTIONS) as client:
@@ -164,29 +164,31 @@ class RedisBroker:
         streams = {self._prefix + queue: ">" for queue in queues}
         block = max(1, int(min(timeout, _LONGEST_BLOCK) * 1000)) if timeout > 0 else None
         with self._reporting():
-            reply = await self._redis.xreadgroup(GROUP, self._member.name, streams, count=limit, block=block)
+            reply = await self._redis.xreadgroup(
+                GROUP, self._worker_info.name, streams, count=limit, block=block
+            )
         return [
             _delivery(self._queue_of[stream], entry_id.decode(), fields)
             for stream, entries in reply or ()
             for entry_id, fields in entries
         ]
 
-    async def tell(self, letters: Sequence[Letter]) -> None:
+    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
         with self._reporting():
             pipe = self._redis.pipeline()
-            for letter in letters:
-                box = f"{self._prefix}letters:{letter.to}"
-                pipe.rpush(box, letter.body).expire(box, _LETTER_SECONDS)
+            for direct_message in direct_messages:
+                box = f"{self._prefix}letters:{direct_message.to}"
+                pipe.rpush(box, direct_message.body).expire(box, _DIRECT_MESSAGE_SECONDS)
             await pipe.execute()
 
     async def listen(self, timeout: float) -> list[bytes]:
-        box = f"{self._prefix}letters:{self._member.name}"
+        box = f"{self._prefix}letters:{self._worker_info.name}"
         with self._reporting():
             first = await self._redis.blpop([box], min(max(timeout, 0.01), _LONGEST_BLOCK))
-            return [first[1], *(await self._redis.lpop(box, LETTERS_PER_READ) or ())] if first else []
+            return [first[1], *(await self._redis.lpop(box, DIRECT_MESSAGES_PER_READ) or ())] if first else []
 
-    async def describe(self, member: Member) -> None:
-        self._member = member
+    async def describe(self, worker_info: WorkerInfo) -> None:
+        self._worker_info = worker_info
         with self._reporting():
             pipe = self._redis.pipeline(transaction=False)
             self._add_heartbeat(pipe)
@@ -199,15 +201,17 @@ class RedisBroker:
             await pipe.incr(key + ":count").execute()
         await self.send((), [delivery.receipt])
 
-    async def survey(self) -> Survey:
+    async def snapshot(self) -> QueueSnapshot:
         with self._reporting():
             pipe = self._redis.pipeline(transaction=False)
-            pipe.info("server").eval(redis_scripts.SURVEY, 0, self._prefix, *(queue.value for queue in Queue))
-            server, (marker, depths, members, rejected) = await pipe.execute()
-        return Survey(
+            pipe.info("server").eval(
+                redis_scripts.SNAPSHOT, 0, self._prefix, *(queue.value for queue in Queue)
+            )
+            server, (marker, depths, workers, rejected) = await pipe.execute()
+        return QueueSnapshot(
             epoch=f"{server['run_id']}:{marker}",
             depths={queue: _depth(depth) for queue, depth in zip(Queue, depths, strict=True)},
-            members=list(_readable(members)),
+            workers=list(_readable(workers)),
             rejected=int(rejected or 0),
         )
 
@@ -216,7 +220,7 @@ class RedisBroker:
         with suppress(redis.RedisError, OSError):
             queues = [queue.value for queue in Queue]
             await self._redis.eval(
-                redis_scripts.LEAVE, 0, self._prefix, self._member.name, int(died), *queues
+                redis_scripts.LEAVE, 0, self._prefix, self._worker_info.name, int(died), *queues
             )
         with suppress(redis.RedisError, OSError):
             await self._redis.aclose()
@@ -244,10 +248,10 @@ def _compressed(put: Put) -> Put:
     return msgspec.structs.replace(put, body=lz4.block.compress(put.body, mode="fast", acceleration=8))
 
 
-def _readable(members: Sequence[bytes]) -> Iterator[Member]:
-    for member in members:
+def _readable(workers: Sequence[bytes]) -> Iterator[WorkerInfo]:
+    for worker_info in workers:
         with suppress(msgspec.DecodeError):  # another version's, with a role that we do not know
-            yield msgspec.msgpack.decode(member, type=Member)
+            yield msgspec.msgpack.decode(worker_info, type=WorkerInfo)
 
 
 def _depth(reply: Sequence[bytes | int | None]) -> Depth:

@@ -17,7 +17,16 @@ from msgspec import Struct, msgpack
 from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues.memory import MemoryBroker, MemoryQueues
-from pyspider_like.queues.protocol import Broker, Delivery, Letter, Member, Put, Queue, Receipt, Survey
+from pyspider_like.queues.protocol import (
+    Broker,
+    Delivery,
+    DirectMessage,
+    Put,
+    Queue,
+    QueueSnapshot,
+    Receipt,
+    WorkerInfo,
+)
 
 _HOST = "127.0.0.1"
 _HANDSHAKE_SECONDS = 10
@@ -42,7 +51,7 @@ class _Get(_Request):
 
 
 class _Tell(_Request):
-    letters: Sequence[Letter]
+    direct_messages: Sequence[DirectMessage]
 
 
 class _Listen(_Request):
@@ -54,10 +63,10 @@ class _SetAside(_Request):
 
 
 class _Describe(_Request):
-    member: Member
+    worker_info: WorkerInfo
 
 
-class _Survey(_Request):
+class _Snapshot(_Request):
     pass
 
 
@@ -68,11 +77,11 @@ class _Leave(_Request):
 class _Reply(Struct, array_like=True):
     id: int
     deliveries: list[Delivery] = []
-    survey: Survey | None = None
-    letters: list[bytes] = []
+    snapshot: QueueSnapshot | None = None
+    direct_messages: list[bytes] = []
 
 
-_requests = msgpack.Decoder(_Send | _Get | _Tell | _Listen | _SetAside | _Describe | _Survey | _Leave)
+_requests = msgpack.Decoder(_Send | _Get | _Tell | _Listen | _SetAside | _Describe | _Snapshot | _Leave)
 _replies = msgpack.Decoder(_Reply)
 
 
@@ -97,9 +106,9 @@ async def serve(queues: MemoryQueues) -> AsyncIterator[str]:
         with suppress(*_CLOSED, asyncio.CancelledError):
             offered = await asyncio.wait_for(reader.readexactly(len(secret)), _HANDSHAKE_SECONDS)
             if hmac.compare_digest(offered, secret):
-                member = msgpack.decode(await _read_frame(reader), type=Member)
+                worker_info = msgpack.decode(await _read_frame(reader), type=WorkerInfo)
                 writer.write(secret)
-                await _attend(queues.join(member), reader, writer)
+                await _attend(queues.join(worker_info), reader, writer)
         callers.discard(writer)
         writer.close()
 
@@ -124,15 +133,15 @@ async def _attend(broker: MemoryBroker, reader: asyncio.StreamReader, writer: as
             case _Get():
                 reply.deliveries = await broker.get(request.queues, request.limit, request.timeout)
             case _Tell():
-                await broker.tell(request.letters)
+                await broker.tell(request.direct_messages)
             case _Listen():
-                reply.letters = await broker.listen(request.timeout)
+                reply.direct_messages = await broker.listen(request.timeout)
             case _SetAside():
                 await broker.set_aside(request.delivery)
             case _Describe():
-                await broker.describe(request.member)
-            case _Survey():
-                reply.survey = await broker.survey()
+                await broker.describe(request.worker_info)
+            case _Snapshot():
+                reply.snapshot = await broker.snapshot()
         _write_frame(writer, reply)
 
     answering: set[asyncio.Task[None]] = set()
@@ -149,16 +158,16 @@ async def _attend(broker: MemoryBroker, reader: asyncio.StreamReader, writer: as
         await broker.close(died)
 
 
-async def join(url: str, member: Member) -> Broker:
+async def join(url: str, worker_info: WorkerInfo) -> Broker:
     if url in _served:
-        return _served[url].join(member)
+        return _served[url].join(worker_info)
     port, secret = _address(url)
     with suppress(*_CLOSED), ExitStack() as unless_joined:
         async with asyncio.timeout(_HANDSHAKE_SECONDS):
             reader, writer = await asyncio.open_connection(_HOST, port, limit=_BUFFER)
             unless_joined.callback(writer.close)
             writer.write(secret)
-            _write_frame(writer, member)
+            _write_frame(writer, worker_info)
             if await reader.readexactly(len(secret)) == secret:
                 unless_joined.pop_all()
                 return SocketBroker(reader, writer)
@@ -212,22 +221,22 @@ class SocketBroker:
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         return (await self._call(_Get(next(self._ids), queues, limit, timeout))).deliveries
 
-    async def tell(self, letters: Sequence[Letter]) -> None:
-        await self._call(_Tell(next(self._ids), letters))
+    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
+        await self._call(_Tell(next(self._ids), direct_messages))
 
     async def listen(self, timeout: float) -> list[bytes]:
-        return (await self._call(_Listen(next(self._ids), timeout))).letters
+        return (await self._call(_Listen(next(self._ids), timeout))).direct_messages
 
-    async def describe(self, member: Member) -> None:
-        await self._call(_Describe(next(self._ids), member))
+    async def describe(self, worker_info: WorkerInfo) -> None:
+        await self._call(_Describe(next(self._ids), worker_info))
 
     async def set_aside(self, delivery: Delivery) -> None:
         await self._call(_SetAside(next(self._ids), delivery))
 
-    async def survey(self) -> Survey:
-        survey = (await self._call(_Survey(next(self._ids)))).survey
-        assert survey is not None
-        return survey
+    async def snapshot(self) -> QueueSnapshot:
+        snapshot = (await self._call(_Snapshot(next(self._ids)))).snapshot
+        assert snapshot is not None
+        return snapshot
 
     async def close(self, died: bool = False) -> None:
         if not died:

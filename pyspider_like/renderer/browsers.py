@@ -13,10 +13,10 @@ from pyspider_like.model.task import Fetch
 from pyspider_like.model.urls import origin_of
 from pyspider_like.renderer.chromium import Chromium
 from pyspider_like.renderer.errors import RenderError
-from pyspider_like.renderer.line import Line
+from pyspider_like.renderer.page_render import PageRender
 from pyspider_like.renderer.settings import BrowserSettings
 from pyspider_like.renderer.tab import Tab
-from pyspider_like.renderer.visit import Visit
+from pyspider_like.renderer.tab_transport import TabTransport
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class _Kind(NamedTuple):
 
     project: str
     origin: str
-    guarded: bool
+    public_only: bool
     fetch: Fetch
 
 
@@ -68,20 +68,20 @@ class Browsers:
         self._starting = asyncio.Lock()
         self._refusal: tuple[float, RenderError] | None = None
 
-    async def render(self, fetched: Page, fetch: Fetch, line: Line) -> Page:
+    async def render(self, fetched: Page, fetch: Fetch, transport: TabTransport) -> Page:
         origin = "" if fetched.url.startswith("data:") else origin_of(fetched.url)
         kind = _Kind(
-            fetched.task.project, origin, fetched.guards_links or fetched.task.options.guarded, fetch
+            fetched.task.project, origin, fetched.links_public_only or fetched.task.options.public_only, fetch
         )
         shift, tab = await self._open_tab(kind)
         try:
-            visit = Visit(tab, fetched, fetch, line)
+            visit = PageRender(tab, fetched, fetch, transport)
             page = await visit.render()
         except Exception:
             await self._close_tab(shift, tab)
             raise
         # Public code that a trusted page left in the tab's cache would get past the guard.
-        is_reusable = visit.stayed_home and page.guards_links == kind.guarded and not shift.retired
+        is_reusable = visit.stayed_home and page.links_public_only == kind.public_only and not shift.retired
         if is_reusable and await _wiped(tab, origin):
             shift.spares.append((kind, tab))
             shift.tabs -= 1

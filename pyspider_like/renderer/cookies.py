@@ -7,12 +7,12 @@ from typing import Any
 import can_ada
 from playwright.async_api import BrowserContext, Cookie, Error
 
+from pyspider_like.http.cookies import script_cookies
 from pyspider_like.model import cookies
 from pyspider_like.model.cookies import Jar
 from pyspider_like.model.credentials import credentials_origin
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Pairs
-from pyspider_like.transport.cookies import script_cookies
 
 _HTTP_ONLY = "#HttpOnly_"
 _LATEST_EXPIRY = 253_402_300_799  # Playwright refuses what is after the year 9999

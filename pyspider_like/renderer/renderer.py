@@ -11,22 +11,22 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.request import filled
 from pyspider_like.model.errors import INSTALL_A_BROWSER
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.queues import codec
-from pyspider_like.queues.protocol import Broker, Member, Queue, Role
+from pyspider_like.queues.protocol import Broker, Queue, Role, WorkerInfo
 from pyspider_like.renderer.documents import is_web_page
 from pyspider_like.renderer.errors import RenderError, first_line
-from pyspider_like.renderer.line import Line
 from pyspider_like.renderer.settings import BrowserSettings
-from pyspider_like.runtime.handover import hand_on
+from pyspider_like.renderer.tab_transport import TabTransport
+from pyspider_like.runtime.handover import forward_fetch
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.stop import Stop
-from pyspider_like.runtime.worker import Parcel, Worker
-from pyspider_like.transport.guard import Guard
-from pyspider_like.transport.request import filled
+from pyspider_like.runtime.worker import Batch, Worker
 
 if TYPE_CHECKING:
     from pyspider_like.renderer.browsers import Browsers
@@ -50,66 +50,66 @@ class Renderer(Worker[Task]):
     async def opened(self) -> AsyncIterator[None]:
         self._browsers: Browsers | None = None
         self._jobs: set[asyncio.Task[None]] = set()
-        self._free: asyncio.LifoQueue[Line] = asyncio.LifoQueue()
-        lines = [Line(self._defaults, self._guard) for _ in range(self.capacity)]
-        for line in lines:
-            self._free.put_nowait(line)
+        self._free: asyncio.LifoQueue[TabTransport] = asyncio.LifoQueue()
+        transports = [TabTransport(self._defaults, self._guard) for _ in range(self.capacity)]
+        for transport in transports:
+            self._free.put_nowait(transport)
         try:
             yield
         finally:
             for job in self._jobs:
                 job.cancel()
             await asyncio.gather(*self._jobs, return_exceptions=True)
-            for line in lines:
-                line.close()
+            for transport in transports:
+                transport.close()
             if self._browsers is not None:
                 await self._browsers.close()
 
-    async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
+    async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
         async with self.opened():
-            await super().run(broker, member, stop)
+            await super().run(broker, worker_info, stop)
 
     async def fetch(self, task: Task) -> Page | Hop:
         """For a caller who waits, while it is `opened`."""
-        line = await self._free.get()
+        transport = await self._free.get()
         try:
-            return (await self._attempt(task, line))[0]
+            return (await self._attempt(task, transport))[0]
         finally:
-            self._free.put_nowait(line)
+            self._free.put_nowait(transport)
 
-    async def handle(self, parcels: list[Parcel[Task]], outbox: Outbox) -> None:
-        for parcel in parcels:
-            job = asyncio.create_task(self._work(parcel, await self._free.get(), outbox))
+    async def handle(self, batches: list[Batch[Task]], outbox: Outbox) -> None:
+        for batch in batches:
+            job = asyncio.create_task(self._work(batch, await self._free.get(), outbox))
             self._jobs.add(job)
             job.add_done_callback(self._jobs.discard)
         # A task that no tab is free for is left to another renderer.
         self._free.put_nowait(await self._free.get())
         await outbox.room()
 
-    async def _work(self, parcel: Parcel[Task], line: Line, outbox: Outbox) -> None:
+    async def _work(self, batch: Batch[Task], transport: TabTransport, outbox: Outbox) -> None:
         try:
-            for task in parcel.items:
-                hand_on(outbox, task, *await self._attempt(task, line))
-            outbox.ack(parcel.receipt)
+            for task in batch.items:
+                forward_fetch(outbox, task, *await self._attempt(task, transport))
+            outbox.ack(batch.receipt)
         finally:
-            self._free.put_nowait(line)
+            self._free.put_nowait(transport)
 
-    async def _attempt(self, task: Task, line: Line) -> tuple[Page | Hop, Page | None]:
+    async def _attempt(self, task: Task, transport: TabTransport) -> tuple[Page | Hop, Page | None]:
         """With the host's own answer, by which it is judged: a script that never ends is no reason to back off."""
         try:
-            fetched = await line.ask(_telling_cookies(task))
+            fetched = await transport.ask(_telling_cookies(task))
             if isinstance(fetched, Hop):
                 return fetched, None
-            page = await self._render(fetched, task, line) if is_web_page(fetched) else fetched
+            page = await self._render(fetched, task, transport) if is_web_page(fetched) else fetched
         finally:
-            line.hang_up()
+            transport.hang_up()
         changes = page.cookie_changes if task.options.fetch.session else ()
         return structs.replace(page, task=task, cookie_changes=changes), fetched
 
-    async def _render(self, fetched: Page, task: Task, line: Line) -> Page:
+    async def _render(self, fetched: Page, task: Task, transport: TabTransport) -> Page:
         try:
             browsers = await self._load_browsers()
-            return await browsers.render(fetched, filled(task.options.fetch, self._defaults), line)
+            return await browsers.render(fetched, filled(task.options.fetch, self._defaults), transport)
         except RenderError as error:
             failure = error
         except Exception as error:  # whatever a page does to the browser, its task must end
@@ -119,7 +119,7 @@ class Renderer(Worker[Task]):
             failed_page(task, failure.reason, str(failure), fetched.elapsed),
             url=fetched.url,
             cookie_changes=fetched.cookie_changes,
-            guards_links=fetched.guards_links,
+            links_public_only=fetched.links_public_only,
         )
 
     async def _load_browsers(self) -> Browsers:

@@ -6,16 +6,16 @@ from typing import Any
 import can_ada
 from msgspec import structs
 
+from pyspider_like.http.cookies import script_cookies
 from pyspider_like.model.credentials import credentials_origin
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.model.urls import origin_of
-from pyspider_like.transport.cookies import script_cookies
 
 _FOR_ANY_HOST = frozenset({"user-agent", "accept-language", "proxy-authorization"})
 _FOR_THE_DOCUMENT = frozenset({"cookie", "content-type", "range", "if-none-match", "if-modified-since"})
 
 
-def page_request(task: Task, fetch: Fetch, request: dict[str, Any], url: str, guarded: bool) -> Task:
+def page_request(task: Task, fetch: Fetch, request: dict[str, Any], url: str, public_only: bool) -> Task:
     """`request` is the protocol's. The browser keeps the cookies, and follows the redirects."""
     at_home = not task.url.startswith("data:") and origin_of(url) == credentials_origin(task)
     headers = {name.lower(): (name, value) for name, value in request["headers"].items()}
@@ -43,7 +43,7 @@ def page_request(task: Task, fetch: Fetch, request: dict[str, Any], url: str, gu
         last_modified=False,
         session=None,
     )
-    return Task(task.project, task.taskid, url, Options(guarded=guarded, fetch=fetch))
+    return Task(task.project, task.taskid, url, Options(public_only=public_only, fetch=fetch))
 
 
 def with_login(url: str, source: str) -> str:

@@ -8,10 +8,10 @@ from pyspider_like.model.errors import ConfigError, CrawlError
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.task import Options, Task
 from pyspider_like.model.urls import mask_password
+from pyspider_like.model.values import encode_result
 from pyspider_like.script.result_hook import ResultWorker
+from pyspider_like.script.running.tracebacks import script_traceback
 from pyspider_like.script.task_view import task_view
-from pyspider_like.script.tracebacks import script_traceback
-from pyspider_like.script.values import encode_result
 
 _Row = tuple[str, str, str, str]  # project, task id, URL and result
 

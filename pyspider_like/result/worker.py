@@ -21,11 +21,11 @@ from pyspider_like.model.outcome import Outcome, Track
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import without_passwords
 from pyspider_like.queues import codec
-from pyspider_like.queues.protocol import Broker, Member, Put, Queue, Role
+from pyspider_like.queues.protocol import Broker, Put, Queue, Role, WorkerInfo
 from pyspider_like.result.sink import Sink, SinkError
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.stop import Stop, first_to_end
-from pyspider_like.runtime.worker import Parcel, Worker
+from pyspider_like.runtime.worker import Batch, Worker
 from pyspider_like.storage.results import ResultStore
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class _Hold:
     why: str = ""
     pause: float = 0
     until: float = 0
-    parcels: deque[tuple[Parcel[Outcome], int]] = field(default_factory=deque)  # each with its size
+    batches: deque[tuple[Batch[Outcome], int]] = field(default_factory=deque)  # each with its size
     size: int = 0
 
 
@@ -59,33 +59,33 @@ class ResultWriter(Worker[Outcome]):
         self.on_stored: Callable[[], None] = lambda: None
         self._holds: dict[str, _Hold] = {}
 
-    async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
+    async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
         self._holds.clear()  # an earlier run's messages have gone back to the queue
         self._announced: dict[str, str] = {}
         self._has_news = asyncio.Event()
         self._announcing = asyncio.Lock()
-        await first_to_end(super().run(broker, member, stop), self._retry_forever())
+        await first_to_end(super().run(broker, worker_info, stop), self._retry_forever())
 
-    async def handle(self, parcels: list[Parcel[Outcome]], outbox: Outbox) -> None:
+    async def handle(self, batches: list[Batch[Outcome]], outbox: Outbox) -> None:
         self._outbox = outbox
         taken: list[Outcome] = []
         rows: list[Outcome] = []
         waiting: dict[str, list[Outcome]] = defaultdict(list)
         puts, receipts = [], []
-        for parcel in parcels:
-            for outcome in parcel.items:
+        for batch in batches:
+            for outcome in batch.items:
                 is_held = outcome.results and outcome.project in self._holds
                 if not is_held and self._offer(outcome, rows):
                     taken.append(outcome)
                 else:
                     waiting[outcome.project].append(outcome)
-            if waiting and not parcel.receipt.items:
+            if waiting and not batch.receipt.items:
                 ((project, outcomes),) = waiting.items()
-                if not self._keep(self._holds[project], Parcel(outcomes, parcel.receipt, parcel.deaths)):
-                    receipts.append(parcel.receipt)
+                if not self._keep(self._holds[project], Batch(outcomes, batch.receipt, batch.deaths)):
+                    receipts.append(batch.receipt)
             else:
                 puts += [Put(Queue.RESULT, codec.encode(outcomes), items=0) for outcomes in waiting.values()]
-                receipts.append(parcel.receipt)
+                receipts.append(batch.receipt)
             waiting.clear()
         self._commit(taken, rows)
         if self._holds:
@@ -128,14 +128,14 @@ class ResultWriter(Worker[Outcome]):
             told = outcome.results if outcome.options and outcome.options.waiter else []
             self._outbox.put(Queue.STATUS, structs.replace(outcome, results=told, options=None))
 
-    def _keep(self, hold: _Hold, parcel: Parcel[Outcome]) -> bool:
+    def _keep(self, hold: _Hold, batch: Batch[Outcome]) -> bool:
         """False if there is no room. Its tasks then go back to the scheduler, to be fetched again."""
-        size = len(codec.encode(parcel.items))
-        if hold.parcels and size + sum(each.size for each in self._holds.values()) > _MOST_HELD_BYTES:
-            for outcome in parcel.items:
+        size = len(codec.encode(batch.items))
+        if hold.batches and size + sum(each.size for each in self._holds.values()) > _MOST_HELD_BYTES:
+            for outcome in batch.items:
                 self._outbox.put(Queue.STATUS, _postponed(outcome, hold.why))
             return False
-        hold.parcels.append((parcel, size))
+        hold.batches.append((batch, size))
         hold.size += size
         return True
 
@@ -152,17 +152,17 @@ class ResultWriter(Worker[Outcome]):
 
     async def _retry(self, project: str, hold: _Hold) -> None:
         """One message at a time, so that the other projects have their turns."""
-        if hold.parcels:
-            parcel, size = hold.parcels[0]
+        if hold.batches:
+            batch, size = hold.batches[0]
             floor = self._store.floor(project)  # a reset gets rid of a result that can never be taken
             rows: list[Outcome] = []
-            taken = list(takewhile(lambda each: each.lease <= floor or self._offer(each, rows), parcel.items))
+            taken = list(takewhile(lambda each: each.lease <= floor or self._offer(each, rows), batch.items))
             self._commit(taken, rows)
-            del parcel.items[: len(taken)]
-            if not parcel.items:
-                hold.parcels.popleft()
+            del batch.items[: len(taken)]
+            if not batch.items:
+                hold.batches.popleft()
                 hold.size -= size
-                self._outbox.ack(parcel.receipt)
+                self._outbox.ack(batch.receipt)
             await self._outbox.sent()
         else:
             del self._holds[project]
@@ -171,7 +171,7 @@ class ResultWriter(Worker[Outcome]):
     async def _announce(self) -> None:
         async with self._announcing:
             if (held := {project: hold.why for project, hold in self._holds.items()}) != self._announced:
-                await self._broker.describe(structs.replace(self._member, held=held))
+                await self._broker.describe(structs.replace(self._worker_info, held=held))
                 self._announced = held
 
 

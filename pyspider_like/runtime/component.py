@@ -9,7 +9,7 @@ from msgspec import structs
 
 from pyspider_like.model.errors import QueueError, StorageError
 from pyspider_like.queues import connect
-from pyspider_like.queues.protocol import Broker, Limits, Member, Role
+from pyspider_like.queues.protocol import Broker, Limits, Role, WorkerInfo
 from pyspider_like.runtime.stop import Stop, first_to_end
 
 log = logging.getLogger(__name__)
@@ -19,10 +19,10 @@ _RECOVERED_SECONDS = 2.0
 
 
 class Component(Protocol):
-    def member(self) -> Member:
+    def worker_info(self) -> WorkerInfo:
         """A new identity, for each time it joins the queues."""
 
-    async def run(self, broker: Broker, member: Member, stop: Stop) -> None: ...
+    async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None: ...
 
 
 class Outage:
@@ -51,14 +51,14 @@ async def serve(
 ) -> None:
     """Run until told to stop. If the queues or a database go away, start over when they are back: a
     component holds nothing that they do not. Unless `patient`, a first failure to join is the user's to mend."""
-    outage = Outage(component.member().role)
+    outage = Outage(component.worker_info().role)
     while not stop.is_set():
         try:
             trouble = str(outage.cause) if isinstance(outage.cause, StorageError) else None
-            member = component.member()
-            broker = await connect(queue_url(), structs.replace(member, trouble=trouble), limits)
+            worker_info = component.worker_info()
+            broker = await connect(queue_url(), structs.replace(worker_info, trouble=trouble), limits)
             patient = True
-            await _run_once(component, broker, member, outage, stop)
+            await _run_once(component, broker, worker_info, outage, stop)
             return
         except (QueueError, StorageError) as error:
             if not patient:
@@ -69,13 +69,15 @@ async def serve(
                 await outage.pause(stop)
 
 
-async def _run_once(component: Component, broker: Broker, member: Member, outage: Outage, stop: Stop) -> None:
+async def _run_once(
+    component: Component, broker: Broker, worker_info: WorkerInfo, outage: Outage, stop: Stop
+) -> None:
     async def recover() -> None:
         if outage.cause is not None:
             await asyncio.sleep(_RECOVERED_SECONDS)
-            roll = (await broker.survey()).members
+            roll = (await broker.snapshot()).workers
             for listed in roll:
-                if listed.name == member.name and listed.trouble == str(outage.cause):
+                if listed.name == worker_info.name and listed.trouble == str(outage.cause):
                     await broker.describe(structs.replace(listed, trouble=None))
             outage.end()
         await asyncio.Event().wait()
@@ -84,7 +86,7 @@ async def _run_once(component: Component, broker: Broker, member: Member, outage
     try:
         # It waits for a database as a member, so that `status` can say what it waits for.
         if not (isinstance(outage.cause, StorageError) and await outage.pause(stop)):
-            await first_to_end(component.run(broker, member, stop), recover())
+            await first_to_end(component.run(broker, worker_info, stop), recover())
     except Exception as error:
         died = not isinstance(error, QueueError | StorageError)
         raise

@@ -4,7 +4,7 @@ import time
 
 from msgspec import structs
 
-from pyspider_like.model.health import health_of, retry_after
+from pyspider_like.http.health import health_of, retry_after
 from pyspider_like.model.outcome import FetchReport, Health, RobotsAnswer
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Hop, Task
@@ -20,7 +20,7 @@ def report_on(task: Task, page: Page, robots: RobotsAnswer | None = None) -> Fet
     return FetchReport(task.lease, health, pause, robots=robots)
 
 
-def hand_on(outbox: Outbox, task: Task, answer: Page | Hop, fetched: Page | None = None) -> None:
+def forward_fetch(outbox: Outbox, task: Task, answer: Page | Hop, fetched: Page | None = None) -> None:
     """`fetched` is the host's own answer, if a browser has since made another page of it."""
     if task.is_health_check:
         outbox.put(Queue.STATUS, _health_check_report(task, answer))

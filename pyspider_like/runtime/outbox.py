@@ -24,7 +24,7 @@ class Outbox:
         self._puts: list[Put] = []
         self._acks: list[Receipt] = []
         self._coming = 0
-        self._has_mail = asyncio.Event()
+        self._has_pending = asyncio.Event()
         self._hurry = asyncio.Event()
         self._roomy = asyncio.Event()
         self._sent = asyncio.Event()
@@ -66,10 +66,10 @@ class Outbox:
 
     async def deliver_forever(self) -> None:
         while True:
-            await self._has_mail.wait()
+            await self._has_pending.wait()
             if self._coming and not self._puts:
                 await self._gather()
-            self._has_mail.clear()
+            self._has_pending.clear()
             for queue in self._open:
                 self._seal(queue)
             # News for the scheduler never waits, so it goes ahead of what may.
@@ -81,7 +81,7 @@ class Outbox:
             del puts  # or an idle worker would hold its last bodies
             self.unsent -= sending
             self.on_sent()
-            if not self._has_mail.is_set():
+            if not self._has_pending.is_set():
                 self._sent.set()
 
     async def _gather(self) -> None:
@@ -92,8 +92,8 @@ class Outbox:
         alarm.cancel()
 
     def _ring(self) -> None:
-        if not self._has_mail.is_set():
-            self._has_mail.set()
+        if not self._has_pending.is_set():
+            self._has_pending.set()
             self._sent.clear()
 
     def _seal(self, queue: Queue) -> None:

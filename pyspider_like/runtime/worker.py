@@ -13,7 +13,7 @@ from msgspec import structs
 from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec
 from pyspider_like.queues.codec import Item
-from pyspider_like.queues.protocol import Broker, Member, Queue, Receipt, Role
+from pyspider_like.queues.protocol import Broker, Queue, Receipt, Role, WorkerInfo
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.stop import Stop, first_to_end
 
@@ -24,7 +24,7 @@ _LAST_SEND_SECONDS = 1.0
 
 
 @dataclass(slots=True)
-class Parcel(Generic[Item]):
+class Batch(Generic[Item]):
     """One message's items."""
 
     items: list[Item]
@@ -40,50 +40,50 @@ class Worker(ABC, Generic[Item]):
     messages_per_read = 1
 
     @abstractmethod
-    async def handle(self, parcels: list[Parcel[Item]], outbox: Outbox) -> None:
-        """Return when ready for more. Acknowledge each parcel once all that it came to is in the outbox."""
+    async def handle(self, batches: list[Batch[Item]], outbox: Outbox) -> None:
+        """Return when ready for more. Acknowledge each batch once all that it came to is in the outbox."""
 
-    def equipped(self) -> AbstractContextManager[object]:
+    def resources(self) -> AbstractContextManager[object]:
         """Whatever must last as long as one run of the loop."""
         return nullcontext()
 
-    def member(self) -> Member:
-        return Member.new(self.role, self.capacity)
+    def worker_info(self) -> WorkerInfo:
+        return WorkerInfo.new(self.role, self.capacity)
 
-    async def complain(self, trouble: str | None) -> None:
+    async def report_trouble(self, trouble: str | None) -> None:
         """Say why it cannot work just now, or with None that it can again."""
-        await self._broker.describe(structs.replace(self._member, trouble=trouble))
+        await self._broker.describe(structs.replace(self._worker_info, trouble=trouble))
 
-    async def run(self, broker: Broker, member: Member, stop: Stop) -> None:
-        self._broker, self._member = broker, member
+    async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
+        self._broker, self._worker_info = broker, worker_info
         outbox = Outbox(broker)
 
         async def work() -> None:
             while True:
-                parcels = await read(
+                batches = await read(
                     broker, [self.queue], self.decoder, self.messages_per_read, _BLOCK_SECONDS
                 )
-                if parcels:
-                    await self.handle(parcels, outbox)
+                if batches:
+                    await self.handle(batches, outbox)
 
         async def work_until_stopped() -> None:
             await first_to_end(work(), stop.wait())
             with suppress(TimeoutError):  # what is not handed on is delivered again
                 await asyncio.wait_for(outbox.sent(), _LAST_SEND_SECONDS)
 
-        with self.equipped():
+        with self.resources():
             await first_to_end(work_until_stopped(), outbox.deliver_forever())
 
 
 async def read(
     broker: Broker, queues: Sequence[Queue], decoder: "codec.Decoder[Item]", limit: int, timeout: float
-) -> list[Parcel[Item]]:
-    parcels = []
+) -> list[Batch[Item]]:
+    batches = []
     for delivery in await broker.get(queues, limit, timeout):
         items = codec.decode(decoder, delivery.body)
         if items is None:
             log.warning("Set aside a message in %s (%s).", delivery.receipt.queue, Reason.BAD_MESSAGE)
             await broker.set_aside(delivery)
         else:
-            parcels.append(Parcel(items, delivery.receipt, delivery.deaths))
-    return parcels
+            batches.append(Batch(items, delivery.receipt, delivery.deaths))
+    return batches

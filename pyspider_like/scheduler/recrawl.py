@@ -23,7 +23,7 @@ def found_nearer(link: Options, depth: int, old_depth: int, state: TaskState) ->
 
 def found_by_trusted(link: Options, old: Options, state: TaskState, reason: str | None) -> bool:
     """A public page must not be able to keep an intranet's page from being crawled by linking to it first."""
-    return old.guarded and not link.guarded and (state.is_pending or reason == Reason.PRIVATE_ADDRESS)
+    return old.public_only and not link.public_only and (state.is_pending or reason == Reason.PRIVATE_ADDRESS)
 
 
 def is_other_request(url: str, link: Options, old_url: str, old: Options) -> bool:

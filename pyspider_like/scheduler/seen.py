@@ -9,7 +9,7 @@ from pyspider_like.scheduler.recrawl import is_stale
 # The stored task's itag, a time no later than its next or latest crawl, and its depth.
 Memo = tuple[str | None, float, int]
 # A project, and whether the links are guarded: a trusted link must get past a stranger's to the same task.
-_Shelf = tuple[str, bool]
+_Partition = tuple[str, bool]
 _GENERATION_BYTES = 24 * 2**20
 _ENTRY_BYTES = 150
 
@@ -23,8 +23,8 @@ class Seen:
 
     def __init__(self, generation_bytes: int = _GENERATION_BYTES) -> None:
         self._generation_bytes = self._room = generation_bytes
-        self._new: dict[_Shelf, dict[str, Memo]] = {}
-        self._old: dict[_Shelf, dict[str, Memo]] = {}
+        self._new: dict[_Partition, dict[str, Memo]] = {}
+        self._old: dict[_Partition, dict[str, Memo]] = {}
 
     def sift(
         self, project: str, keys: Sequence[str], options: Options, depth: int, now: float
@@ -33,8 +33,8 @@ class Seen:
         schedule = options.schedule
         if schedule.force_update:
             return keys
-        shelf = project, options.guarded
-        new, old = self._new.setdefault(shelf, {}), self._old.get(shelf)
+        partition = project, options.public_only
+        new, old = self._new.setdefault(partition, {}), self._old.get(partition)
         misses = [key for key in keys if key not in new]
         if old:
             for key in old.keys() & misses:
@@ -53,16 +53,16 @@ class Seen:
         }
         return [key for key in keys if new.get(key) in stale] if stale else ()
 
-    def remember(self, project: str, key: str, memo: Memo, guarded: bool = False) -> None:
+    def remember(self, project: str, key: str, memo: Memo, public_only: bool = False) -> None:
         if self._room <= 0:
             self._old, self._new, self._room = self._new, {}, self._generation_bytes
-        self._new.setdefault((project, guarded), {})[key] = memo
+        self._new.setdefault((project, public_only), {})[key] = memo
         self._room -= _ENTRY_BYTES + len(key)
 
     def discard(self, project: str, *keys: str) -> None:
-        for generation, guarded, key in product((self._new, self._old), (False, True), keys):
-            generation.get((project, guarded), {}).pop(key, None)
+        for generation, public_only, key in product((self._new, self._old), (False, True), keys):
+            generation.get((project, public_only), {}).pop(key, None)
 
     def forget(self, project: str) -> None:
-        for generation, guarded in product((self._new, self._old), (False, True)):
-            generation.pop((project, guarded), None)
+        for generation, public_only in product((self._new, self._old), (False, True)):
+            generation.pop((project, public_only), None)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from pyspider_like.script import time_limit
+from pyspider_like.script.running import time_limit
 
 # Set by whatever draws on the terminal, which must keep still from then on.
 on_takeover: list[Callable[[], None]] = []

@@ -6,15 +6,15 @@ from typing import Any
 
 from msgspec import structs
 
+from pyspider_like.http.forms import add_query
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import WantedFile
 from pyspider_like.model.urls import WEB_SCHEMES, md5string
-from pyspider_like.script.effects import Effects
-from pyspider_like.script.forms import add_query
 from pyspider_like.script.options import check_keys
+from pyspider_like.script.running.effects import Effects
 
 
 def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict[str, Any]) -> str | None:
@@ -24,16 +24,18 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
         return None
     if not isinstance(url, str):
         raise ScriptError(f"self.download takes one URL, as text, not {url!r:.60}.")
-    recipe = effects.recipes.get({"callback": "_downloaded_", "timeout": 0, "fetch_type": "", **keywords})
-    for address in effects.admit(recipe.options, [add_query(url, recipe.query) if recipe.query else url]):
+    compiled = effects.compiler.get({"callback": "_downloaded_", "timeout": 0, "fetch_type": "", **keywords})
+    for address in effects.admit(
+        compiled.options, [add_query(url, compiled.query) if compiled.query else url]
+    ):
         if not address.startswith(WEB_SCHEMES):
             effects.drop([address], Reason.UNSUPPORTED_SCHEME)
             break
-        fetch = recipe.options.fetch
+        fetch = compiled.options.fetch
         path = confined(given := "" if local_path is None else fspath(local_path))
         if names_folder(given):
             path = posixpath.join(path, derived(address, request_id(address, fetch.method, fetch.data)))
-        options = structs.replace(recipe.options, file=WantedFile(path, overwrite, to_utf8))
+        options = structs.replace(compiled.options, file=WantedFile(path, overwrite, to_utf8))
         effects.add_download(md5string(f"file {path}"), options, address)
         return path
     return None

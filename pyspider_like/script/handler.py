@@ -14,15 +14,15 @@ from pyspider_like.model.urls import WEB_SCHEMES, host_of, same_site
 from pyspider_like.script.task_view import view_id
 
 if TYPE_CHECKING:
+    from pyspider_like.document.response import Response
     from pyspider_like.model.task import Task
-    from pyspider_like.script.effects import Effects
-    from pyspider_like.script.response import Response
+    from pyspider_like.script.running.effects import Effects
 
 
 class _NoTask:
     """Stands in for the effects between callbacks."""
 
-    view = trial = None
+    view = debug_mode = None
 
     def __getattr__(self, name: str) -> Any:
         raise ScriptError(
@@ -145,7 +145,7 @@ class BaseHandler:
 
     def is_debugger(self) -> bool:
         """Whether a debugger, and not a crawl, runs this callback."""
-        return self._effects_.trial is not None
+        return self._effects_.debug_mode is not None
 
     @property
     def __env__(self) -> dict[str, Any]:

@@ -1,24 +1,17 @@
 """From the keywords of `self.crawl`, `@config` and `crawl_config` to typed options."""
 
-import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
-from os import PathLike
-from pathlib import Path
-from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from typing import Any
 
 import msgspec
 
+from pyspider_like.http.options import FETCH_KEYS, convert, make_fetch, suggest
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.task import Fetch, Options, Schedule
-from pyspider_like.script import forms
-from pyspider_like.script.values import pack, printable
-
-Shape = TypeVar("Shape")
+from pyspider_like.model.values import pack, printable
 
 SCHEDULE_KEYS = frozenset(Schedule.__struct_fields__)
-FETCH_KEYS = frozenset({*Fetch.__struct_fields__, "files"})
 # Those of `crawl_config` that are fixed when a task is made. Its fetch keys apply when the task runs.
 MAKING_KEYS = SCHEDULE_KEYS | {
     "callback",
@@ -30,12 +23,6 @@ MAKING_KEYS = SCHEDULE_KEYS | {
 }
 CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | {"taskid"}
 PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages", "credentials_for"})
-_PROXY = re.compile(
-    r"(?P<scheme>\w+://|)(?:(?P<credentials>.*)@)?"
-    r"(?P<address>(?:[\w.-]+|\[[\da-fA-F:.]+\])(?::(?P<port>[0-9]{1,5}))?)/?"
-)
-_PROXY_SCHEMES = ("", "http://", "https://", "socks4://", "socks4a://", "socks5://", "socks5h://")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST = {"age": 10**12, "retries": 2**31 - 1}  # scripts write "for ever" as inf or sys.maxsize
 
 
@@ -45,103 +32,6 @@ def check_keys(given: Iterable[str], place: str) -> None:
             raise ScriptError(f"{key} applies to a whole project: move it from {place} to crawl_config.")
         if key not in CRAWL_KEYS:
             raise ScriptError(f"{place} has no option {key!r}.{suggest(key, CRAWL_KEYS)}")
-
-
-def suggest(word: object, words: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    close = get_close_matches(str(word), sorted(words), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
-
-
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win, and dicts merge."""
-    merged: dict[str, Any] = {}
-    for layer in layers:
-        for key, value in layer.items():
-            earlier = merged.get(key)
-            if key == "headers" and earlier and value:
-                later = Fetch(headers=forms.header_pairs(value))
-                merged[key] = later.over(Fetch(headers=forms.header_pairs(earlier))).headers
-            elif isinstance(earlier, Mapping) and isinstance(value, Mapping):
-                merged[key] = {**earlier, **value}
-            elif value is not None:
-                merged[key] = value
-    return merged
-
-
-def convert(values: Mapping[str, Any], shape: type[Shape]) -> Shape:
-    try:
-        return msgspec.convert(values, shape, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at ")
-        key = re.findall(r"[\w-]+", path)[0]
-        raise ScriptError(
-            f"{key}={values[key]!r:.80} is not valid: {problem[0].lower()}{problem[1:]}."
-        ) from None
-
-
-def make_fetch(given: Mapping[str, Any]) -> Fetch:
-    values = {key: given[key] for key in FETCH_KEYS & given.keys() if given[key] is not None}
-    headers = forms.header_pairs(values.get("headers") or ())
-    if files := values.pop("files", None):
-        content_type, values["data"] = forms.encode_multipart(values.get("data"), files)
-        headers = (
-            *(pair for pair in headers if pair[0].lower() != "content-type"),
-            ("Content-Type", content_type),
-        )
-    elif data := values.pop("data", None):
-        values["data"] = forms.encode_form(data, "data")
-    values.update(headers=headers, cookies=forms.cookie_pairs(values.get("cookies") or ()))
-    if "fetch_type" in values:
-        values["fetch_type"] = str(values["fetch_type"])
-    if "method" in values:
-        values["method"] = str(values["method"]).upper()
-    if "proxy" in values:
-        values["proxy"] = _proxies(values["proxy"])
-    for key in ("ca_certs", "client_cert", "client_key"):
-        if isinstance(values.get(key), str | PathLike) and values[key]:
-            # Fetchers have other working folders.
-            values[key] = str(Path(values[key]).expanduser().absolute())
-    for key in ("user_agent", "session", "etag", "last_modified"):
-        if isinstance(values.get(key), str | bytes):
-            values[key] = forms.one_line(values[key], key)
-    for key, value in values.items():
-        # No queue could carry it, and that would show only after the callback has returned.
-        if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
-            raise ScriptError(f"{key} holds half of a surrogate pair, which cannot be sent.")
-    return convert(values, Fetch)
-
-
-def _proxies(given: object) -> str | tuple[str, ...]:
-    if given is False or given == "":
-        return ""
-    if isinstance(given, str | bytes):
-        return _proxy(given)
-    if not isinstance(given, list | tuple | set | frozenset) or not given:
-        # An empty pool must not mean going direct.
-        raise ScriptError(
-            f"proxy must be a URL or a list of at least one, not {type(given).__name__}; False means none."
-        )
-    return tuple(dict.fromkeys(map(_proxy, given)))
-
-
-def _proxy(given: object) -> str:
-    """Percent-encodes the credentials, since passwords are often pasted in with an `@` or a `#`."""
-    found = _PROXY.fullmatch(forms.one_line(given, "proxy"))
-    if found is None or found["scheme"].lower() not in _PROXY_SCHEMES:
-        shown = str(given).rpartition("@")[2]
-        raise ScriptError(
-            f"The proxy {shown!r:.80} is not valid. Write it as USER:PASSWORD@HOST:PORT, after http://, https://, "
-            "socks5:// or socks5h://."
-        )
-    if found["port"] and not 0 < int(found["port"]) <= 65535:
-        raise ScriptError(
-            f"The proxy {found['address']!r:.80} is not valid. A port is a number from 1 to 65535."
-        )
-    user, colon, password = (found["credentials"] or "").partition(":")
-    credentials = f"{quote(unquote(user), '')}{colon}{quote(unquote(password), '')}@" if user or colon else ""
-    return f"{found['scheme']}{credentials}{found['address']}"
 
 
 def make_schedule(given: Mapping[str, Any]) -> Schedule:

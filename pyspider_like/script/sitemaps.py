@@ -8,10 +8,11 @@ from typing import Any
 
 from lxml import etree
 
+from pyspider_like.document.response import Response
+from pyspider_like.http.options import FETCH_KEYS, merge
 from pyspider_like.model.errors import PageError, ScriptError
 from pyspider_like.script.handler import BaseHandler
-from pyspider_like.script.options import FETCH_KEYS, callback_name, check_keys, make_options, merge
-from pyspider_like.script.response import Response
+from pyspider_like.script.options import callback_name, check_keys, make_options
 
 LARGEST_SITEMAP = 64 * 2**20  # the protocol allows 50 MB
 MOST_ENTRIES = 500_000  # the protocol allows 50,000

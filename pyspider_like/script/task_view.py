@@ -7,7 +7,7 @@ from msgspec import structs
 
 from pyspider_like.model.identity import distinct_session, request_id
 from pyspider_like.model.task import Fetch, Schedule, Task
-from pyspider_like.script.values import unpack
+from pyspider_like.model.values import unpack
 
 
 def _given(options: Schedule | Fetch) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pyspider_like.model.outcome import Links
 from pyspider_like.model.task import Kind, Options, TaskState
 from pyspider_like.storage.database import in_chunks
 from pyspider_like.storage.statements import Bulk, Lookup, UpdateById
-from pyspider_like.storage.tables import inbox, lanes, tasks
+from pyspider_like.storage.tables import host_queues, inbox, tasks
 
 encode = msgpack.Encoder().encode
 _decode_options = msgpack.Decoder(Options).decode
@@ -45,7 +45,7 @@ class Queued(NamedTuple):
     rank: float
     options: bytes
     depth: int
-    run: int
+    enqueued: int
     failures: int
     lease: int | None
     hop: bytes | None
@@ -62,7 +62,7 @@ class Due(NamedTuple):
     kind: int
     state: int
     reason: str | None
-    run: int
+    enqueued: int
     failures: int
 
 
@@ -79,7 +79,7 @@ class Admitted(NamedTuple):
     options: bytes
     depth: int
     parent: str | None
-    run: int
+    enqueued: int
     due: float | None
     updatetime: float
 
@@ -109,14 +109,14 @@ _KNOWN = Lookup(
     select(*_c[Known._fields]).where(OF_PROJECT, _c.taskid.in_(bindparam("ids", expanding=True))),
     *("name", "ids"),
 )
-_of_lane = (
+_of_host = (
     select(*_c[Queued._fields])
     .where(_c.project == bindparam("project"), _c.state == bindparam("state"), _c.host == bindparam("host"))
     .limit(bindparam("most"))
 )
-_FIRST = Lookup(_of_lane.order_by(_c.rank, _c.run, _c.id), "project", "state", "host", "most")
+_FIRST = Lookup(_of_host.order_by(_c.rank, _c.enqueued, _c.id), "project", "state", "host", "most")
 _LAST = Lookup(
-    _of_lane.order_by(_c.rank.desc(), _c.run.desc(), _c.id.desc()), "project", "state", "host", "most"
+    _of_host.order_by(_c.rank.desc(), _c.enqueued.desc(), _c.id.desc()), "project", "state", "host", "most"
 )
 # PostgreSQL keeps a plan that it made while the table was small, so scans and sorts are ruled out. That makes
 # those which cannot be avoided look costly enough to compile.
@@ -130,13 +130,15 @@ _LEASE = UpdateById(tasks, "state", "lease")
 _SETTLE = UpdateById(tasks, *Settled._fields[:-1])
 _REROUTE = UpdateById(tasks, "state", "host", "hop")
 _FORGET_VALIDATORS = UpdateById(tasks, "validators")
-_PROMOTE = UpdateById(tasks, "state", "due", "run", "failures")
-_DELETE_LANE = Bulk(
-    lanes.delete().where(lanes.c.project == bindparam("project"), lanes.c.host == bindparam("host")),
+_PROMOTE = UpdateById(tasks, "state", "due", "enqueued", "failures")
+_DELETE_HOST_QUEUE = Bulk(
+    host_queues.delete().where(
+        host_queues.c.project == bindparam("project"), host_queues.c.host == bindparam("host")
+    ),
     "project",
     "host",
 )
-_INSERT_LANE = Bulk.insert(lanes, "project", "host", "rank")
+_INSERT_HOST_QUEUE = Bulk.insert(host_queues, "project", "host", "rank")
 _QUEUED_STATE, _LEASED_STATE = TaskState.QUEUED.value, TaskState.LEASED.value
 
 
@@ -212,22 +214,24 @@ class Frontier:
     def promote(self, ready: Iterable[tuple[int, int, int]]) -> None:
         """Each is a row's id, its run, and its failures so far."""
         _PROMOTE.run(
-            self.connection, [(_QUEUED_STATE, None, run, failures, id) for id, run, failures in ready]
+            self.connection,
+            [(_QUEUED_STATE, None, enqueued, failures, id) for id, enqueued, failures in ready],
         )
 
     def next_due(self) -> float | None:
         due: float | None = self.connection.scalar(select(func.min(_c.due)).where(_c.due.is_not(None)))
         return due
 
-    def lanes(self, project: str) -> dict[str, float]:
-        query = select(lanes.c.host, lanes.c.rank).where(lanes.c.project == project)
-        return {lane.host: lane.rank for lane in self.connection.execute(query)}
+    def host_queues(self, project: str) -> dict[str, float]:
+        query = select(host_queues.c.host, host_queues.c.rank).where(host_queues.c.project == project)
+        return {host_queue.host: host_queue.rank for host_queue in self.connection.execute(query)}
 
-    def save_lanes(self, project: str, changes: dict[str, float | None]) -> None:
-        """A rank of None removes the lane."""
-        _DELETE_LANE.run(self.connection, [(project, host) for host in changes])
-        _INSERT_LANE.run(
-            self.connection, [(project, *lane) for lane in changes.items() if lane[1] is not None]
+    def save_host_queues(self, project: str, changes: dict[str, float | None]) -> None:
+        """A rank of None removes the host queue."""
+        _DELETE_HOST_QUEUE.run(self.connection, [(project, host) for host in changes])
+        _INSERT_HOST_QUEUE.run(
+            self.connection,
+            [(project, *host_queue) for host_queue in changes.items() if host_queue[1] is not None],
         )
 
     def take_inbox(self, most: int) -> list[tuple[str, Links]]:

@@ -18,7 +18,7 @@ from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.projects import insert_project, insert_version
 from pyspider_like.storage.results import add_counts, lock_counts
 from pyspider_like.storage.statements import Bulk
-from pyspider_like.storage.tables import Part, lanes, projects, results, script_versions, tasks
+from pyspider_like.storage.tables import Part, host_queues, projects, results, script_versions, tasks
 
 # Saved scripts count from 1, so this version marks a project as imported, through every later edit.
 IMPORTED_VERSION = 0
@@ -49,7 +49,7 @@ class ImportedResult(NamedTuple):
     updatetime: float
 
 
-_INSERT_TASK = Bulk.insert(tasks, *ImportedTask._fields, "project", "depth", "run", "lease")
+_INSERT_TASK = Bulk.insert(tasks, *ImportedTask._fields, "project", "depth", "enqueued", "lease")
 _INSERT_RESULT = Bulk.insert(results, *ImportedResult._fields, "project", "position", "lease", "succeeded")
 
 
@@ -83,7 +83,7 @@ class ImportStore:
                 edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
                 # With a lease, a task is known to have run before, and so perhaps to have results.
                 _INSERT_TASK.run(connection, [(*task, project, 0, edition, edition) for task in new])
-                _open_lanes(connection, project, new)
+                _open_host_queues(connection, project, new)
                 tally = progress.read(connection, project).get(project, Progress(0, Tally())).tally
                 for task in new:
                     reason = Reason(task.reason) if task.reason else None
@@ -116,13 +116,15 @@ def _missing(connection: Connection, taskid: Column[str], project: str, ids: Seq
     return list(places.values())
 
 
-def _open_lanes(connection: Connection, project: str, new: Sequence[ImportedTask]) -> None:
+def _open_host_queues(connection: Connection, project: str, new: Sequence[ImportedTask]) -> None:
     ranks: dict[str, float] = {}
     for task in new:
         if task.state == TaskState.QUEUED:
             ranks[task.host] = min(task.rank, ranks.get(task.host, math.inf))
     for hosts in in_chunks(list(ranks)):
-        stored = select(lanes.c.host, lanes.c.rank).where(lanes.c.project == project, lanes.c.host.in_(hosts))
+        stored = select(host_queues.c.host, host_queues.c.rank).where(
+            host_queues.c.project == project, host_queues.c.host.in_(hosts)
+        )
         for host, rank in connection.execute(stored):
             ranks[host] = min(rank, ranks[host])
-    Frontier(connection).save_lanes(project, {**ranks})
+    Frontier(connection).save_host_queues(project, {**ranks})

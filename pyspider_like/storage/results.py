@@ -1,4 +1,4 @@
-"""resultdb: each task's winning run, written so that a replay changes nothing."""
+"""resultdb: each task's winning attempt, written so that a replay changes nothing."""
 
 import time
 from collections import defaultdict
@@ -62,12 +62,12 @@ class Result(Struct, frozen=True, gc=False):
     updatetime: float
 
 
-class _Run(NamedTuple):
+class _Attempt(NamedTuple):
     lease: int
     succeeded: bool
     results: list[str]
 
-    def replaces(self, stored: "_Run") -> bool:
+    def replaces(self, stored: "_Attempt") -> bool:
         if self.succeeded != stored.succeeded:
             return self.succeeded
         return self.lease > stored.lease
@@ -184,14 +184,14 @@ def add_counts(connection: Connection, project: str, added: int, fields: Fields)
     _ADD_COUNT.run(connection, added, msgpack.encode(fields), project)
 
 
-def _stored_runs(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _Run]:
-    runs: dict[str, _Run] = {}
+def _stored_attempts(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _Attempt]:
+    attempts: dict[str, _Attempt] = {}
     for ids in in_chunks(taskids):
         for taskid, lease, succeeded, result in _STORED.rows(connection, project, among=ids):
-            run = runs.setdefault(taskid, _Run(lease, bool(succeeded), []))
+            attempt = attempts.setdefault(taskid, _Attempt(lease, bool(succeeded), []))
             if result is not None:
-                run.results.append(result)
-    return runs
+                attempt.results.append(result)
+    return attempts
 
 
 def _write_project(connection: Connection, project: str, outcomes: Sequence[Outcome]) -> None:
@@ -205,36 +205,38 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
     ]
     _REFRESH.run(connection, unchanged)
     taskids = {outcome.result_id for outcome in outcomes if not outcome.keeps_results}
-    stored = _stored_runs(connection, project, list(taskids))
-    winners: dict[str, _Run] = {}
+    stored = _stored_attempts(connection, project, list(taskids))
+    winners: dict[str, _Attempt] = {}
     urls = {}
     for outcome in outcomes:
-        run = _Run(outcome.lease, outcome.reason is None, outcome.results)
+        attempt = _Attempt(outcome.lease, outcome.reason is None, outcome.results)
         rival = winners.get(outcome.result_id) or stored.get(outcome.result_id)
         if outcome.keeps_results:
             if outcome.result_id in winners and rival and rival.succeeded:  # not yet written
-                winners[outcome.result_id] = rival._replace(lease=max(rival.lease, run.lease))
-        elif run.lease > floor and (rival is None or run.replaces(rival)):
-            winners[outcome.result_id] = run
+                winners[outcome.result_id] = rival._replace(lease=max(rival.lease, attempt.lease))
+        elif attempt.lease > floor and (rival is None or attempt.replaces(rival)):
+            winners[outcome.result_id] = attempt
             urls[outcome.result_id] = outcome.url
 
     confirmed, deleted, inserted = [], [], []
     added = 0
-    for taskid, run in winners.items():
+    for taskid, attempt in winners.items():
         if old := stored.get(taskid):
-            if (old.succeeded, old.results) == (run.succeeded, run.results):
+            if (old.succeeded, old.results) == (attempt.succeeded, attempt.results):
                 # The rows keep their ids, so a reader who follows them does not get them twice.
-                confirmed.append((project, taskid, run.lease, now))
-                fields.count(run.results, 0, arrived=True)
+                confirmed.append((project, taskid, attempt.lease, now))
+                fields.count(attempt.results, 0, arrived=True)
                 continue
             fields.count(old.results, -1, arrived=False)
             deleted.append((project, taskid))
             added -= len(old.results)
-        added += len(run.results)
-        fields.count(run.results, 1, arrived=True)
-        rows: Sequence[str | None] = run.results or [None]
+        added += len(attempt.results)
+        fields.count(attempt.results, 1, arrived=True)
+        rows: Sequence[str | None] = attempt.results or [None]
         for position, result in enumerate(rows):
-            inserted.append((project, taskid, position, urls[taskid], result, run.lease, run.succeeded, now))
+            inserted.append(
+                (project, taskid, position, urls[taskid], result, attempt.lease, attempt.succeeded, now)
+            )
     _CONFIRM.run(connection, confirmed)
     _DELETE.run(connection, deleted)
     _INSERT.run(connection, inserted)

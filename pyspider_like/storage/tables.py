@@ -79,7 +79,9 @@ tasks = Table(
     Column("options", BYTES, nullable=False),
     Column("depth", Integer, nullable=False),
     Column("parent", TEXT),
-    Column("run", BigInteger, nullable=False),  # a lease drawn when it was asked for, so its place in line
+    Column(
+        "enqueued", BigInteger, nullable=False
+    ),  # a lease drawn when it was asked for, so its place in line
     Column("failures", Integer, nullable=False, server_default="0"),
     Column("lease", BigInteger),
     Column("due", Double),
@@ -92,7 +94,7 @@ tasks = Table(
     Column("updatetime", Double, nullable=False),
     Column("landing", key(32)),  # the id of the page that it redirects to; empty if another task has its page
     Index("tasks_identity", "taskid", "project", unique=True),
-    Index("tasks_frontier", "project", "state", "host", "rank", "run", "id"),
+    Index("tasks_frontier", "project", "state", "host", "rank", "enqueued", "id"),
     Index("tasks_due", "due", sqlite_where=text("due IS NOT NULL")),
     Index("tasks_cause", "project", "cause", "id", sqlite_where=text("cause IS NOT NULL")),
     Index("tasks_landing", "landing", "project", sqlite_where=text("landing IS NOT NULL")),
@@ -110,7 +112,7 @@ samples = Table(
 )
 
 # The hosts that have queued tasks, so that a starting scheduler reads no task.
-lanes = Table(
+host_queues = Table(
     "lanes",
     METADATA[Part.TASKDB],
     _project_key(),

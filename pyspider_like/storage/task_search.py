@@ -26,7 +26,7 @@ _FIRST_SEARCH = 2000
 _FURTHER_SEARCH = 50_000
 
 _c = tasks.c
-_ORDER = (_c.host, _c.rank, _c.run, _c.id)
+_ORDER = (_c.host, _c.rank, _c.enqueued, _c.id)
 
 
 class TaskFilter(Struct, frozen=True, kw_only=True):
@@ -73,7 +73,7 @@ class TaskSearch:
                     query.where(~STANDS_IN).order_by(*order).limit(size + 1 - len(found))
                 )
                 found += [
-                    ((row.state, row.host, row.rank, row.run, row.id), task_record(row)) for row in rows
+                    ((row.state, row.host, row.rank, row.enqueued, row.id), task_record(row)) for row in rows
                 ]
                 if len(found) > size or edge:
                     return listing(found, cursor, size, edge and tuple(edge))

@@ -20,7 +20,7 @@ from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import Frontier, Known, decode_options
 from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.progress import Progress
-from pyspider_like.storage.tables import cookies, inbox, lanes, robots, start_origins, tasks
+from pyspider_like.storage.tables import cookies, host_queues, inbox, robots, start_origins, tasks
 from pyspider_like.storage.tables import samples as sample_rows
 
 _c = tasks.c
@@ -157,7 +157,7 @@ class TaskStore:
         pages = (_c.kind == Kind.PAGE.value, _c.state != TaskState.CANCELLED.value, ~set_for_later)
         with self.rewriting(project) as (connection, lease):
             again = tasks.update().where(_c.project == project, *pages)
-            return connection.execute(again.values(run=lease, **_QUEUED_AFRESH)).rowcount
+            return connection.execute(again.values(enqueued=lease, **_QUEUED_AFRESH)).rowcount
 
     def retry_failed(self, project: str, cause: str | None = None) -> int:
         """Queue the tasks that have failed, and those that are waiting to be retried."""
@@ -190,8 +190,8 @@ class TaskStore:
             heads = (
                 select(_c.project, _c.host, func.min(_c.rank)).where(*queued).group_by(_c.project, _c.host)
             )
-            connection.execute(lanes.delete().where(lanes.c.project == project))
-            connection.execute(lanes.insert().from_select(["project", "host", "rank"], heads))
+            connection.execute(host_queues.delete().where(host_queues.c.project == project))
+            connection.execute(host_queues.insert().from_select(["project", "host", "rank"], heads))
             progress.write(connection, project, Progress(edition, _recount(connection, project)))
 
 

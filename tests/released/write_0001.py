@@ -10,8 +10,6 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from tests.support import Cli, Site, until
-
 PORT = 18231
 SCRIPT = """
     class Handler(BaseHandler):
@@ -27,6 +25,8 @@ SCRIPT = """
 """
 
 if __name__ == "__main__":
+    from tests.support import Cli, Site, until  # that release's own
+
     with (
         tempfile.TemporaryDirectory() as name,
         closing(Site(port=PORT)) as site,

@@ -5,8 +5,8 @@ from msgspec import Struct, structs
 from pyspider_like.debugger.preview import tree_of
 from pyspider_like.debugger.runs import Replay, Run, RunRequest
 from pyspider_like.debugger.selectors import Selection, SelectionRequest, find_selection
+from pyspider_like.document.response import Response
 from pyspider_like.model.errors import FieldError
-from pyspider_like.script.response import Response
 
 from ..passwords import masked
 from ..services import control, services

@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
-from pyspider_like.control.board import ProjectView, project_views
+from pyspider_like.control.dashboard import ProjectView, project_views
 from pyspider_like.control.outside_tasks import outside_tasks
 from pyspider_like.control.pipeline import PipelineStatus
 from pyspider_like.control.starter import starter_script
 from pyspider_like.model.errors import FieldError, ProjectError
 from pyspider_like.model.project import Script, check_name, parse_rate
 from pyspider_like.model.urls import mask_userinfo
-from pyspider_like.script.values import printable
+from pyspider_like.model.values import printable
 from pyspider_like.storage.paging import Text
 
 from ..services import control, services

@@ -8,9 +8,9 @@ from msgspec import Meta, Struct, structs
 
 from pyspider_like.model.errors import FieldError, MissingError, ScriptError
 from pyspider_like.model.project import Script
-from pyspider_like.script.importer import script_filename
-from pyspider_like.script.source import changed_settings
-from pyspider_like.script.tracebacks import line_in
+from pyspider_like.script.loading.importer import script_filename
+from pyspider_like.script.loading.source import changed_settings
+from pyspider_like.script.running.tracebacks import line_in
 
 from ..services import control, services
 from .routing import route

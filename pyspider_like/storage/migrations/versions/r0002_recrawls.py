@@ -17,7 +17,7 @@ down_revision = "0001"
 
 _PAGE, _CALL, _CANCELLED = 0, 1, 4
 _ROWS_AT_ONCE = 500
-_COPIED = ("project", "url", "host", "rank", "options", "depth", "run", "updatetime")
+_COPIED = ("project", "url", "host", "rank", "options", "depth", "enqueued", "updatetime")
 _tasks = sa.table(
     "tasks",
     *(sa.column(name) for name in ("id", "taskid", "kind", "state", "parent", *_COPIED) if name != "options"),
@@ -66,11 +66,16 @@ def _change_tables() -> None:
     """MySQL commits each change by itself, so this may be the second try."""
     found = sa.inspect(op.get_bind())
     indexes = {index["name"] for index in found.get_indexes("tasks")}
-    if "landing" not in {column["name"] for column in found.get_columns("tasks")}:
+    columns = {column["name"] for column in found.get_columns("tasks")}
+    if "run" in columns:
+        op.alter_column(
+            "tasks", "run", new_column_name="enqueued", existing_type=sa.BigInteger, existing_nullable=False
+        )
+    if "landing" not in columns:
         op.add_column("tasks", sa.Column("landing", key(32)))
     if "tasks_frontier" in indexes:
         op.drop_index("tasks_frontier", "tasks")
-    op.create_index("tasks_frontier", "tasks", ["project", "state", "host", "rank", "run", "id"])
+    op.create_index("tasks_frontier", "tasks", ["project", "state", "host", "rank", "enqueued", "id"])
     if "tasks_landing" not in indexes:
         lands = sa.text("landing IS NOT NULL")
         op.create_index(

@@ -1,0 +1,114 @@
+"""From a request to its one reply, whatever goes wrong on the way."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import random
+import time
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from pyspider_like.bridge.attempt import Attempt, failure, pinned_proxy
+from pyspider_like.bridge.keys import Keys
+from pyspider_like.bridge.options import BUILT_IN, DNS, WHOIS
+from pyspider_like.bridge.pages import fetch_page
+from pyspider_like.bridge.presets import Plan, Presets
+from pyspider_like.bridge.protocol import Request
+from pyspider_like.bridge.records import LONGEST_TEXT, Record
+from pyspider_like.bridge.settings import BridgeSettings
+from pyspider_like.bridge.source import Ending
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.transport import Transport
+from pyspider_like.model.errors import CrawlError, PageError
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.urls import mask_password
+
+if TYPE_CHECKING:
+    from pyspider_like.bridge.projects import Projects
+
+log = logging.getLogger(__name__)
+
+_PAUSE_BEFORE_RETRY = 0.1
+
+
+class RequestHandler:
+    def __init__(
+        self,
+        settings: BridgeSettings,
+        presets: Presets,
+        transport: Transport,
+        guard: Guard,
+        projects: Projects | None,
+    ) -> None:
+        self.presets = presets
+        self._timeout = settings.timeout
+        self._transport = transport
+        self._guard = None if settings.allow_private else guard
+        self._projects = projects
+
+    async def answer(self, ticket: int, entry: bytes, keys: Keys) -> Ending:
+        started, request = time.time(), Request()
+        query, retries = "", 0
+        try:
+            request.read(entry, keys)
+            plan = self.presets.plan(request.parser, request.preset, request.overrides)
+            request.ignored += plan.ignored
+            query = plan.format(request.query)
+            async with asyncio.timeout(self._timeout):
+                plan = await self._public_only(plan)
+                while True:
+                    if plan.delay[1] or retries:
+                        await asyncio.sleep(random.uniform(*plan.delay) or _PAUSE_BEFORE_RETRY * retries)
+                    attempt = await self._attempt(plan, query)
+                    if not attempt.may_retry or retries + 1 >= plan.options.proxyretries:
+                        break
+                    retries += 1
+        except TimeoutError:
+            attempt = failure(Reason.TIMEOUT, await self._why_late(request.parser))
+        except PageError as error:
+            attempt = failure(Reason.BAD_PAGE, str(error).partition(" Read response.text")[0])
+        except CrawlError as error:
+            attempt = Attempt({}, str(error))
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # a library's panic is no Exception, and would keep the slot for good
+            log.exception("A request to %s failed.", request.parser)
+            attempt = Attempt({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
+        # The options of one that cannot be read may hold cookies or a proxy's password.
+        head = entry[:1] + entry[1 : LONGEST_TEXT * 4].partition(b"{")[0]
+        shown = request.query if request.parser else head.decode(errors="replace")
+        texts = (request.id_text, request.parser, request.preset, mask_password(shown[: LONGEST_TEXT * 4]))
+        name, parser, preset, shown = (text[:LONGEST_TEXT] for text in texts)
+        record = Record(started, name, parser, preset, shown, time.time() - started, attempt.error)
+        return Ending(
+            ticket, record, request.reply_key, request.reply(attempt.fields, query, retries, attempt.error)
+        )
+
+    async def _public_only(self, plan: Plan) -> Plan:
+        if self._guard is None or "proxy" not in plan.named or not plan.options.proxy:
+            return plan
+        proxy = await pinned_proxy(str(plan.fetch.proxy), self._guard)
+        return plan._replace(fetch=structs.replace(plan.fetch, proxy=proxy))
+
+    async def _attempt(self, plan: Plan, query: str) -> Attempt:
+        if plan.parser not in BUILT_IN:
+            assert self._projects is not None
+            return await self._projects.run(plan, query)
+        if plan.parser not in (WHOIS, DNS):
+            return await fetch_page(self._transport, plan, query)
+        if plan.parser == DNS:
+            from pyspider_like.bridge.lookups import look_up_dns
+
+            return await look_up_dns(plan, query, self._guard)
+        from pyspider_like.bridge.whois import look_up_whois
+
+        try:
+            return await asyncio.wait_for(look_up_whois(plan, query, self._guard), plan.fetch.timeout)
+        except TimeoutError:
+            return failure(Reason.TIMEOUT, f"the WHOIS server took over {plan.fetch.timeout:g} s")
+
+    async def _why_late(self, parser: str) -> str:
+        why = await self._projects.why_late(parser) if self._projects and parser not in BUILT_IN else ""
+        return f"no answer within the bridge's timeout of {self._timeout:g} s. {why}".strip()

@@ -1,0 +1,1 @@
+"""pyspider's data folder and XML-RPC interfaces."""

@@ -1,0 +1,42 @@
+"""What passes between the debugger and the process that runs a script."""
+
+from msgspec import Struct
+
+from pyspider_like.launch.settings import Settings
+from pyspider_like.model.cookies import Jar
+from pyspider_like.model.outcome import Outcome
+from pyspider_like.model.page import Page
+from pyspider_like.model.project import Project, ScriptInfo
+from pyspider_like.model.task import Options
+from pyspider_like.script.running.debug_mode import Dropped
+
+
+class LinkContext(Struct, frozen=True):
+    """All that a link brings along besides its URL and callback."""
+
+    options: Options
+    depth: int = 0
+    jar: Jar = ()  # the session so far, which a crawl would keep in taskdb
+    is_start: bool = False
+    start_origins: tuple[str, ...] = ()  # of the steps so far, which a crawl would keep there too
+
+
+class DebugJob(Struct, frozen=True):
+    settings: Settings
+    project: Project
+    callback: str | None = None  # None: only load the script
+    url: str = ""  # empty: the callback takes no page
+    context: LinkContext | None = None  # None: as `self.crawl(url, callback=callback)` would make it
+    page: Page | None = None  # to replay
+    own_on_result: bool = False
+    start_origins: tuple[str, ...] = ()  # which decide who gets the project's credentials
+
+
+class DebugJobResult(Struct):
+    error: str | None = None  # the callback could not be run
+    info: ScriptInfo = ScriptInfo()
+    warnings: list[str] = []
+    callbacks: list[str] = []
+    page: Page | None = None
+    outcome: Outcome | None = None
+    dropped: Dropped = []

@@ -1,0 +1,105 @@
+"""Making a tree's links absolute.
+
+A link is spelled as pyquery spells it (`urljoin`: nothing is escaped), since scripts match on that. Where
+that spelling would lead somewhere else than a browser goes, the browser's URL is written instead.
+"""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import urljoin
+
+from lxml import etree
+
+from pyspider_like.document.base import Base, LinkMemory, join
+from pyspider_like.document.limits import MOST_ELEMENTS
+from pyspider_like.document.marked import Source
+
+LINK_ATTRIBUTES: dict[object, str] = {
+    "a": "href",
+    "link": "href",
+    "script": "src",
+    "img": "src",
+    "iframe": "src",
+    "form": "action",
+}
+_TAGS = tuple(map(str, LINK_ATTRIBUTES))
+_LEFT_ALONE = ("tel:", "callto:", "sms:")
+_REFUSED_BY_LXML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+_set = etree._Element.set  # HtmlElement wraps it in Python
+_memory = LinkMemory()
+
+
+class Tree:
+    """A parsed page whose links are to read as absolute.
+
+    Rewriting them all is a sixth of the cost of a typical page, and most scripts only read a few. So the
+    tree stays sealed, with its links as written, for as long as no element has left our hands. Whatever
+    could see an element, or a link other than through `link`, must call `open` first.
+    """
+
+    __slots__ = ("_base", "_known", "_root", "_source", "sealed")
+
+    def __init__(self, root: etree._Element, base: Base, markup: bytes) -> None:
+        if base.may_overgrow(len(markup) // len("<a href>") if markup else MOST_ELEMENTS):
+            base.check_growth(_written_links(root))
+        self._root = root
+        self._source = Source(markup)
+        self._base = base
+        self._known = _memory.near(base)
+        self.sealed = base.url is not None
+
+    def source_of(self, element: etree._Element) -> Source | None:
+        return self._source if self.sealed and element is self._root else None
+
+    def link(self, written: str) -> str:
+        on_site, in_folder = self._known
+        if url := on_site.get(written) or in_folder.get(written):
+            return url
+        base = self._base
+        target, mark, fragment = written.partition("#")
+        if mark:
+            if not fragment or " " in written or not written.isprintable():
+                # It may need trimming, by rules that vary with the scheme.
+                return _join(written, base) or written
+            # Links that differ only in their fragments share one join.
+            if url := (on_site.get(target) or in_folder.get(target)) if target else base.href:
+                return f"{url}#{fragment}"
+        if (url := _join(target, base)) is None:
+            return written
+        _memory.keep(self._known, base, target, url)
+        return f"{url}#{fragment}" if mark else url
+
+    def open(self) -> None:
+        if self.sealed:
+            self.sealed = False
+            for element in self._root.iter(_TAGS):
+                name = LINK_ATTRIBUTES[element.tag]
+                written = element.get(name)
+                if written is not None and (url := self.link(written)) != written:
+                    _set(element, name, url)
+
+
+def _written_links(root: etree._Element) -> Iterator[str]:
+    for element in root.iter(_TAGS):
+        if (written := element.get(LINK_ATTRIBUTES[element.tag])) is not None:
+            yield written
+
+
+def _join(link: str, base: Base) -> str | None:
+    """None for a link that is to stay as it is."""
+    if link.startswith(_LEFT_ALONE):
+        return None
+    link = link.strip()
+    joined = join(base.url, link)
+    if joined is None:
+        return None
+    url = joined.href
+    if url.endswith(link if link.startswith("//") else link.lstrip("./")) and url[-1] != "#":
+        return url  # nothing was respelled, so the far slower `urljoin` has nothing to add
+    try:
+        spelled = urljoin(base.href, link)
+    except ValueError:
+        return url
+    followed = None if _REFUSED_BY_LXML.search(spelled) else join(None, spelled)
+    return spelled if followed is not None and followed.href in (url, url.removesuffix("#")) else url

@@ -1,0 +1,94 @@
+"""The URL that a page's links are relative to, and a memory of the links already joined to it."""
+
+from collections.abc import Iterable
+
+import can_ada
+from lxml import etree
+
+from pyspider_like.model.errors import PageError
+from pyspider_like.model.resolving import MOST_LINK_GROWTH
+from pyspider_like.model.urls import MAX_URL_LENGTH, WEB_SCHEMES
+
+_MAX_REMEMBERED = 40_000  # about 10 MB of ordinary links
+_MAX_REMEMBERED_LENGTH = 300
+_ROOTED = ("/", *WEB_SCHEMES)
+
+# The links that mean the same all over a page's site, and those that do in its folder.
+Known = tuple[dict[str, str], dict[str, str]]
+
+
+class Base:
+    """The page's own URL, or its `<base href>`."""
+
+    __slots__ = ("href", "path", "url")
+
+    def __init__(self, root: etree._Element, page_url: str) -> None:
+        url = join(None, page_url)
+        for element in root.iter("base"):
+            if (href := element.get("href")) is not None:
+                if len(href) > MAX_URL_LENGTH and not href.startswith("data:"):
+                    raise PageError(f"The page's <base href> is over {MAX_URL_LENGTH:,} characters long.")
+                declared = join(url, href)
+                if declared is not None and declared.protocol not in ("data:", "javascript:"):
+                    url = declared
+                break
+        self.url = url
+        self.href = "" if url is None else url.href.partition("#")[0]
+        self.path = self.href.partition("?")[0]  # with the scheme and host
+
+    def may_overgrow(self, links: int) -> bool:
+        return len(self.href) * links > MOST_LINK_GROWTH
+
+    def check_growth(self, links: Iterable[str]) -> None:
+        room = MOST_LINK_GROWTH
+        for link in links:
+            if (url := join(self.url, link)) is not None:
+                room -= max(len(url.href) - len(link), 0)
+            if room < 0:
+                raise PageError(
+                    f"The page's links would grow by over {MOST_LINK_GROWTH:,} characters when made absolute, "
+                    f"since its URL or its <base href> is {len(self.href):,} characters long."
+                )
+
+
+def join(base: can_ada.URL | None, link: str) -> can_ada.URL | None:
+    try:
+        return can_ada.parse(link) if base is None else base + link
+    except (ValueError, TypeError):  # TypeError: a lone surrogate
+        return None
+
+
+class LinkMemory:
+    """What links came to, by site and by folder. Neighbouring pages share most of theirs.
+
+    Threads need no lock: a race can only lose an entry or miscount.
+    """
+
+    def __init__(self) -> None:
+        self._places: dict[str, dict[str, str]] = {}
+        self._size = 0
+
+    def near(self, base: Base) -> Known:
+        path = base.path
+        if not path.startswith(WEB_SCHEMES) or len(path) > _MAX_REMEMBERED_LENGTH:
+            return {}, {}
+        if self._size > _MAX_REMEMBERED:
+            self._places = {}
+            self._size = 0
+        site, folder = path[: path.index("/", len("https://"))], path[: path.rindex("/") + 1]
+        return self._places.get(site) or self._new(site), self._places.get(folder) or self._new(folder)
+
+    def _new(self, place: str) -> dict[str, str]:
+        self._size += place not in self._places
+        return self._places.setdefault(place, {})
+
+    def keep(self, known: Known, base: Base, link: str, url: str) -> None:
+        if len(link) > _MAX_REMEMBERED_LENGTH:
+            return
+        self._size += 1
+        on_site, in_folder = known
+        if link.startswith(_ROOTED):
+            on_site[link] = url
+        # A link to the page itself, such as `?page=2`, may mean something else on the page next to it.
+        elif url.partition("?")[0] != base.path:
+            in_folder[link] = url

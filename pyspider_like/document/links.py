@@ -1,0 +1,91 @@
+"""The crawlable links of a page, for `response.links()` and `self.follow()`."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from lxml import etree
+
+from pyspider_like.document.base import Base, LinkMemory
+from pyspider_like.document.selectors import compile_selector
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.urls import normalize
+
+Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]] | None
+
+_ATTRIBUTES: dict[object, str] = {
+    **dict.fromkeys(("a", "area", "link"), "href"),
+    **dict.fromkeys(
+        ("audio", "embed", "frame", "iframe", "img", "script", "source", "track", "video"), "src"
+    ),
+    "form": "action",
+    "object": "data",
+}
+_EVERY_ANCHOR = ("a[href]", "a")
+_anchor_links = etree.XPath("descendant-or-self::a/@href", regexp=False, smart_strings=False)
+_inner_links = etree.XPath("descendant::*[self::a or self::area]/@href", regexp=False, smart_strings=False)
+
+_memory = LinkMemory()
+
+
+def sift(
+    root: etree._Element, base: Base, css: str, allow: Patterns, deny: Patterns
+) -> tuple[list[str], dict[Reason, list[str]]]:
+    """The URLs in document order, and the distinct links that were left out for each reason."""
+    on_site, in_folder = known = _memory.near(base)
+    found: dict[str, None] = {}
+    left_out: dict[Reason, list[str]] = {}
+    links = {link.strip().partition("#")[0]: None for link in _written_links(root, css)}
+    if base.may_overgrow(len(links)):
+        base.check_growth(links)
+    for link in links:
+        url = on_site.get(link) or in_folder.get(link)
+        if url is None:
+            url = _crawlable(link, base)
+            if isinstance(url, Reason):
+                left_out.setdefault(url, []).append(link)
+                continue
+            _memory.keep(known, base, link, url)
+        found[url] = None
+    urls = list(found)
+    if allow and (wanted := _searches(allow, "allow")):
+        urls = [url for url in urls if any(search(url) for search in wanted)]
+    if deny:
+        for search in _searches(deny, "deny"):
+            urls = [url for url in urls if not search(url)]
+    if len(urls) < len(found):
+        kept = set(urls)
+        left_out[Reason.FILTERED] = [url for url in found if url not in kept]
+    return urls, left_out
+
+
+def _written_links(root: etree._Element, css: str) -> list[str]:
+    if css in _EVERY_ANCHOR:
+        return cast("list[str]", _anchor_links(root))
+    links: list[str] = []
+    for element in compile_selector(css)(root, None):
+        link = element.get(_ATTRIBUTES.get(element.tag, "href"))
+        if link is None:
+            links += _inner_links(element)
+        else:
+            links.append(link)
+    return links
+
+
+def _crawlable(link: str, base: Base) -> str | Reason:
+    # A space that stood before the fragment is part of the URL; at the very end it would be trimmed.
+    url = normalize(link + "#" if link[-1:].isspace() else link, base.url)
+    if isinstance(url, Reason):
+        return url
+    return Reason.UNSUPPORTED_SCHEME if url.startswith("data:") else url.removesuffix("#")
+
+
+def _searches(patterns: Any, option: str) -> list[Callable[[str], object]]:
+    try:
+        listed = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
+        return [re.compile(pattern).search for pattern in listed]
+    except (re.error, TypeError) as error:
+        raise ScriptError(
+            f"{option}={patterns!r} cannot be used: {error}. Give a regular expression, or a list of them."
+        ) from None

@@ -1,0 +1,251 @@
+"""What a callback is handed: a fetched page, with the names that pyspider gives its parts."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from lxml.html import HtmlElement
+from w3lib.encoding import to_unicode
+
+from pyspider_like.document.absolute import Tree
+from pyspider_like.document.base import Base
+from pyspider_like.document.links import Patterns, sift
+from pyspider_like.document.parsing import parse
+from pyspider_like.document.query import Document, selection
+from pyspider_like.document.selectors import tests_links
+from pyspider_like.http.decoding import decode
+from pyspider_like.http.headers import Headers
+from pyspider_like.model.errors import HTTPError, PageError
+from pyspider_like.model.headers import find_headers
+from pyspider_like.model.page import Page
+from pyspider_like.model.reasons import Reason
+
+T = TypeVar("T")
+
+_FROM_CONTENT = ("_decoded", "text", "json", "_markup", "_root", "etree", "_tree", "doc")
+
+
+def _json_or_none(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+class _lazy(Generic[T]):
+    """`functools.cached_property`, less the lock that all instances share before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self._name = compute.__name__
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._name] = self._compute(instance)
+        return value
+
+
+class Response:
+    """Nothing is decoded or parsed until it is asked for. A script may assign to any attribute but `ok`."""
+
+    _chosen_encoding: str | None = None
+    _based: tuple[HtmlElement, str, Base] | None = None
+
+    def __init__(self, page: Page, save: object = None) -> None:
+        self._page = page
+        self.local_path = page.file.path if page.file else None
+        self.url = page.url
+        self.orig_url = page.task.url
+        self.status_code = page.status_code
+        self.error = page.error
+        self.time = page.elapsed
+        self.save: Any = save
+
+    def __repr__(self) -> str:
+        return f"<Response [{self.status_code}]>"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    @property
+    def ok(self) -> bool:
+        return self._complaint(allow_redirects=True) is None
+
+    def isok(self) -> bool:
+        return self.ok
+
+    def raise_for_status(self, allow_redirects: bool = True) -> None:
+        """Raise HTTPError for a failed fetch, a 4xx or a 5xx; for a redirect too, unless they are allowed."""
+        if (complaint := self._complaint(allow_redirects)) is not None:
+            raise self._http_error(complaint)
+
+    @_lazy
+    def headers(self) -> Headers:
+        return Headers(self._page.head)
+
+    @_lazy
+    def cookies(self) -> dict[str, str]:
+        return dict(self._page.cookies)
+
+    @_lazy
+    def js_script_result(self) -> Any:
+        return json.loads(self._page.rendering.script_result) if self._page.rendering else None
+
+    @_lazy
+    def screenshot(self) -> bytes | None:
+        """A PNG, if the task asked for one."""
+        return self._page.rendering.screenshot if self._page.rendering else None
+
+    @_lazy
+    def json_responses(self) -> list[dict[str, Any]]:
+        """The JSON that a rendered page fetched, each as `{"url", "status_code", "json"}`."""
+        fetched = self._page.rendering.json_responses if self._page.rendering else ()
+        return [
+            {"url": each.url, "status_code": each.status_code, "json": _json_or_none(each.text)}
+            for each in fetched
+        ]
+
+    @property
+    def content(self) -> bytes | str:
+        """The body's bytes, unless a script has put text in their place."""
+        return self._content
+
+    @content.setter
+    def content(self, content: bytes | str) -> None:
+        self._content = content
+        self._forget_content()
+
+    @property
+    def encoding(self) -> str:
+        """Found as a browser finds it. One that a script sets beats everything; None takes it back."""
+        return self._chosen_encoding or self._decoded[0]
+
+    @encoding.setter
+    def encoding(self, encoding: str | None) -> None:
+        self._chosen_encoding = encoding
+        self._forget_content()
+
+    @_lazy
+    def text(self) -> str:
+        return self._decoded[1]
+
+    @_lazy
+    def json(self) -> Any:
+        """The body as JSON, or None if it is not."""
+        return _json_or_none(self.text)
+
+    @_lazy
+    def etree(self) -> HtmlElement:
+        """The tree that `doc` wraps. Its links are as written until `doc` is first used."""
+        if "_tree" in self.__dict__:
+            self._tree.open()
+        return self._root
+
+    @_lazy
+    def doc(self) -> Document:
+        """The page as a PyQuery, with its links absolute."""
+        root = self._current_root()
+        self._tree = Tree(root, self._base_of(root), b"" if "etree" in self.__dict__ else self._markup)
+        if "etree" in self.__dict__:  # the script holds elements already
+            self._tree.open()
+        return selection((root,), tree=self._tree)
+
+    def links(self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None) -> list[str]:
+        """Absolute http(s) URLs in document order, without fragments or repeats.
+
+        `css` selects elements with a link (`a`, `img`, `link`...), or containers of anchors. `allow` and
+        `deny` are each a regular expression or a list of them, searched for in the URL.
+        """
+        return self.sift_links(css, allow, deny)[0]
+
+    def sift_links(
+        self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None
+    ) -> tuple[list[str], dict[Reason, list[str]]]:
+        """`links`, and the distinct links that were left out for each reason."""
+        if tests_links(css):
+            _ = self.doc, self.etree  # so that `a[href^="http"]` selects what it does there
+        root = self._current_root()
+        return sift(root, self._base_of(root), css, allow, deny)
+
+    @_lazy
+    def _root(self) -> HtmlElement:
+        return parse(self._markup)
+
+    def _current_root(self) -> HtmlElement:
+        """A script may have assigned its own `etree`."""
+        return self.etree if "etree" in self.__dict__ else self._root
+
+    def _base_of(self, root: HtmlElement) -> Base:
+        """Found once, unless the script has had the means to change `<base>`."""
+        is_exposed = "etree" in self.__dict__ or ("_tree" in self.__dict__ and not self._tree.sealed)
+        if is_exposed or self._based is None or self._based[:2] != (root, self.url):
+            self._based = root, self.url, Base(root, self.url)
+        return self._based[2]
+
+    @_lazy
+    def _content(self) -> bytes | str:
+        if self._page.file is None:
+            return self._page.body
+        try:
+            with open(self._page.file.path, "rb") as file:
+                return file.read()
+        except OSError as error:
+            raise PageError(
+                f"The download {self._page.file.path} cannot be read: {error.strerror}. "
+                "A callback can read it only if its processor shares the fetcher's download folder."
+            ) from None
+
+    @_lazy
+    def _decoded(self) -> tuple[str, str]:
+        """The encoding and the text."""
+        content = self._content
+        if isinstance(content, str):
+            return "utf-8", content
+        if not self._chosen_encoding:
+            return decode(self._content_type(), content, self.url)
+        try:
+            return self._chosen_encoding, to_unicode(content, self._chosen_encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError):
+            raise PageError(
+                f"response.encoding is {self._chosen_encoding!r}, which is not a known text encoding. "
+                "Set one such as 'utf-8' or 'gbk', or None to have it detected."
+            ) from None
+
+    def _content_type(self) -> str | None:
+        if "headers" in self.__dict__:  # a script may have changed them
+            headers = self.headers
+            if isinstance(headers, Headers):
+                return headers.get("content-type")
+            return {name.lower(): headers[name] for name in headers}.get("content-type")
+        return find_headers(self._page.head, "content-type")
+
+    @_lazy
+    def _markup(self) -> bytes:
+        """`text` for the parser, so that the two always agree. Sound UTF-8 need not be encoded again."""
+        text, content = self.text, self._content
+        encoding, decoded = self._decoded
+        if encoding == "utf-8" and text is decoded and isinstance(content, bytes) and "\ufffd" not in text:
+            return content.removeprefix(BOM_UTF8)
+        return text.encode(errors="replace")
+
+    def _forget_content(self) -> None:
+        for name in _FROM_CONTENT:
+            self.__dict__.pop(name, None)
+
+    def _complaint(self, allow_redirects: bool) -> str | None:
+        status = self.status_code
+        if status == 304:
+            return None
+        if self.error:
+            return self.error
+        if 400 <= status < 600:
+            return f"{status} {'Client' if status < 500 else 'Server'} Error"
+        return f"{status} Redirection" if 300 <= status < 400 and not allow_redirects else None
+
+    def _http_error(self, complaint: str) -> HTTPError:
+        error = HTTPError(complaint)
+        error.response = self  # type: ignore[attr-defined]  # scripts read it, as on pyspider's
+        return error

@@ -1,0 +1,162 @@
+"""Results as rows and columns.
+
+The columns are known only after the last result. So the rows wait in a temporary file, and the database
+is read once: a second query could see other results, and a slow download would hold its snapshot open.
+"""
+
+import marshal
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import repeat
+from operator import attrgetter
+from types import NoneType
+from typing import IO, Annotated, Any
+
+from msgspec import Meta, Raw, json
+
+from pyspider_like.export.job import PAGE_COLUMNS, Job
+from pyspider_like.model.fields import records_of
+from pyspider_like.storage.results import Result
+
+# bytes is JSON text: a nested value, or an integer beyond 64 bits.
+Cell = str | int | float | bool | bytes | datetime | None
+# A field's name, or the place of one of PAGE_COLUMNS, which no name can clash with.
+Key = str | int
+
+_URL, _TASKID, _UPDATETIME = range(3)
+_BATCH_BYTES = 2**18
+_ROW_BYTES = 100
+_BATCH_CELLS = 50_000
+_LONG_TEXT = 4096
+_NULL = Raw(b"null")
+_decode = json.Decoder().decode
+_decode_plain = json.Decoder(
+    list[str | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | float | bool | None]
+).decode
+
+
+@dataclass(slots=True)
+class Column:
+    name: str
+    key: Key
+    types: set[type] = field(default_factory=set)  # apart from None's
+    largest_integer: int = 0  # by magnitude
+    longest_text: int = 0  # in UTF-16 units; short texts are not measured
+
+    def measure(self, cells: list[Any]) -> None:
+        types = set(map(type, cells)) - {NoneType}
+        self.types |= types
+        if int in types:
+            self.largest_integer = max(
+                self.largest_integer, *[abs(cell) for cell in cells if type(cell) is int]
+            )
+        if str in types or bytes in types:
+            for cell in cells:
+                if (type(cell) is str or type(cell) is bytes) and len(cell) > _LONG_TEXT:
+                    text = cell if isinstance(cell, str) else cell.decode()
+                    self.longest_text = max(self.longest_text, utf16_length(text))
+
+
+class Table:
+    def __init__(self, job: Job, part_file: IO[bytes]) -> None:
+        self._part_file = part_file
+        self._batch_sizes: list[int] = []
+        self._found: dict[Key, Column] = {key: Column(name, key) for key, name in enumerate(PAGE_COLUMNS)}
+        self.row_count = 0
+        self._read(job)
+        self._found[_UPDATETIME].types = {datetime}
+        self.columns = self._chosen(job.fields) if job.fields else self._all()
+        job.note_absent({key for key in self._found if isinstance(key, str)})
+
+    def batches(self) -> Iterator[list[list[Cell]]]:
+        """A few rows at a time, as the cells of each column."""
+        step = max(1, _BATCH_CELLS // len(self.columns))
+        self._part_file.seek(0)
+        for size in self._batch_sizes:
+            batch = marshal.loads(self._part_file.read(size))
+            batch[_UPDATETIME] = list(map(datetime.fromtimestamp, batch[_UPDATETIME], repeat(UTC)))
+            empty = [None] * len(batch[_URL])
+            for start in range(0, len(empty), step):
+                yield [batch.get(column.key, empty)[start : start + step] for column in self.columns]
+
+    def _read(self, job: Job) -> None:
+        wanted = frozenset(job.fields)
+        pages: list[Result] = []
+        records: list[dict[str, Raw]] = []
+        names: dict[str, Raw] = {}
+        size = 0
+        for result in job.results:
+            size += len(result.result) + len(result.url)
+            for record in records_of(result.result):
+                pages.append(result)
+                records.append(record)
+                names |= {name: record[name] for name in record if name in wanted} if wanted else record
+                size += _ROW_BYTES
+                if size >= _BATCH_BYTES or len(records) * len(names) >= _BATCH_CELLS:
+                    self._keep(pages, records, names)
+                    pages, records, names, size = [], [], {}, 0
+        self._keep(pages, records, names)
+
+    def _keep(self, pages: list[Result], records: list[dict[str, Raw]], names: Iterable[str]) -> None:
+        batch: dict[Key, list[Any]] = {
+            key: list(map(attrgetter(name), pages)) for key, name in enumerate(PAGE_COLUMNS)
+        }
+        for name in names:
+            batch[name] = _cells([record.get(name, _NULL) for record in records])
+        for key, cells in batch.items():
+            (self._found.get(key) or self._found.setdefault(key, Column(str(key), key))).measure(cells)
+        self.row_count += len(pages)
+        self._batch_sizes.append(self._part_file.write(marshal.dumps(batch)))
+
+    def _all(self) -> list[Column]:
+        """A field keeps its name, so the page's column of that name gives way."""
+        url, taskid, updatetime, *fields = self._found.values()
+        for column in (url, taskid, updatetime):
+            while column.name in self._found:
+                column.name = f"_{column.name}"
+        return [url, *fields, taskid, updatetime]
+
+    def _chosen(self, names: tuple[str, ...]) -> list[Column]:
+        columns = []
+        for name in names:
+            if name in self._found:
+                columns.append(self._found[name])
+            elif name.lstrip("_") in PAGE_COLUMNS:
+                page = self._found[PAGE_COLUMNS.index(name.lstrip("_"))]
+                columns.append(Column(name, page.key, page.types, longest_text=page.longest_text))
+            else:
+                columns.append(Column(name, name))
+        return columns
+
+
+@contextmanager
+def table_of(job: Job) -> Iterator[Table]:
+    with tempfile.TemporaryFile() as part_file:
+        yield Table(job, part_file)
+
+
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _cells(values: list[Raw]) -> list[Any]:
+    """Most columns can be decoded in one call."""
+    with suppress(ValueError):
+        return _decode_plain(b"[%b]" % b",".join(values))
+    return list(map(_cell, values))
+
+
+def _cell(value: Raw) -> Cell:
+    first = memoryview(value)[0]
+    if first in b"[{":
+        return bytes(value)
+    if first == ord('"'):
+        return _decode(value)  # type: ignore[no-any-return]
+    try:
+        cell: Cell = _decode(value)
+    except ValueError:  # a number beyond even Python's limits
+        return bytes(value)
+    return bytes(value) if isinstance(cell, int) and not -(2**63) <= cell < 2**63 else cell

@@ -1,0 +1,189 @@
+"""Answering every request of a page through our transport.
+
+This uses the protocol's Fetch domain and not Playwright's routes, which never see the request that follows a
+redirect, and which waive CORS.
+"""
+
+import asyncio
+import logging
+from base64 import b64encode
+from contextlib import suppress
+from typing import Any
+
+from playwright.async_api import Error
+
+from pyspider_like.http.redirects import REDIRECTS
+from pyspider_like.model.page import JsonResponse, Page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch
+from pyspider_like.model.urls import WEB_SCHEMES, normalize, origin_of, without_passwords
+from pyspider_like.renderer import documents
+from pyspider_like.renderer.errors import RenderError
+from pyspider_like.renderer.requests import page_request
+from pyspider_like.renderer.tab import Tab
+from pyspider_like.renderer.tab_transport import REQUESTS_AT_ONCE, TabTransport
+
+log = logging.getLogger(__name__)
+
+_MOST_REQUESTS = 2000
+_MOST_JSON_RESPONSES = 200
+_TRY_LATER = frozenset({408, 429, 502, 503, 504})
+_DATA = frozenset({"XHR", "Fetch"})
+_INERT = _DATA | {"Image", "Font", "Ping", "Preflight"}  # they cannot ask for anything in turn
+_NEVER_NEEDED = frozenset({"Media", "EventSource", "Manifest", "Prefetch", "CSPViolationReport"})
+
+
+class Interceptor:
+    def __init__(self, tab: Tab, fetched: Page, fetch: Fetch, transport: TabTransport) -> None:
+        self.document = fetched  # the answer that the tab shows
+        self.json_responses: list[JsonResponse] = []
+        self.public_only = fetched.links_public_only or fetched.task.options.public_only
+        self.stayed_home = not fetched.url.startswith("data:")  # no document of another origin was shown
+        self.requests = 0
+        self.idle = asyncio.Event()
+        self.idle.set()
+        self._tab = tab
+        self._fetched = fetched
+        self._fetch = fetch
+        self._transport = transport
+        self._trusted = not self.public_only
+        self._first_is_due = not fetched.url.startswith("data:")
+        self._images = fetch.screenshot if fetch.load_images is None else fetch.load_images
+        self._navigations = 0
+        self._json_room = fetch.max_body_size or 2**63
+        self._turns = asyncio.Semaphore(REQUESTS_AT_ONCE)
+        self._jobs: set[asyncio.Task[None]] = set()
+
+    async def start(self) -> None:
+        self._tab.session.on("Fetch.requestPaused", self._on_request)
+        await self._tab.session.send("Fetch.enable")
+
+    def stop(self) -> None:
+        self._tab.session.remove_listener("Fetch.requestPaused", self._on_request)
+        for job in self._jobs:
+            job.cancel()
+
+    def _on_request(self, event: dict[str, Any]) -> None:
+        job = asyncio.create_task(self._answer(event))
+        self._jobs.add(job)
+        self.idle.clear()
+        job.add_done_callback(self._on_answered)
+
+    def _on_answered(self, job: asyncio.Task[None]) -> None:
+        self._jobs.remove(job)
+        if not self._jobs:
+            self.idle.set()
+        if not job.cancelled() and (error := job.exception()) is not None:
+            self._tab.fail(error if isinstance(error, RenderError) else RenderError(repr(error)))
+
+    async def _answer(self, event: dict[str, Any]) -> None:
+        is_top = event["resourceType"] == "Document" and event["frameId"] == self._tab.frame_id
+        if is_top and self._first_is_due:
+            self._first_is_due = False
+            # Its cookies are in the browser already.
+            await self._fulfil(event, self._fetched, documents.document_lines(self._fetched, b"set-cookie"))
+            return
+        url = normalize(event["request"]["url"])
+        if not (url.startswith(WEB_SCHEMES) and self._is_wanted(event)):
+            await self._refuse(event, "Aborted")
+            return
+        if event["resourceType"] == "Document":
+            self.stayed_home = self.stayed_home and origin_of(url) == origin_of(self._fetched.url)
+        self.requests += 1
+        if self.requests > _MOST_REQUESTS:
+            raise RenderError(f"the page made over {_MOST_REQUESTS:,} requests")
+        task = page_request(self._fetched.task, self._fetch, event["request"], url, self.public_only)
+        async with self._turns:  # held until the browser has the body, so that bodies cannot pile up
+            page = await self._transport.ask(task)
+            assert isinstance(page, Page)
+            if page.links_public_only and (
+                event["resourceType"] not in _INERT or page.status_code in REDIRECTS
+            ):
+                self.public_only = True
+            await (self._navigate(event, page) if is_top else self._supply(event, page))
+
+    def _is_wanted(self, event: dict[str, Any]) -> bool:
+        kind, request = event["resourceType"], event["request"]
+        accept = request["headers"].get("Accept", "")
+        is_icon = kind == "Other" and accept.startswith("image/")
+        if kind in _NEVER_NEEDED or is_icon or accept == "text/event-stream":
+            return False
+        return bool(self._images) or kind not in ("Image", "Font")
+
+    async def _navigate(self, event: dict[str, Any], page: Page) -> None:
+        self._navigations += 1
+        if self._navigations > (limit := self._fetch.max_redirects or 0):
+            raise RenderError(f"the page went on to more than {limit} others", Reason.TOO_MANY_REDIRECTS)
+        if page.reason is not None:
+            raise RenderError(f"the page went on to {_shown(page)}: {page.error}", page.reason)
+        if page.status_code in REDIRECTS:
+            await self._fulfil(event, page, documents.header_lines(page))
+        elif documents.is_web_page(page):
+            self.document = page
+            await self._fulfil(event, page, documents.document_lines(page))
+        elif page.status_code >= 400:
+            raise RenderError(f"the page went on to {_shown(page)}, which answered {page.status_code}")
+        else:
+            await self._refuse(event, "Aborted")  # a download, which leaves the page as it is
+
+    async def _supply(self, event: dict[str, Any], page: Page) -> None:
+        self._insist_on_own_script(event, page)
+        if page.reason is None:
+            if event["resourceType"] in _DATA:
+                self._keep_json(event["request"]["url"], page)
+            await self._fulfil(event, page, documents.header_lines(page))
+        elif page.reason is Reason.PRIVATE_ADDRESS and self._is_the_trusted_page(event):
+            # Most likely an intranet page with a library from a CDN. It must not come back half built.
+            raise RenderError(
+                f"the page loads public code, which may be what asked for {_shown(page)}; "
+                "allow_private=True permits that",
+                page.reason,
+            )
+        else:
+            log.debug("A page's request for %s failed (%s): %s", _shown(page), page.reason, page.error)
+            await self._refuse(event, "Failed")
+
+    def _insist_on_own_script(self, event: dict[str, Any], page: Page) -> None:
+        """Without it the page is an empty shell. Other origins' scripts are mostly adverts, and often dead."""
+        if event["resourceType"] != "Script" or event["frameId"] != self._tab.frame_id:
+            return
+        if page.reason is Reason.PRIVATE_ADDRESS or not self.document.url.startswith(WEB_SCHEMES):
+            return
+        is_missing = page.reason is not None or page.status_code in _TRY_LATER
+        if is_missing and origin_of(page.url) == origin_of(self.document.url):
+            cause = page.error or f"HTTP {page.status_code}"
+            raise RenderError(f"the page's script {_shown(page)} did not load: {cause}")
+
+    def _is_the_trusted_page(self, event: dict[str, Any]) -> bool:
+        return (
+            self._trusted and event["frameId"] == self._tab.frame_id and not self.document.links_public_only
+        )
+
+    def _keep_json(self, url: str, page: Page) -> None:
+        fits = 0 < len(page.body) <= self._json_room and len(self.json_responses) < _MOST_JSON_RESPONSES
+        if fits and (text := documents.json_text(page)) is not None:
+            self._json_room -= len(page.body)
+            self.json_responses.append(JsonResponse(url, page.status_code, text))
+
+    async def _fulfil(self, event: dict[str, Any], page: Page, header_lines: list[bytes]) -> None:
+        answer = {
+            "requestId": event["requestId"],
+            "responseCode": page.status_code,
+            "responsePhrase": documents.status_phrase(page),
+            "binaryResponseHeaders": b64encode(b"\0".join(header_lines)).decode(),
+            "body": b64encode(page.body).decode(),
+        }
+        try:
+            await self._tab.session.send("Fetch.fulfillRequest", answer)
+        except Error:
+            await self._refuse(event, "Failed")
+
+    async def _refuse(self, event: dict[str, Any], why: str) -> None:
+        with suppress(Error):  # the page has withdrawn it
+            await self._tab.session.send(
+                "Fetch.failRequest", {"requestId": event["requestId"], "errorReason": why}
+            )
+
+
+def _shown(page: Page) -> str:
+    return without_passwords(page.url)[:200]

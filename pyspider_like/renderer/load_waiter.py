@@ -1,0 +1,62 @@
+"""Telling when a page has finished building itself."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from playwright.async_api import Request
+
+from pyspider_like.renderer import javascript
+from pyspider_like.renderer.interceptor import Interceptor
+from pyspider_like.renderer.tab import NavigatedError, Tab
+
+_GLANCE_SECONDS = 0.05
+_LOOKS_FOR_TIMERS = 22  # a little over a second, and longer on a machine that is too busy to run them
+
+
+class LoadWaiter:
+    def __init__(self, tab: Tab, interceptor: Interceptor) -> None:
+        self._tab = tab
+        self._interceptor = interceptor
+        # The page's own view. On a busy machine it is well behind the relay's, or ahead of it.
+        self._awaited: set[Request] = set()
+        self._listeners: dict[Any, Callable[[Any], None]] = {
+            "request": lambda request: self._awaited.add(request),
+            "response": lambda response: self._awaited.discard(response.request),
+            "requestfailed": lambda request: self._awaited.discard(request),
+        }
+        for event, listener in self._listeners.items():
+            tab.page.on(event, listener)
+
+    def stop(self) -> None:
+        for event, listener in self._listeners.items():
+            self._tab.page.remove_listener(event, listener)
+
+    async def wait(self, patience: float) -> None:
+        """Until two looks in a row find nothing going on, and no request came between them.
+
+        Some pages poll or hold a request open for good, so after `patience` a parsed document is enough.
+        """
+        give_up = time.monotonic() + patience
+        looks_left = _LOOKS_FOR_TIMERS
+        calm_at = None
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._interceptor.idle.wait(), give_up - time.monotonic())
+            try:
+                parsed, expecting = await self._tab.evaluate(javascript.PROGRESS)
+            except NavigatedError:
+                parsed, expecting = False, True
+            if parsed and time.monotonic() > give_up:
+                return
+            if not (parsed and self._interceptor.idle.is_set()):
+                calm_at = None
+            elif (expecting or self._awaited) and looks_left:
+                calm_at, looks_left = None, looks_left - 1
+            elif calm_at == self._interceptor.requests:
+                return
+            else:
+                calm_at = self._interceptor.requests
+            await asyncio.sleep(_GLANCE_SECONDS)

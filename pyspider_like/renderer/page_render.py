@@ -1,0 +1,160 @@
+"""One fetched page, from its first byte in the browser to what the browser made of it."""
+
+import asyncio
+import time
+from base64 import b64encode
+
+from msgspec import structs
+from playwright.async_api import Error
+
+from pyspider_like.model import cookies
+from pyspider_like.model.page import Page, Rendering
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch
+from pyspider_like.model.urls import WEB_SCHEMES, normalize
+from pyspider_like.renderer import documents, javascript
+from pyspider_like.renderer.cookies import cookies_at, give_cookies, read_cookies
+from pyspider_like.renderer.errors import RenderError, first_line
+from pyspider_like.renderer.interceptor import Interceptor
+from pyspider_like.renderer.load_waiter import LoadWaiter
+from pyspider_like.renderer.requests import without_login
+from pyspider_like.renderer.tab import NavigatedError, Tab
+from pyspider_like.renderer.tab_transport import TabTransport
+from pyspider_like.runtime.stop import first_to_end
+
+_PATIENCE_SECONDS = 10.0
+_TALLEST_SCREENSHOT = 16384
+
+
+class PageRender:
+    _page: Page
+
+    def __init__(self, tab: Tab, fetched: Page, fetch: Fetch, transport: TabTransport) -> None:
+        self._tab = tab
+        self._fetched = fetched
+        self._fetch = fetch
+        self._interceptor = Interceptor(tab, fetched, fetch, transport)
+        self._load_waiter = LoadWaiter(tab, self._interceptor)
+        self._started = time.monotonic() - fetched.elapsed
+        self._limit = fetch.max_body_size or 2**53
+        self._doing = "loading"
+        self._address = _address(fetched)
+
+    async def render(self) -> Page:
+        try:
+            async with asyncio.timeout(self._time_left()):
+                await first_to_end(self._drive(), self._tab.raise_on_failure())
+        except TimeoutError:
+            message = f"still {self._doing} after {self._fetch.timeout:g} s"
+            raise RenderError(message, Reason.TIMEOUT) from None
+        finally:
+            self._interceptor.stop()
+            self._load_waiter.stop()
+        return self._page
+
+    @property
+    def stayed_home(self) -> bool:
+        return self._interceptor.stayed_home
+
+    def _time_left(self) -> float | None:
+        return self._started + self._fetch.timeout - time.monotonic() if self._fetch.timeout else None
+
+    async def _drive(self) -> None:
+        before = await give_cookies(self._tab.context, self._fetched, self._fetch)
+        await self._load()
+        script_result = await self._run_script()
+        self._doing = "reading the page"
+        url, body = await self._read()
+        document = self._interceptor.document
+        rendering = Rendering(
+            script_result, await self._screenshot(), tuple(self._interceptor.json_responses)
+        )
+        after = await read_cookies(self._tab.context)
+        self._page = structs.replace(
+            self._fetched,
+            url=url,
+            status_code=document.status_code,
+            head=documents.rendered_head(document),
+            body=body,
+            elapsed=time.monotonic() - self._started,
+            cookies=cookies_at(after, url),
+            # At time 0 a deletion has not expired, and is kept.
+            cookie_changes=cookies.changed(self._fetched.cookie_changes, cookies.changes(before, after), 0),
+            links_public_only=self._interceptor.public_only,
+            rendering=rendering,
+        )
+
+    async def _load(self) -> None:
+        page, fetch = self._tab.page, self._fetch
+        await self._interceptor.start()
+        reply = await self._tab.session.send("Page.navigate", {"url": self._address})
+        if reply.get("errorText"):
+            raise RenderError(f"the browser will not show the page ({reply['errorText']})")
+        if fetch.wait_for:
+            self._doing = f"waiting for {fetch.wait_for!r}"
+            try:
+                await page.locator(fetch.wait_for).first.wait_for(state="attached")
+            except Error as error:
+                raise RenderError(f"wait_for failed: {first_line(error)}") from error
+        await self._settle()
+
+    async def _settle(self) -> None:
+        self._doing = "waiting for the page's scripts"
+        left = self._time_left()
+        await self._load_waiter.wait(_PATIENCE_SECONDS if left is None else min(_PATIENCE_SECONDS, left / 2))
+
+    async def _run_script(self) -> str:
+        if not (script := self._fetch.js_script):
+            return "null"
+        self._doing = "running js_script"
+        early = self._fetch.js_run_at == "document-start"
+        # The branch that is never taken shows a syntax error, which at the document's start went unseen.
+        promise = javascript.call(script)
+        promise = f"(true ? {javascript.EARLY_RESULT} : {promise})" if early else promise
+        try:
+            result = await self._tab.evaluate(javascript.as_json(promise, self._limit))
+        except NavigatedError:
+            result = "null"
+        except RenderError as error:
+            raise RenderError(f"js_script threw {error}") from None
+        encoded = self._within_limit(result, "js_script's result")
+        await self._settle()
+        return encoded.decode()
+
+    async def _read(self) -> tuple[str, bytes]:
+        while True:
+            try:
+                address, markup = await self._tab.evaluate(javascript.address_and_markup(self._limit))
+                break
+            except NavigatedError:
+                await self._settle()
+        url = normalize(address)
+        if address == self._address or url == normalize(self._address):
+            url = self._fetched.url
+        elif not url.startswith(WEB_SCHEMES):  # the browser's own error page, for one
+            raise RenderError(f"the page went on to {address[:200]}, which is not a web page")
+        return url, self._within_limit(markup, "the rendered page")
+
+    async def _screenshot(self) -> bytes | None:
+        if not self._fetch.screenshot:
+            return None
+        self._doing = "taking the screenshot"
+        page = self._tab.page
+        assert page.viewport_size is not None
+        height = max(await self._tab.evaluate(javascript.HEIGHT), page.viewport_size["height"])
+        width, height = page.viewport_size["width"], min(height, _TALLEST_SCREENSHOT)
+        image = await page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": width, "height": height})
+        return self._within_limit(image, "the screenshot")
+
+    def _within_limit(self, content: str | bytes | None, what: str) -> bytes:
+        content = content.encode(errors="replace") if isinstance(content, str) else content
+        if content is None or len(content) > self._limit:
+            raise RenderError(f"{what} is over max_body_size ({self._limit:,} bytes)", Reason.BODY_TOO_LARGE)
+        return content
+
+
+def _address(fetched: Page) -> str:
+    if fetched.url.startswith("data:"):  # written anew, with the charset that the transport settled on
+        kind = documents.content_type(fetched).replace(" ", "")
+        return f"data:{kind};base64,{b64encode(fetched.body).decode()}"
+    return without_login(fetched.url)

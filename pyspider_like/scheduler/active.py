@@ -1,0 +1,225 @@
+"""One scheduler's time in charge. Each step is one transaction: take news in, and lease tasks out."""
+
+import math
+import socket
+import time
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec import structs
+from sqlalchemy import Connection
+
+from pyspider_like.model.errors import StorageError
+from pyspider_like.model.outcome import FetchReport, Links
+from pyspider_like.model.project import ON_START, Project, ProjectState
+from pyspider_like.queues.protocol import DirectMessage, QueueSnapshot, Receipt
+from pyspider_like.scheduler import calls
+from pyspider_like.scheduler.dispatch import Dispatcher
+from pyspider_like.scheduler.enqueue import FoundLinks, enqueue, promote
+from pyspider_like.scheduler.reports import Report, ReportHandler
+from pyspider_like.scheduler.state import SchedulerState
+from pyspider_like.scheduler.waiting import explain, results_pile_up
+from pyspider_like.scheduler.window import Window
+from pyspider_like.storage import lock
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.frontier import Frontier
+from pyspider_like.storage.projects import ProjectStore
+
+_LEASES_PER_STEP = 1_000_000  # a millisecond of the lease clock, and far more than a step draws
+_INBOX_PER_STEP = 200
+_DUE_PER_STEP = 2000
+_SWEEP_SECONDS = 60
+
+
+class ActiveScheduler:
+    def __init__(
+        self,
+        holder: str,
+        taskdb: Database,
+        projects: ProjectStore,
+        queue_maxsize: int,
+        host_patience: float,
+        only: Sequence[str] | None,
+    ) -> None:
+        self._holder = holder
+        self._taskdb = taskdb
+        self._projects = projects
+        self._queue_maxsize = queue_maxsize
+        self._only = only
+        self._state = SchedulerState(host_patience)
+        self._reports = ReportHandler(self._state)
+        self._window = Window((), queue_maxsize)
+        self._commands = -1
+        self._ceiling = 0
+        self._expires = 0.0
+        self._stamp: object = None
+        self._inbox_has_more = False
+        self._next_timer = math.inf
+        self._next_sweep = 0.0
+        self._results_piled_up = False
+        self.wake_at = 0.0
+
+    @property
+    def in_flight(self) -> int:
+        return len(self._state.leases.by_id)
+
+    def take_direct_messages(self) -> list[DirectMessage]:
+        return self._reports.take_direct_messages()
+
+    @property
+    def finished(self) -> bool:
+        runtimes = self._state.runtimes.values()
+        running = any(runtime.tally.unfinished and runtime.project.state.crawls for runtime in runtimes)
+        return not (running or self._inbox_has_more or self.in_flight)
+
+    def take_lock(self, held_as: str | None = None) -> str | None:
+        """Become the active scheduler, or return the name of the one that is.
+
+        `held_as` is its name when it last had the lock. One that has lost it no longer guesses that the holder
+        is dead, or two containers with one host name would take it from each other for ever.
+        """
+        with self._taskdb.transaction() as connection:
+            held = lock.take_turn(connection)
+            if held.holder and held.is_held(time.time()):
+                is_free = _is_known_dead(held.holder) if held_as is None else held.holder == held_as
+                if not is_free:
+                    return held.holder
+            self._expires = lock.hand_to(connection, self._holder)
+        return None
+
+    def release_lock(self) -> None:
+        with self._taskdb.transaction() as connection:
+            if lock.take_turn(connection).holder == self._holder:
+                lock.hand_to(connection, None)
+
+    def free_slots(self, reports: Sequence[Report]) -> bool:
+        """Handle reports of successful fetches without a commit, if no task waits for their slots. Returns False,
+        having done nothing, if a step is needed."""
+        state = self._state
+        if state.failures.is_waiting or any(runtime.has_queued for runtime in state.runtimes.values()):
+            return False
+        plain = [each for each in reports if isinstance(each, FetchReport) and each.is_plain_success]
+        if len(plain) < len(reports):
+            return False
+        for report in plain:
+            if (lease := state.leases.by_id.get(report.lease)) and not lease.checks_health:
+                state.leases.fetched(lease, report, time.time())
+        return True
+
+    def step(
+        self,
+        messages: Sequence[tuple[Receipt, list[Report]]],
+        snapshot: QueueSnapshot | None,
+        dispatching: bool,
+    ) -> tuple[Dispatcher, list[Receipt]]:
+        """Commit the news and the next leases. `snapshot` comes about once a second, with the chores."""
+        state = self._state
+        with self._taskdb.transaction() as connection:
+            frontier = Frontier(connection)
+            commanded = self._take_turn(connection)
+            now = time.time()
+            if ((commanded or snapshot) and self._read_projects()) or commanded:
+                state.load(frontier, now)
+                self._next_timer = now if self._only is None else math.inf
+            receipts = self._reports.take(frontier, messages, now)
+            if snapshot:
+                self._housekeeping(frontier, snapshot, now)
+            if commanded or self._inbox_has_more:
+                self._take_inbox(frontier, now)
+            if state.next_due <= now:
+                promote(state, frontier, now, _DUE_PER_STEP)
+            if self._next_timer <= now:
+                self._next_timer = calls.fire_timers(state, frontier, now)
+            calls.fire_on_finished(state, frontier, now)
+            dispatcher = Dispatcher(state, frontier, self._window, now)
+            if dispatching:
+                dispatcher.run()
+            dispatcher.to_process += state.failures.take_decided()
+            if snapshot:
+                self._explain(snapshot, now)
+            state.save(frontier, snapshot is not None, now)
+        busy = self._inbox_has_more or self._reports.has_backlog
+        self.wake_at = now if busy else min(dispatcher.wake_at, state.next_due, self._next_timer)
+        return dispatcher, receipts
+
+    def _take_turn(self, connection: Connection) -> bool:
+        """Prove that the lock is still ours, and reserve this step's leases. True if a command was made."""
+        commanded = False
+        while True:
+            self._state.last_lease = lock.next_lease(self._ceiling)
+            self._ceiling = self._state.last_lease + _LEASES_PER_STEP
+            if expires := lock.renew(connection, self._holder, self._expires, self._commands, self._ceiling):
+                self._expires = expires
+                return commanded
+            held = lock.take_turn(connection)
+            if held.holder != self._holder:
+                raise StorageError(f"Another scheduler ({held.holder}) has taken over the tasks.")
+            if held.expires != self._expires:
+                raise StorageError("taskdb has lost its latest commits. Their pages are fetched again.")
+            commanded = True
+            self._commands, self._ceiling = held.commands, max(held.lease, self._ceiling)
+
+    def _read_projects(self) -> bool:
+        stamp = self._projects.stamp()
+        if stamp == self._stamp:
+            return False
+        self._stamp = stamp
+        self._state.projects = {project.name: self._as_served(project) for project in self._projects.all()}
+        self._state.revision = self._state.draw_lease()
+        return True
+
+    def _as_served(self, project: Project) -> Project:
+        is_ours = self._only is None or project.name in self._only
+        return project if is_ours else structs.replace(project, state=ProjectState.STOP)
+
+    def _take_inbox(self, frontier: Frontier, now: float) -> None:
+        entries = frontier.take_inbox(_INBOX_PER_STEP)
+        self._inbox_has_more = len(entries) == _INBOX_PER_STEP
+        for project, group in groupby(entries, itemgetter(0)):
+            if project in self._state.projects:
+                runtime, finds = self._state.runtimes[project], [_from_outside(links) for _, links in group]
+                enqueue(self._state, frontier, runtime, finds, now)
+                if any(found.links.taskids == [ON_START] for found in finds):
+                    runtime.tally.timers[ON_START] = now  # a start by hand stands for the timer's
+
+    def _housekeeping(self, frontier: Frontier, snapshot: QueueSnapshot, now: float) -> None:
+        self._window = Window(snapshot.workers, self._queue_maxsize)
+        lost = self._state.leases.lost(not any(depth.items for depth in snapshot.depths.values()))
+        # A held project's outcomes wait with a result worker, and count in no queue.
+        lost = [lease for lease in lost if lease.runtime.name not in self._window.held]
+        # They may have stored results that are newer than the validators.
+        frontier.forget_validators(lease.row_id for lease in lost if lease.is_current)
+        for lease in lost:
+            self._reports.requeue(lease, now)
+        self._reports.flush(frontier, now)
+        if now >= self._next_sweep:
+            self._next_sweep = now + _SWEEP_SECONDS
+            self._state.hosts.sweep(now)
+            self._state.robots.sweep(now)
+
+    def _explain(self, snapshot: QueueSnapshot, now: float) -> None:
+        # In two snapshots running, since one may just have caught a batch on its way through.
+        piled_up = results_pile_up(snapshot, self._queue_maxsize)
+        sink_lags, self._results_piled_up = piled_up and self._results_piled_up, piled_up
+        for runtime in self._state.runtimes.values():
+            activity = explain(runtime, self._window, now, sink_lags)
+            if activity != runtime.activity:
+                runtime.activity = activity
+                runtime.changed = True
+
+
+def _from_outside(links: Links) -> FoundLinks:
+    """The operator's tasks are start URLs, and a bridge's are not."""
+    return FoundLinks(links, are_start_urls=not (links.options.from_bridge or links.options.public_only))
+
+
+def _is_known_dead(holder: str) -> bool:
+    """Saves waiting for the lock to expire after a crash. A wrong guess is safe: the old holder is fenced out."""
+    import psutil
+
+    host, pid, _ = holder.rsplit(":", 2)
+    try:
+        return host == socket.gethostname() and psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)

@@ -1,0 +1,1 @@
+"""Each host's queued tasks, limits and failures."""

@@ -1,0 +1,83 @@
+"""Every host in use, shared by all projects, and the host queues that wait for each."""
+
+import heapq
+import math
+import random
+
+from pyspider_like.model.outcome import FetchReport
+from pyspider_like.model.project import ScriptInfo
+from pyspider_like.scheduler.hosts.policy import Allowance, Host
+from pyspider_like.scheduler.hosts.queues import HostQueues
+
+_FAILURE_MEMORY = 600.0
+
+
+class Hosts:
+    def __init__(self, patience: float) -> None:
+        self.patience = patience
+        self._hosts: dict[str, Host] = {}
+        self._fresh = Host(patience)
+        self._waiting: dict[str, list[HostQueues]] = {}
+        self._alarms: list[tuple[float, str]] = []
+
+    def get(self, name: str) -> Host:
+        """For reading only."""
+        return self._hosts.get(name, self._fresh)
+
+    def declare_down(self, name: str, now: float) -> None:
+        self._hosts.setdefault(name, Host(self.patience)).declare_down(now)
+
+    def renew_patience(self, now: float) -> None:
+        """For when someone asks for tasks again, perhaps having mended the host."""
+        for host in self._hosts.values():
+            if host.is_given_up:
+                host.forget_failures(now)
+
+    def park(self, name: str, host_queues: HostQueues, allowance: Allowance) -> None:
+        host_queues.park(name, allowance)
+        self._waiting.setdefault(name, []).append(host_queues)
+        if allowance.until is not None:
+            heapq.heappush(self._alarms, (allowance.until, name))
+
+    def occupy(self, name: str, slots: int) -> None:
+        if name not in self._hosts:
+            self._hosts[name] = Host(self.patience)
+        self._hosts[name].fetching += slots
+
+    def release(
+        self,
+        name: str,
+        report: FetchReport | None,
+        probing: bool,
+        info: ScriptInfo,
+        crawl_delay: float,
+        now: float,
+    ) -> None:
+        """Free a slot. Without a report, nothing is learned of the host's health."""
+        host = self._hosts[name]
+        host.fetching -= 1
+        if report is not None:
+            host.record(report.health, report.retry_after, probing, now)
+            if failure := report.failure:
+                host.error = failure.error or f"HTTP {failure.status_code}"
+        if info.host_delay[1] > 0 or crawl_delay:
+            host.rest(random.uniform(*info.host_delay), crawl_delay, now)
+        elif host.can_forget(now, _FAILURE_MEMORY):
+            del self._hosts[name]
+        self._unpark_queues(name)
+
+    def wake(self, now: float) -> None:
+        while self._alarms and self._alarms[0][0] <= now:
+            self._unpark_queues(heapq.heappop(self._alarms)[1])
+
+    def next_alarm(self) -> float:
+        return self._alarms[0][0] if self._alarms else math.inf
+
+    def _unpark_queues(self, name: str) -> None:
+        for host_queues in self._waiting.pop(name, ()):
+            host_queues.unpark(name)
+
+    def sweep(self, now: float) -> None:
+        self._hosts = {
+            name: host for name, host in self._hosts.items() if not host.can_forget(now, _FAILURE_MEMORY)
+        }

@@ -1,0 +1,139 @@
+"""The scheduler's loop."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from pyspider_like.model.errors import ConfigError, QueueError, StorageError
+from pyspider_like.queues import codec
+from pyspider_like.queues.protocol import Broker, Put, Queue, QueueSnapshot, Role, WorkerInfo
+from pyspider_like.runtime.stop import Stop
+from pyspider_like.runtime.worker import read
+from pyspider_like.scheduler.active import ActiveScheduler
+from pyspider_like.scheduler.dispatch import Dispatcher
+from pyspider_like.storage import lock
+from pyspider_like.storage.database import Database
+from pyspider_like.storage.projects import ProjectStore
+
+log = logging.getLogger(__name__)
+
+_SNAPSHOT_SECONDS = 1.0
+_DRAIN_SECONDS = 3.0
+_MESSAGES_PER_STEP = 64
+_TASKS_PER_MESSAGE = 64
+_CALLS_PER_MESSAGE = 16
+
+
+@dataclass
+class Scheduler:
+    taskdb: Database
+    projectdb: Database
+    queue_maxsize: int
+    host_patience: float
+    only: Sequence[str] | None = None  # crawl just these projects, without their timers, and end with them
+    _installation: str = field(init=False, default="")
+    _held_as: str | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        with self.taskdb.transaction() as connection:
+            self._installation = (lock.read(connection) or lock.take_turn(connection)).installation
+
+    def worker_info(self) -> WorkerInfo:
+        return WorkerInfo.new(Role.SCHEDULER, installation=self._installation)
+
+    async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
+        projects = ProjectStore(self.projectdb)
+        active = ActiveScheduler(
+            worker_info.name, self.taskdb, projects, self.queue_maxsize, self.host_patience, self.only
+        )
+        self._check_installation(await broker.snapshot())
+        if rival := active.take_lock(self._held_as):
+            if self.only is not None:
+                raise ConfigError(
+                    f"Another scheduler ({rival}) is using this task database. Use `project add` instead."
+                )
+            log.info("Standing by: scheduler %s is active.", rival)
+            await broker.describe(structs.replace(worker_info, standing_by=True))
+            while active.take_lock(self._held_as):
+                if await stop.wait(_SNAPSHOT_SECONDS):
+                    return
+            await broker.describe(worker_info)
+            log.info("Taking over as the active scheduler.")
+        self._held_as = worker_info.name
+        try:
+            await _discard_old_leases(broker)
+            await self._run_active(active, broker, stop)
+        finally:
+            with suppress(StorageError):
+                active.release_lock()
+
+    async def _run_active(self, active: ActiveScheduler, broker: Broker, stop: Stop) -> None:
+        epoch = (await broker.snapshot()).epoch
+        next_snapshot = 0.0
+        while not self._may_end(active, stop):
+            snapshot = None
+            if time.monotonic() >= next_snapshot:
+                snapshot = await broker.snapshot()
+                if snapshot.epoch != epoch:
+                    raise QueueError("Redis has lost its data. The tasks that were under way are sent again.")
+                next_snapshot = time.monotonic() + _snapshot_interval(snapshot)
+            patience = 0 if snapshot else min(active.wake_at - time.time(), next_snapshot - time.monotonic())
+            reading = read(broker, (Queue.STATUS, Queue.NEWTASK), codec.REPORTS, _MESSAGES_PER_STEP, patience)
+            messages = [(batch.receipt, batch.items) for batch in await reading]
+            is_due = snapshot or active.wake_at <= time.time()
+            if (
+                messages
+                and not is_due
+                and active.free_slots([item for _, items in messages for item in items])
+            ):
+                await broker.send((), [receipt for receipt, _ in messages])
+            elif messages or is_due:
+                dispatcher, receipts = active.step(messages, snapshot, dispatching=not stop.is_set())
+                await broker.send(_messages(dispatcher), receipts)
+                if direct_messages := active.take_direct_messages():
+                    await broker.tell(direct_messages)
+            if self.only is not None and active.finished:
+                return
+
+    def _may_end(self, active: ActiveScheduler, stop: Stop) -> bool:
+        """When asked to stop, wait a moment for what is under way, so that it need not be fetched again."""
+        return stop.is_set() and (not active.in_flight or stop.age() > _DRAIN_SECONDS)
+
+    def _check_installation(self, snapshot: QueueSnapshot) -> None:
+        for worker_info in snapshot.workers:
+            if worker_info.role is Role.SCHEDULER and worker_info.installation != self._installation:
+                raise ConfigError(
+                    f"These queues are in use by a scheduler ({worker_info.name}) with another task database. Give this "
+                    "one its own: another Redis database number, or ?prefix=NAME at the end of --message-queue."
+                )
+
+
+def _snapshot_interval(snapshot: QueueSnapshot) -> float:
+    """Look again soon while workers are still starting up."""
+    present = {worker_info.role for worker_info in snapshot.workers}
+    complete = {Role.FETCHER, Role.PROCESSOR, Role.RESULT_WORKER} <= present
+    return _SNAPSHOT_SECONDS if complete else _SNAPSHOT_SECONDS / 4
+
+
+async def _discard_old_leases(broker: Broker) -> None:
+    """The last scheduler's leases are all revoked, so fetching its queued tasks would be wasted."""
+    while old := await broker.get((Queue.FETCH, Queue.RENDER, Queue.PROCESS), _MESSAGES_PER_STEP, 0):
+        await broker.send((), [delivery.receipt for delivery in old])
+
+
+def _messages(dispatcher: Dispatcher) -> list[Put]:
+    """None waits for room: the window bounds them, and a blocked scheduler would stall the whole cycle."""
+    puts = []
+    for queue, items, most in (
+        (Queue.FETCH, dispatcher.to_fetch, _TASKS_PER_MESSAGE),
+        (Queue.RENDER, dispatcher.to_render, 1),  # each takes long, so they are shared out singly
+        (Queue.PROCESS, dispatcher.to_process, _CALLS_PER_MESSAGE),
+    ):
+        for start in range(0, len(items), most):
+            batch = items[start : start + most]
+            puts.append(Put(queue, codec.encode(batch), len(batch)))
+    return puts

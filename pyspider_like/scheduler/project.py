@@ -1,0 +1,105 @@
+"""One project, as the scheduler holds it in memory."""
+
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from pyspider_like.model.credentials import RequestDefaults
+from pyspider_like.model.history import EVENTS
+from pyspider_like.model.page import Page
+from pyspider_like.model.project import Activity, Project
+from pyspider_like.model.task import Task
+from pyspider_like.scheduler.bucket import TokenBucket
+from pyspider_like.scheduler.hosts.queues import HostQueues
+from pyspider_like.scheduler.on_demand import OnDemandRequest
+from pyspider_like.scheduler.sessions import Sessions
+from pyspider_like.scheduler.start_sites import StartSites
+from pyspider_like.storage.progress import LATEST_KEPT, Progress
+
+_SPEED_TICKS = 6
+
+
+class ProjectRuntime:
+    def __init__(self, project: Project, progress: Progress, host_queues: HostQueues, now: float) -> None:
+        self.name = project.name
+        self.project = project
+        self.edition = progress.edition
+        self.tally = progress.tally
+        self.activity: Activity | None = None
+        self.host_queues = host_queues
+        self.bucket = TokenBucket(project.rate, project.burst, now)
+        if self.tally.bucket or self.tally.pending:
+            self.bucket.resume(self.tally.bucket, now)
+        self.outages_begun: Counter[str] = Counter()  # by task id
+        self.leases: dict[str, Lease] = {}  # by task id: the leases whose outcomes will be believed
+        self.on_demand: dict[str, OnDemandRequest] = {}  # by task id
+        self.sessions = Sessions(project.name)
+        self.fetching = 0
+        self.processing = 0
+        self.last_served = 0  # the lease of its latest fetch
+        self.callback_seconds: float | None = None
+        self.attempts = 0
+        self.path_clashes = 0
+        self.changed = False
+        # Not yet in its stored history.
+        self.events = dict.fromkeys(EVENTS, 0)
+        self.attempted: deque[int] = deque(maxlen=LATEST_KEPT)
+        self._samples = deque([(now, 0)], maxlen=_SPEED_TICKS)
+        self._read_config(project)
+
+    @property
+    def has_queued(self) -> bool:
+        """Whether it has tasks that may go out when there is room."""
+        return bool(self.host_queues.ranks) and self.project.state.crawls and self.project.rate > 0
+
+    def update(self, project: Project, now: float) -> None:
+        if (project.rate, project.burst) != (self.project.rate, self.project.burst):
+            self.bucket.available(now)
+            level, self.bucket = self.bucket.level, TokenBucket(project.rate, project.burst, now)
+            if self.tally.pages:
+                self.bucket.resume(level, now)
+        if project.info != self.project.info:
+            self._read_config(project)
+            for host in list(self.host_queues.parked):
+                self.host_queues.unpark(host)
+        self.project = project
+
+    def _read_config(self, project: Project) -> None:
+        self.start_sites = StartSites(project.name, project.info.credentials_for)
+        self.defaults = RequestDefaults(project.info, self.start_sites.tell_withheld)
+
+    def spend_token(self, tokens: int = 1) -> None:
+        self.bucket.spend(tokens)
+        if (level := self.bucket.level) != self.tally.bucket:
+            self.tally.bucket, self.changed = level, True
+
+    def time_callback(self, seconds: float) -> None:
+        mean = self.callback_seconds
+        self.callback_seconds = seconds if mean is None else mean + (seconds - mean) / 8
+
+    def measure_speed(self, now: float) -> float:
+        self._samples.append((now, self.attempts))
+        then, attempts = self._samples[0]
+        return round((self.attempts - attempts) / max(now - then, 0.1), 1)
+
+
+@dataclass(slots=True)
+class Lease:
+    """A leased task, from dispatch until its outcome arrives."""
+
+    runtime: ProjectRuntime
+    task: Task
+    row_id: int
+    host: str
+    rank: float
+    sent: float
+    fetching: bool
+    probing: bool
+    crawl_delay: float = 0
+    landing: str | None = None  # as stored
+    checks_health: bool = False  # its latest request was a health check in the task's place
+    was_answered: bool = False  # with no sign of trouble
+    failure: Page | None = None  # kept while it is unknown whether the page or its host is to blame
+
+    @property
+    def is_current(self) -> bool:
+        return self.runtime.leases.get(self.task.taskid) is self

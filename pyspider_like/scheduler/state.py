@@ -1,0 +1,80 @@
+"""What a scheduler knows while it holds the lock. All of it can be rebuilt from the databases."""
+
+import math
+
+from pyspider_like.model.history import EVENTS, PENDING
+from pyspider_like.model.project import Project, ProjectState, Script, Tally
+from pyspider_like.scheduler.hosts.failures import FailureClassifier
+from pyspider_like.scheduler.hosts.queues import HostQueues
+from pyspider_like.scheduler.hosts.registry import Hosts
+from pyspider_like.scheduler.leases import Leases
+from pyspider_like.scheduler.project import ProjectRuntime
+from pyspider_like.scheduler.robots.cache import Robots
+from pyspider_like.scheduler.seen import Seen
+from pyspider_like.storage import progress
+from pyspider_like.storage.frontier import Frontier
+from pyspider_like.storage.progress import Progress
+
+
+class SchedulerState:
+    def __init__(self, host_patience: float) -> None:
+        self.runtimes: dict[str, ProjectRuntime] = {}
+        self.projects: dict[str, Project] = {}
+        self.hosts = Hosts(host_patience)
+        self.leases = Leases(self.hosts)
+        self.seen = Seen()
+        self.robots = Robots(host_patience)
+        self.failures = FailureClassifier(self.hosts)
+        self.next_due = math.inf
+        self.revision = 0
+        self.last_lease = 0
+
+    def draw_lease(self) -> int:
+        self.last_lease += 1
+        return self.last_lease
+
+    def expect(self, due: float | None) -> None:
+        if due is not None and due < self.next_due:
+            self.next_due = due
+
+    def load(self, frontier: Frontier, now: float) -> None:
+        """Catch up with the projects, and with the commands that have rewritten their tasks."""
+        stored = progress.read(frontier.connection)
+        for name in sorted(self.projects.keys() | stored.keys()):
+            # Tasks can outlive their project's row, if projectdb is replaced. They wait for its return.
+            project = self.projects.get(name) or Project(name, Script(""), state=ProjectState.STOP)
+            latest = stored.get(name) or Progress(0, Tally())
+            runtime = self.runtimes.get(name)
+            if runtime is not None and runtime.edition == latest.edition:
+                runtime.update(project, now)
+                continue
+            if runtime is not None:
+                runtime.leases.clear()
+                self.robots = Robots(self.hosts.patience)  # the command has deleted the stored ones
+                self.hosts.renew_patience(now)
+            self.seen.forget(name)
+            runtime = self.runtimes[name] = ProjectRuntime(
+                project, latest, HostQueues(frontier.host_queues(name)), now
+            )
+            for host, rank in frontier.revoke_leases(name):
+                runtime.host_queues.offer(host, rank)
+                runtime.changed = True
+        self.expect(frontier.next_due())
+
+    def save(self, frontier: Frontier, with_history: bool, now: float) -> None:
+        """A history costs more to write, so it waits to be asked for, or for its crawl to end."""
+        for runtime in self.runtimes.values():
+            if changes := runtime.host_queues.take_changes():
+                frontier.save_host_queues(runtime.name, changes)
+            ended = runtime.changed and not runtime.tally.unfinished
+            if runtime.changed:
+                runtime.changed = False
+                progress.write(
+                    frontier.connection,
+                    runtime.name,
+                    Progress(runtime.edition, runtime.tally, runtime.activity),
+                )
+            if (with_history or ended) and (runtime.attempted or runtime.events[PENDING]):
+                progress.record(frontier.connection, runtime.name, runtime.events, runtime.attempted, now)
+                runtime.events = dict.fromkeys(EVENTS, 0)
+                runtime.attempted.clear()

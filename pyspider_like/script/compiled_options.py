@@ -1,0 +1,115 @@
+"""What a set of `self.crawl` keywords comes to for one handler, worked out once."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import MethodType, NoneType
+from typing import Any
+
+from msgspec.structs import replace
+
+from pyspider_like.http.forms import encode_form
+from pyspider_like.http.options import merge
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.task import Options
+from pyspider_like.model.values import pack
+from pyspider_like.script.options import MAKING_KEYS, callback_name, check_keys, make_options
+
+log = logging.getLogger(__name__)
+
+_IMMUTABLE = frozenset({str, int, float, bool, NoneType, MethodType})
+_KEPT = 256
+_LARGEST_KEPT = 8192
+
+
+@dataclass(frozen=True, slots=True)
+class CompiledOptions:
+    options: Options
+    query: str  # from `params`
+    taskid: object
+    get_taskid: Callable[[dict[str, Any]], object] | None
+    needs_ids: bool  # the URL and the session alone do not give the task's id
+    followed: dict[bool, Options]  # its options when `self.follow` asks, by `same_host`
+    is_reusable: bool  # equal keywords are sure to mean the same later on, and URLs can be taken as they come
+    changeable: list[Any]  # the dicts and lists among its defaults
+    snapshot: bytes | None  # of those, as they were
+
+
+class OptionsCompiler:
+    def __init__(self, handler: Any, get_taskid: Callable[[dict[str, Any]], object] | None) -> None:
+        self.crawl_config: dict[str, Any] = {}  # as it was when the latest recipe was asked for
+        self._handler = handler
+        self._get_taskid = get_taskid
+        self._known: dict[tuple[Any, ...], CompiledOptions] = {}
+        self._warned: set[str] = set()
+
+    def get(self, keywords: dict[str, Any]) -> CompiledOptions:
+        if self._handler.crawl_config != self.crawl_config or len(self._known) > _KEPT:
+            self.crawl_config = dict(self._handler.crawl_config)
+            self._known.clear()
+        # `save=1` and `save=True` compare equal, but must not be taken for each other. Nor two such itags.
+        is_simple = (
+            _IMMUTABLE.issuperset(map(type, keywords.values()))
+            and type(keywords.get("save", "")) is type(keywords.get("itag", "")) is str
+            and "taskid" not in keywords
+        )
+        key = tuple(keywords.items()) if is_simple else _key_by_content(keywords)
+        if key is None:
+            return self._make(keywords, is_simple)
+        compiled = self._known.get(key)
+        if compiled is None or (compiled.changeable and not _is_unchanged(compiled)):
+            compiled = self._known[key] = self._make(keywords, is_simple)
+        return compiled
+
+    def warn_once(self, topic: str, warning: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            log.warning("%s: %s", self._handler.project_name, warning)
+
+    def _make(self, keywords: dict[str, Any], is_simple: bool) -> CompiledOptions:
+        check_keys(keywords, "self.crawl")
+        defaults = {key: value for key, value in self.crawl_config.items() if key in MAKING_KEYS}
+        name = callback_name(self._handler, keywords.get("callback") or defaults.get("callback"), "callback")
+        config = getattr(getattr(self._handler, name), "_config", {})
+        given = merge(defaults, config, keywords, {"callback": name})
+        options = make_options(self._handler, given)
+        if given.get("auto_recrawl") and options.schedule.age < 0:
+            self.warn_once(
+                name, f"auto_recrawl needs age, the seconds between crawls, so it is ignored for {name}."
+            )
+        fetch, taskid = options.fetch, given.get("taskid")
+        query = encode_form(given["params"], "params").decode() if given.get("params") else ""
+        needs_ids = taskid is not None or self._get_taskid is not None or not fetch.is_plain_get
+        changeable = [
+            value for value in (*defaults.values(), *config.values()) if type(value) not in _IMMUTABLE
+        ]
+        return CompiledOptions(
+            options,
+            query,
+            taskid,
+            self._get_taskid,
+            needs_ids,
+            {each: replace(options, followed=not needs_ids, same_host=each) for each in (False, True)},
+            is_reusable=is_simple and not (changeable or needs_ids or query),
+            changeable=changeable,
+            snapshot=_snapshot(changeable),
+        )
+
+
+def _snapshot(value: object) -> bytes | None:
+    """None for what cannot be compared later, such as an open file, and for what is too large to keep."""
+    try:
+        packed = pack(value, "")
+    except ScriptError:
+        return None
+    return packed if len(packed) <= _LARGEST_KEPT else None
+
+
+def _is_unchanged(compiled: CompiledOptions) -> bool:
+    return compiled.snapshot is not None and compiled.snapshot == _snapshot(compiled.changeable)
+
+
+def _key_by_content(keywords: dict[str, Any]) -> tuple[Any, ...] | None:
+    methods = [item for item in keywords.items() if type(item[1]) is MethodType]
+    rest = _snapshot([item for item in keywords.items() if type(item[1]) is not MethodType])
+    return None if rest is None else (rest, *methods)

@@ -1,0 +1,154 @@
+"""Running a project's stored sources as modules."""
+
+import builtins
+import importlib
+import importlib.util
+import io
+import itertools
+import linecache
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import PurePath
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from pyspider_like.model.project import Project
+from pyspider_like.script.loading.project_log import project_logger, provide_logging
+
+FindProject = Callable[[str], Project | None]
+
+_serials = itertools.count(1)
+
+
+class _Source(NamedTuple):
+    project: Project
+    package: str  # holds the modules beside the project's script
+    text: str = ""
+    filename: str = ""  # none for a package that only holds others
+    is_script: bool = False
+
+
+class Importer(MetaPathFinder, Loader):
+    """Gives one load of a project a package of its own, so that two projects can each have a `helpers.py`
+    and a new version starts clean. The script is not the parent of its modules: importing a `config.py`
+    would then replace its `config`."""
+
+    def __init__(self, project: Project, find_project: FindProject) -> None:
+        self.files: set[str] = set()
+        self.borrowed: dict[str, Project] = {}  # the other projects that it has imported
+        self._root = f"project{next(_serials)}_{project.name.replace('.', '_')}"
+        self._find_project = find_project
+        self._sources = {name: _Source(project, name) for name in (self._root, f"{self._root}.projects")}
+        self._replaced_lines: dict[str, Any] = {}
+        self._add(project, f"{self._root}.script", f"{self._root}.modules")
+
+    def load(self) -> ModuleType:
+        sys.meta_path.append(self)
+        return importlib.import_module(f"{self._root}.script")
+
+    def discard(self) -> None:
+        """After a failed load, so that tracebacks of the version that runs on show its own lines."""
+        self.unload()
+        linecache.cache.update(self._replaced_lines)
+
+    def unload(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        for name in self._sources:
+            sys.modules.pop(name, None)
+
+    def _add(self, project: Project, name: str, package: str) -> None:
+        script = project.script
+        path = PurePath(script_filename(project))
+        self._sources[name] = _Source(project, package, script.source.removeprefix("\ufeff"), str(path), True)
+        self._sources[package] = _Source(project, package)
+        for relative, text in script.modules.items():
+            parts = [package, *relative.removesuffix(".py").removesuffix("/__init__").split("/")]
+            for length in range(2, len(parts)):  # folders that have no __init__.py
+                self._sources.setdefault(".".join(parts[:length]), _Source(project, package))
+            self._sources[".".join(parts)] = _Source(project, package, text, str(path.parent / relative))
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        parent, _, last = name.rpartition(".")
+        if parent == f"{self._root}.projects" and name not in self._sources:
+            other = self._find_project(last)
+            if other is None:
+                raise ImportError(f"there is no project {last!r} to import; add it first")
+            self.borrowed[last] = other
+            self._add(other, name, f"{self._root}.modules_of_{last}")
+        source = self._sources.get(name)
+        if source is None:
+            return None
+        is_package = not source.is_script and PurePath(source.filename).name in ("", "__init__.py")
+        return ModuleSpec(name, self, origin=source.filename, is_package=is_package)
+
+    def exec_module(self, module: ModuleType) -> None:
+        project, package, text, filename, is_script = self._sources[module.__name__]
+        if not filename:
+            return
+        self.files.add(filename)
+        # Tracebacks must show the stored lines, whatever the file holds by now.
+        if filename in linecache.cache:
+            self._replaced_lines.setdefault(filename, linecache.cache[filename])
+        linecache.cache[filename] = (len(text), None, io.StringIO(text, newline=None).readlines(), filename)
+        vars(module).update(
+            __file__=filename,
+            __builtins__={**vars(builtins), "__import__": self._import_for(package, is_script)},
+            logger=project_logger(project.name),
+        )
+        exec(compile(text, filename, "exec", dont_inherit=True), vars(module))
+        if is_script:
+            provide_logging(vars(module), project.name)
+
+    def _import_for(self, package: str, is_script: bool) -> Callable[..., ModuleType]:
+        own_importlib = self._importlib_for(package)
+
+        def project_import(
+            name: str,
+            globals: Mapping[str, Any] | None = None,
+            locals: Mapping[str, Any] | None = None,
+            fromlist: Sequence[str] = (),
+            level: int = 0,
+        ) -> ModuleType:
+            if is_script and level == 1:
+                return builtins.__import__(f"{package}.{name}".removesuffix("."), globals, locals, fromlist)
+            top = name.partition(".")[0]
+            home = None if level else self._home_of(top, package)
+            if home is None:
+                module = builtins.__import__(name, globals, locals, fromlist, level)
+                return own_importlib if module is importlib else module
+            module = builtins.__import__(f"{home}.{name}", globals, locals, fromlist)
+            return module if fromlist else sys.modules[f"{home}.{top}"]
+
+        return project_import
+
+    def _importlib_for(self, own_package: str) -> ModuleType:
+        """`importlib` as the project sees it: the real `import_module` does not go through `__import__`."""
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            name = importlib.util.resolve_name(name, package)
+            home = self._home_of(name.partition(".")[0], own_package)
+            return importlib.import_module(name if home is None else f"{home}.{name}")
+
+        module = ModuleType("importlib")
+        vars(module).update(
+            import_module=import_module, __all__=importlib.__all__, __getattr__=partial(getattr, importlib)
+        )
+        return module
+
+    def _home_of(self, top: str, package: str) -> str | None:
+        if top == "projects":
+            return self._root
+        if f"{package}.{top}" in self._sources:
+            return package
+        return "pyspider" if top == "libs" else None  # pyspider's oldest scripts import libs.base_handler
+
+
+def script_filename(project: Project) -> str:
+    """As tracebacks name it."""
+    return str(PurePath(project.script.path or f"{project.name}.py"))

@@ -1,0 +1,151 @@
+"""Reading from a handler what the scheduler needs, and finding its mistakes before it runs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from inspect import getmembers_static, isfunction, isroutine, unwrap
+from typing import Any
+
+import can_ada
+import msgspec
+
+from pyspider_like.http.options import convert, make_fetch, merge, suggest
+from pyspider_like.http.retry import RetryDelays
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.project import ON_FINISHED, ON_START, ScriptInfo
+from pyspider_like.model.task import Count, Options, Seconds
+from pyspider_like.model.urls import WEB_SCHEMES, mask_password, normalize
+from pyspider_like.script import options
+from pyspider_like.script.handler import BaseHandler
+from pyspider_like.script.running.calling import arity
+
+
+class _ProjectKeys(msgspec.Struct):
+    host_concurrency: Count = 8
+    # Not a union with a single number: msgspec 0.23 crashes when it collects that type.
+    host_delay: tuple[Seconds, Seconds] = (0, 0)
+    max_pages: Count | None = None
+
+
+def overrides(handler: BaseHandler, method: str) -> bool:
+    return getattr(type(handler), method) is not getattr(BaseHandler, method)
+
+
+def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
+    if not isinstance(handler.crawl_config, Mapping):
+        raise ScriptError(f"crawl_config must be a dict, not a {type(handler.crawl_config).__name__}.")
+    crawl_config = merge(handler.crawl_config)
+    context = {key: value for key, value in crawl_config.items() if key in options.MAKING_KEYS}
+    # `age` may come with each call, so it is too early to miss it.
+    options.make_options(handler, {"age": 0, **context})
+    delay = crawl_config.get("host_delay", 0)
+    span = delay if isinstance(delay, list | tuple) else (delay, delay)
+    limits = convert({**crawl_config, "host_delay": span}, _ProjectKeys)
+    timers = []
+    for name, marks in _marked_methods(handler):
+        if "_config" in marks:
+            options.check_keys(options.PROJECT_KEYS & marks["_config"].keys(), f"@config on {name}")
+            options.make_options(handler, merge({"age": 0}, marks["_config"]))
+        if "_timer" in marks:
+            timers.append(msgspec.structs.replace(marks["_timer"], callback=name))
+    return ScriptInfo(
+        digest=digest,
+        fetch=make_fetch(crawl_config),
+        host_concurrency=limits.host_concurrency,
+        host_delay=(min(limits.host_delay), max(limits.host_delay)),
+        max_pages=limits.max_pages,
+        timers=tuple(timers),
+        has_on_start=overrides(handler, ON_START),
+        has_on_finished=overrides(handler, ON_FINISHED),
+        search_fields=_search_fields(handler.search_fields) or (),
+        callbacks=_callbacks(handler, context),
+        catching=tuple(
+            name for name, marks in _marked_methods(handler) if "_catch_status_code_error" in marks
+        ),
+        credentials_for=_credentials_for(crawl_config.get("credentials_for", ())),
+    )
+
+
+def _credentials_for(given: object) -> tuple[str, ...]:
+    """Each as a host name or an address, after its scheme if it was given one."""
+    entries = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    sites = []
+    for entry in entries:
+        scheme, mark, rest = str(entry).strip().rpartition("://")
+        url = normalize(f"{scheme or 'http'}://{rest.removeprefix('*').removeprefix('.')}")
+        host = can_ada.parse(url).hostname.rstrip(".") if url.startswith(WEB_SCHEMES) else ""
+        if not isinstance(entry, str) or not re.fullmatch(r"[\w.-]+|\[.+]", host):
+            raise ScriptError(
+                f"credentials_for has {mask_password(repr(entry)):.80}, which is not a host. "
+                'Give a list of hosts or domains, such as ["api.example.org", "example.net"].'
+            )
+        sites.append(f"{scheme.lower()}{mark}{host}")
+    return tuple(sorted(sites))
+
+
+def _search_fields(given: object) -> tuple[str, ...] | None:
+    """None if it names no fields. That is no error, since a pyspider script may have its own use for the name."""
+    names = [given] if isinstance(given, str) else given or ()  # ("title") is a string
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        return None
+    return tuple(dict.fromkeys(names))
+
+
+def public_methods(handler: BaseHandler) -> list[str]:
+    """What the debugger offers to run: the callbacks of pages, and the timers and others that take none."""
+    return [name for name, _ in getmembers_static(type(handler), isfunction) if _is_public(name)]
+
+
+def _is_public(name: str) -> bool:
+    return not (name.startswith("_") or hasattr(BaseHandler, name))
+
+
+def _callbacks(handler: BaseHandler, context: dict[str, Any]) -> dict[str, Options]:
+    found = {}
+    for name, marks in _marked_methods(handler):
+        is_public = _is_public(name) and "_timer" not in marks
+        method = getattr(handler, name)
+        if (is_public or (name == "__call__" and overrides(handler, name))) and arity(method, usual=1):
+            given = merge(context, marks.get("_config", {}), {"callback": name})
+            found[name] = options.make_options(handler, given)
+    # Start pages go where on_start sends its own.
+    named = getattr(getattr(unwrap(handler.on_start), "__code__", None), "co_names", ())
+    likely = (
+        *named,
+        options.callback_name(handler, context.get("callback"), "callback"),
+        *vars(type(handler)),
+    )
+    return {name: found[name] for name in (*likely, *found) if name in found}
+
+
+def _marked_methods(handler: BaseHandler) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Only functions: a client kept on the class may have a `_config` or a `_timer` of its own."""
+    for name in dir(type(handler)):
+        method = getattr(type(handler), name, None)
+        if isroutine(method):
+            yield name, getattr(method, "__dict__", {})
+
+
+def retry_delays(handler: BaseHandler) -> RetryDelays:
+    given: Any = handler.retry_delay
+    try:
+        return {
+            key if key == "" else int(key): msgspec.convert(delay, Seconds) for key, delay in given.items()
+        }
+    except (AttributeError, TypeError, ValueError, msgspec.ValidationError):
+        raise ScriptError(
+            f"retry_delay={given!r:.80} is not valid. It maps failures so far to seconds, as in {{0: 30, '': 3600}}."
+        ) from None
+
+
+def warnings_about(handler: BaseHandler) -> list[str]:
+    known = options.CRAWL_KEYS | options.PROJECT_KEYS
+    places = {f"@config on {name}": marks.get("_config", ()) for name, marks in _marked_methods(handler)}
+    warnings = [
+        f"{place} has no option {key!r}, so it is ignored.{suggest(key, known)}"
+        for place, keys in {"crawl_config": handler.crawl_config, **places}.items()
+        for key in keys
+        if key not in known
+    ]
+    if _search_fields(handler.search_fields) is None:
+        warnings.append('search_fields names no fields, as ("title", "text") does, so nothing is indexed.')
+    return warnings

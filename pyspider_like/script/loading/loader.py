@@ -1,0 +1,148 @@
+"""From a project's script to a handler that is ready to run."""
+
+import inspect
+import os
+import sys
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, cast
+
+import msgspec
+
+from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.project import Project
+from pyspider_like.model.urls import md5string, passwords_in
+from pyspider_like.script.compiled_options import OptionsCompiler
+from pyspider_like.script.handler import BaseHandler
+from pyspider_like.script.loading import inspection, pyspider_names
+from pyspider_like.script.loading.importer import FindProject, Importer
+from pyspider_like.script.loading.project_log import project_logger
+from pyspider_like.script.running.calling import Caller
+from pyspider_like.script.running.time_limit import TimeLimitExceeded, is_request_to_stop, run_limited_once
+from pyspider_like.script.running.tracebacks import summarize
+
+LOAD_SECONDS = 60.0  # for the top level and `__init__`, while a processor's other projects wait
+
+
+def digest_of(project: Project) -> str:
+    """Changes with anything that could make the script read a page differently."""
+    return md5string(
+        msgspec.json.encode((project.script.source, project.script.modules, project.args), order="sorted")
+    )
+
+
+class LoadedScript:
+    def __init__(
+        self,
+        handler_class: type[BaseHandler],
+        project: Project,
+        importer: Importer | None = None,
+        args: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`args` are values that a program passes, and which need not be text as the project's are."""
+        self._importer = importer
+        self.files = importer.files if importer else _files_of(handler_class)
+        self.handler = handler = handler_class.__new__(handler_class)
+        self.describe(project)
+        handler.logger = project_logger(project.name)
+        if handler_class.args is BaseHandler.args:  # a pyspider script may use the name for itself
+            handler.args = {**project.args, **(args or {})}
+        handler.__init__()  # type: ignore[misc]  # after the above, so that it can read them
+        self.describe(project)  # these names are ours, whatever `__init__` did with them
+        self.info = inspection.script_info(handler, digest_of(project))
+        self.retry_delays = inspection.retry_delays(handler)
+        self.warnings = inspection.warnings_about(handler)
+        self.passwords = passwords_in(" ".join([project.script.source, *project.args.values()]))
+        self.caller = Caller()
+        self.compiler = OptionsCompiler(
+            handler, handler.get_taskid if inspection.overrides(handler, "get_taskid") else None
+        )
+
+    def describe(self, project: Project) -> None:
+        self.handler.project_name = project.name
+        self.handler.project = {
+            "name": project.name,
+            "group": project.group,
+            "status": project.state.value,
+            "script": project.script.source,
+            "comments": project.comments,
+            "rate": project.rate,
+            "burst": project.burst,
+            "updatetime": project.updatetime,
+        }
+
+    def is_current(self, project: Project, find_project: FindProject) -> bool:
+        """Whether neither its script nor one that it imports has been saved since."""
+        borrowed = self._importer.borrowed if self._importer else {}
+        return self.info.digest == digest_of(project) and all(
+            (latest := find_project(name)) is None or latest.script == loaded.script
+            for name, loaded in borrowed.items()
+        )
+
+    def unload(self) -> None:
+        self.caller.close()
+        if self._importer:
+            self._importer.unload()
+
+
+def load(project: Project, find_project: FindProject) -> LoadedScript:
+    pyspider_names.install()
+    if project.script.path is None and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # nothing lies beside an imported script, and pyspider looked here
+    importer = Importer(project, find_project)
+    loaded: list[LoadedScript] = []
+    try:
+        run_limited_once(
+            lambda: loaded.append(LoadedScript(_handler_class(importer.load()), project, importer)),
+            LOAD_SECONDS,
+        )
+    except BaseException as error:
+        if isinstance(error, TimeLimitExceeded):
+            error.args = (f"loading took over {LOAD_SECONDS:g} s. Move slow work into a callback",)
+        summary = summarize(error, importer.files)
+        importer.discard()
+        if is_request_to_stop(error):
+            raise
+        raise ScriptError(f"The script of {project.name} does not load: {summary}") from None
+    return loaded[0]
+
+
+def _handler_class(module: ModuleType) -> type[BaseHandler]:
+    if chosen := vars(module).get("__handler_cls__"):
+        check_handler_class(chosen)
+        return cast("type[BaseHandler]", chosen)
+    classes = {
+        value
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, BaseHandler) and value is not BaseHandler
+    }
+    candidates = {each for each in classes if each.__module__ == module.__name__} or classes
+    leaves = [each for each in candidates if not any(each in other.__mro__[1:] for other in candidates)]
+    if len(leaves) > 1:
+        leaves = [each for each in leaves if each.__name__ == "Handler"] or leaves
+    if not leaves:
+        raise ScriptError("it has no subclass of BaseHandler. Start one with `class Handler(BaseHandler):`.")
+    if len(leaves) > 1:
+        names = " and ".join(sorted(each.__name__ for each in leaves))
+        raise ScriptError(f"it has several handlers, {names}. Name the one to run `Handler`.")
+    return leaves[0]
+
+
+def check_handler_class(handler: object) -> None:
+    if not (isinstance(handler, type) and issubclass(handler, BaseHandler)):
+        raise ScriptError(f"Pass the handler's class itself, a subclass of BaseHandler, not {handler!r:.60}.")
+
+
+def source_of(handler_class: type[BaseHandler]) -> str:
+    """Only to tell one version from another. A class typed at a prompt has none, so each run counts as new."""
+    try:
+        return inspect.getsource(handler_class)
+    except (OSError, TypeError):
+        return f"# {handler_class.__name__}, of unknown source: {os.urandom(8).hex()}"
+
+
+def _files_of(handler_class: type[BaseHandler]) -> set[str]:
+    methods = (
+        value for base in handler_class.__mro__ if base is not BaseHandler for value in vars(base).values()
+    )
+    return {method.__code__.co_filename for method in methods if hasattr(method, "__code__")}

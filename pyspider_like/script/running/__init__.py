@@ -1,0 +1,1 @@
+"""Running one callback on one page."""

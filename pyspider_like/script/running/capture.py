@@ -1,0 +1,91 @@
+"""Keeping what a callback prints and logs with its task. It is still shown, on standard error."""
+
+import logging
+import sys
+import threading
+from typing import Any
+
+from pyspider_like.model.urls import mask_userinfo
+from pyspider_like.model.values import printable
+
+_KEPT_CHARACTERS = 8000
+_by_thread: dict[int, "Capture"] = {}
+_lock = threading.Lock()
+
+
+class _Tap:
+    """Stands in for `sys.stdout` while any thread runs a callback. Other threads' output passes through."""
+
+    def __init__(self) -> None:
+        self.stream: Any = None
+
+    def write(self, text: str) -> int:
+        capture = _by_thread.get(threading.get_ident())
+        if capture is None:
+            return int(self.stream.write(text) or 0)
+        capture.add(text)
+        self._shown().write(mask_userinfo(text))
+        return len(text)
+
+    def flush(self) -> None:
+        (self._shown() if threading.get_ident() in _by_thread else self.stream).flush()
+
+    def _shown(self) -> Any:
+        return sys.__stderr__ if sys.stderr is self else sys.stderr  # after `sys.stderr = sys.stdout`
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+class _LogTap(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if capture := _by_thread.get(threading.get_ident()):
+            try:
+                capture.add(f"{record.levelname}: {self.format(record)}\n")
+            except Exception:
+                self.handleError(record)
+        # Having this handler must not silence a program that has set up none.
+        fallback = logging.lastResort
+        if fallback is not None and record.levelno >= fallback.level and self._is_alone(record):
+            fallback.handle(record)
+
+    def _is_alone(self, record: logging.LogRecord) -> bool:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        while logger is not None and all(handler is self for handler in logger.handlers):
+            logger = logger.parent
+        return logger is None
+
+
+_tap = _Tap()
+_log_tap = _LogTap()
+
+
+class Capture:
+    def __init__(self) -> None:
+        self._text = ""
+
+    def add(self, text: str) -> None:
+        self._text = (self._text + text)[-_KEPT_CHARACTERS:]
+
+    @property
+    def text(self) -> str | None:
+        return printable(self._text) if self._text else None
+
+    def __enter__(self) -> None:
+        with _lock:
+            if not _by_thread:
+                if sys.stdout is not _tap:
+                    _tap.stream = sys.stdout
+                sys.stdout = _tap
+                logging.root.handlers = [*logging.root.handlers, _log_tap]
+            _by_thread[threading.get_ident()] = self
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            _by_thread.pop(threading.get_ident(), None)
+            if not _by_thread:
+                if sys.stdout is _tap:
+                    sys.stdout = _tap.stream
+                logging.root.handlers = [
+                    handler for handler in logging.root.handlers if handler is not _log_tap
+                ]

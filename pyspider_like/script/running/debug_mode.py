@@ -1,0 +1,13 @@
+"""What makes a debugger's run differ from a crawl's."""
+
+from dataclasses import dataclass, field
+
+from pyspider_like.model.reasons import Reason
+
+Dropped = list[tuple[str, Reason]]
+
+
+@dataclass
+class DebugMode:
+    own_on_result: bool = False  # a script's own may write to the user's database
+    dropped: Dropped = field(default_factory=list)  # a crawl only counts these

@@ -1,0 +1,237 @@
+"""From a page to its outcome. Everything that runs a callback comes through here."""
+
+import asyncio
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from pyspider_like.document.response import Response
+from pyspider_like.http.health import health_of
+from pyspider_like.http.retry import retry_delay
+from pyspider_like.model.errors import PageError, ScriptError
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.identity import lasting_id
+from pyspider_like.model.outcome import MESSAGE_URL, Health, Outcome, Track
+from pyspider_like.model.page import Page
+from pyspider_like.model.reasons import Reason, status_reason
+from pyspider_like.model.task import Kind, Task, Validators
+from pyspider_like.model.urls import md5string, without_passwords
+from pyspider_like.model.values import BadResultError, unpack
+from pyspider_like.script.handler import NO_TASK, BaseHandler
+from pyspider_like.script.loading.loader import LoadedScript
+from pyspider_like.script.running.calling import arity
+from pyspider_like.script.running.capture import Capture
+from pyspider_like.script.running.debug_mode import DebugMode
+from pyspider_like.script.running.effects import Effects
+from pyspider_like.script.running.time_limit import TimeLimitExceeded, is_request_to_stop, run_limited
+from pyspider_like.script.running.tracebacks import definition_place, script_traceback, summarize
+
+DEFAULT_TIME_LIMIT = 30.0
+NOT_MODIFIED = 304
+_REASONS = {
+    TimeLimitExceeded: Reason.SCRIPT_TIMEOUT,
+    BadResultError: Reason.BAD_RESULT,
+    PageError: Reason.BAD_PAGE,
+}
+
+Failure = tuple[Reason, str]
+
+
+def run_page(
+    script: LoadedScript,
+    page: Page,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    debug_mode: DebugMode | None = None,
+) -> Outcome:
+    """Never raises for anything that the script does."""
+    task = page.task
+    if page.status_code == NOT_MODIFIED or (task.is_duplicate and 200 <= page.status_code < 300):
+        return _without_callback(page)
+    started = time.perf_counter()
+    attempt = _Attempt(script, page, time_limit, debug_mode)
+    name = task.options.callback
+    failure = _fetch_failure(page)
+    catches = getattr(getattr(script.handler, name, None), "_catch_status_code_error", False)
+    keeps_retries = failure is not None and task.keeps_retries and health_of(page) is not Health.FINE
+    if failure is None or (catches and not keeps_retries and page.reason is not Reason.PROCESSOR_DIED):
+        failure = attempt.call(name)
+    reason, error = failure or (None, None)
+    if reason is Reason.PROCESSOR_DIED:  # a dead process leaves no traceback
+        error = f"{error}{definition_place(getattr(script.handler, name, None))}"
+    retry_in = None
+    if reason is not None:
+        retry_in = 0 if keeps_retries else retry_delay(task, reason, page.status_code, script.retry_delays)
+        if retry_in is None and task.options.errback:
+            attempt.response.error = error
+            if also := attempt.call(task.options.errback):
+                error = f"{error}; then its errback failed: {also[1]}"
+    effects = attempt.effects
+    links = effects.links()
+    public_only, from_bridge = page.links_public_only or task.options.public_only, task.options.from_bridge
+    if public_only or from_bridge:
+        links = [
+            replace(group, options=replace(group.options, public_only=public_only, from_bridge=from_bridge))
+            for group in links
+        ]
+    track = Track(
+        page.status_code if task.options.kind is Kind.PAGE else None,
+        page.elapsed,
+        time.perf_counter() - started,
+        len(effects.results),
+        sum([len(group.urls) for group in links]),
+        error,
+        attempt.capture.text,
+    )
+    return Outcome(
+        task.project,
+        task.lease,
+        _result_id(task),
+        task.url,
+        track,
+        reason,
+        retry_in,
+        charged=not keeps_retries,
+        results=_masked(effects.results, script.passwords),
+        links=links,
+        drops={why: count for why, count in effects.drops.items() if count},
+        # A 304 skips the callback, and would hide whatever it asks for.
+        validators=None if reason or links else _validators(page, script.info.digest),
+        options=task.options if effects.results else None,
+        cookie_changes=page.cookie_changes,
+        supersedes=[] if reason else list(task.supersedes),
+        landed=_landed(page),
+    )
+
+
+def _without_callback(page: Page) -> Outcome:
+    """For a page that has not changed, or that another task has."""
+    task = page.task
+    outcome = Outcome(
+        task.project,
+        task.lease,
+        task.taskid,
+        task.url,
+        Track(page.status_code, page.elapsed),
+        cookie_changes=page.cookie_changes,
+        landed=_landed(page),
+    )
+    if not task.is_duplicate:
+        return replace(
+            outcome, keeps_results=True, validators=task.validators, supersedes=list(task.supersedes)
+        )
+    log = f"Another task has the page {without_passwords(page.url)[:300]}, so the callback did not run."
+    return replace(
+        outcome, track=replace(outcome.track, log=log), drops={Reason.DUPLICATE: 1}, is_duplicate=True
+    )
+
+
+def _masked(results: list[str], passwords: dict[str, str]) -> list[str]:
+    for password, shown in passwords.items():
+        results = [result.replace(password, shown) for result in results]
+    return results
+
+
+def _landed(page: Page) -> str | None:
+    return None if page.url == page.task.url else page.url
+
+
+def unrunnable(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> Outcome:
+    """The outcome of a task whose script cannot be had."""
+    task = page.task
+    retry_in = retry_delay(task, reason, page.status_code, {})
+    return Outcome(task.project, task.lease, _result_id(task), task.url, Track(error=error), reason, retry_in)
+
+
+def _result_id(task: Task) -> str:
+    is_named = task.options.kind is Kind.MESSAGE and task.url != MESSAGE_URL
+    return md5string(task.url) if is_named else lasting_id(task)
+
+
+def _fetch_failure(page: Page) -> Failure | None:
+    if page.reason is not None:
+        return page.reason, page.error or page.reason.value
+    if 200 <= page.status_code < 300:
+        return None
+    return status_reason(page.status_code), f"HTTP {page.status_code}"
+
+
+def _validators(page: Page, digest: str) -> Validators | None:
+    fetch = page.task.options.fetch
+    if not fetch.is_plain_get or page.status_code >= 300:
+        return None
+    if page.task.options.file:  # a 304 would not bring back a file that has been deleted
+        return None
+    if fetch.renders:  # what its scripts fetch may change while the page itself does not
+        return None
+    etag, last_modified = find_header(page.head, "etag"), find_header(page.head, "last-modified")
+    return Validators(digest, etag, last_modified, _landed(page)) if etag or last_modified else None
+
+
+class _Attempt:
+    def __init__(
+        self, script: LoadedScript, page: Page, time_limit: float, debug_mode: DebugMode | None
+    ) -> None:
+        self._script = script
+        self._options = options = page.task.options
+        self._time_limit = time_limit
+        self.response = Response(page, unpack(options.save))
+        self.effects = Effects(
+            page.task, page.url if options.kind is Kind.PAGE else None, script.compiler, debug_mode
+        )
+        self.capture = Capture()
+
+    def call(self, name: str) -> Failure | None:
+        handler = self._script.handler
+        limit = self._limit_for(name)
+        handler._effects_, handler.response = self.effects, self.response
+        vars(handler).pop("task", None)  # one that the script assigned would hide this task
+        # Scripts are written for a plain thread, where `asyncio.run` works.
+        our_loop = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            with self.capture:
+                run_limited(lambda: self._invoke(name), limit)
+        except BaseException as error:
+            if is_request_to_stop(error):
+                raise
+            reason = _REASONS.get(type(error), Reason.SCRIPT_ERROR)
+            if isinstance(error, TimeLimitExceeded):
+                error.args = (f"{name} ran for more than its process_time_limit of {limit:g} s",)
+            self.capture.add(script_traceback(error))
+            return reason, summarize(error, self._script.files)
+        finally:
+            asyncio._set_running_loop(our_loop)
+            handler._effects_ = NO_TASK
+            vars(handler).pop("response", None)
+        return None
+
+    def _limit_for(self, name: str) -> float:
+        if self._options.process_time_limit is not None:
+            return self._options.process_time_limit
+        handler = self._script.handler
+        if self._options.kind is not Kind.PAGE:  # no `self.crawl` made it, so no defaults have been applied
+            for defaults in (getattr(getattr(handler, name, None), "_config", {}), handler.crawl_config):
+                if defaults.get("process_time_limit") is not None:
+                    return float(defaults["process_time_limit"])
+        return self._time_limit
+
+    def _invoke(self, name: str) -> None:
+        callback = getattr(self._script.handler, name, None)
+        if not callable(callback):
+            raise ScriptError(f"The task's callback is {name}, which the script no longer has.")
+        if self._options.kind is Kind.MESSAGE:
+            returned = callback(*self.response.save)
+        else:
+            returned = callback(*self._context(arity(callback, usual=self._options.kind is Kind.PAGE)))
+        self._script.caller.drain(returned, self._on_result)
+
+    def _on_result(self, result: object) -> Any:
+        if (debug_mode := self.effects.debug_mode) is not None and not debug_mode.own_on_result:
+            return BaseHandler.on_result(self._script.handler, result)
+        on_result = self._script.handler.on_result
+        return on_result(result, *self._context(arity(on_result, usual=1) - 1))
+
+    def _context(self, room: int) -> tuple[Any, ...]:
+        """As many of the response and the task as there is room for."""
+        return () if room <= 0 else (self.response,) if room == 1 else (self.response, self.effects.view)
