@@ -13,7 +13,7 @@ from pyspider_like.model.project import Project, ProjectState, Script, Tally
 from pyspider_like.model.task import Kind, Options, TaskState
 from pyspider_like.model.urls import md5string
 from pyspider_like.storage import progress
-from pyspider_like.storage.frontier import Admitted, Frontier, encode
+from pyspider_like.storage.frontier import Frontier, NewRow, encode
 from pyspider_like.storage.projects import ProjectStore
 from pyspider_like.storage.statements import Bulk
 from pyspider_like.storage.tables import METADATA, Part, robots
@@ -54,7 +54,7 @@ class Backlog:
                         rest = (host, kind, state, 0.0, options, 1, parent, 1, None, now)
                         for link in range(_LINKS_A_PAGE):
                             url = f"{parent}/item-{link}.html"
-                            rows.append(Admitted(PROJECT, md5string(url), url, *rest))
+                            rows.append(NewRow(PROJECT, md5string(url), url, *rest))
                     frontier.insert(rows)
             frontier.save_host_queues(PROJECT, dict.fromkeys(hosts, 0.0))
             files = [(f"http://{host}", _ROBOTS.format(host).encode(), "", now) for host in hosts]

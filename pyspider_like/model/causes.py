@@ -10,7 +10,7 @@ _PLACE = re.compile(r", line \d+: (.*)")
 
 
 def cause_of(reason: Reason, status_code: int | None, error: str | None) -> str:
-    """An exception goes by its type and the text of its line, which outlasts edits above it."""
+    """An exception is known by its type and the text of its line, which edits above it do not change."""
     if reason in _BY_STATUS:
         return f"{reason}-{status_code}"
     if error and (place := _PLACE.search(error)):

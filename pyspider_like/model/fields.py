@@ -35,6 +35,8 @@ class Field(Struct, array_like=True, gc=False):
 
 
 class Fields(Struct):
+    """The counts for each field of one project's results."""
+
     stored: int = 0
     arrived: int = 0
     by_name: dict[str, Field] = field(default_factory=dict)

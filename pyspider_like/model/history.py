@@ -16,6 +16,8 @@ def _bucket(span: str, now: float) -> int:
 
 
 class History(Struct):
+    """Each span is a ring of time buckets, with a count for each event."""
+
     buckets: dict[str, dict[int, dict[str, int]]] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)
 

@@ -34,7 +34,7 @@ def message(receiver: str, packed: bytes, url: str, identity: str, from_operator
 
 
 class Track(Struct, frozen=True, omit_defaults=True, gc=False):
-    """The record of one attempt."""
+    """The record of one attempt, which pyspider calls its track."""
 
     status_code: int | None = None
     fetch_time: float = 0
@@ -46,7 +46,7 @@ class Track(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
-    """All that one attempt at a task came to. Nothing is written until it exists."""
+    """Everything that one attempt produced: results, links, or a failure. Nothing is written before it exists."""
 
     project: str
     lease: int
@@ -64,13 +64,13 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
     options: Options | None = None  # the task's, for a result worker of the user's own
     cookie_changes: Jar = ()
     sample: bytes | None = None  # its failed page, to be kept
-    supersedes: list[str] = []  # tasks that held this page before, whose results go
+    supersedes: list[str] = []  # tasks that had this page before, whose results are deleted
     landed: str | None = None  # the page's URL, if redirects led there
     is_duplicate: bool = False  # another task has that page
 
 
 class TaskReply(Struct, frozen=True, array_like=True, gc=False):
-    """Tells a task's waiter what it came to, once that is committed."""
+    """A task's outcome for the bridge that waits for it, sent once it is committed."""
 
     ticket: int
     status_code: int | None
@@ -86,9 +86,12 @@ class Health(IntEnum):
     STRAINED = 1  # it answered, but with an error that may be the whole server's
     THROTTLING = 2  # it asked us to slow down
     UNREACHABLE = 3
+    UNKNOWN = 4  # a health check got a 4xx or a redirect, as it might while the site is down
 
 
 class RobotsAnswer(Struct, frozen=True, array_like=True, gc=False):
+    """A fetched robots.txt."""
+
     status_code: int
     body: bytes
     default_agent: str  # the fetcher's, for tasks that name no user agent
@@ -102,9 +105,7 @@ class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     retry_after: float = 0
     hop: Hop | None = None  # a redirect leaves the host: queue the task again under the new one
     robots: RobotsAnswer | None = None  # fetched in the task's place: queue the task again
-    failure: Page | None = (
-        None  # the host may be to blame, which the scheduler finds out before a callback runs
-    )
+    failure: Page | None = None  # for the scheduler to pass on, once it knows if the host is to blame
     is_health_check: bool = False
 
     @property

@@ -19,7 +19,7 @@ class JsonResponse(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Rendering(Struct, frozen=True, array_like=True, gc=False):
-    """What a browser has to tell, besides the page."""
+    """What a rendered page has besides its markup."""
 
     script_result: str = "null"  # JSON
     screenshot: bytes | None = None  # PNG
@@ -37,6 +37,8 @@ class SavedFile(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Page(Struct, frozen=True, array_like=True, gc=False):
+    """A task's response, or its failure to get one, on the way to a processor."""
+
     task: Task
     url: str  # after redirects
     status_code: int = 200

@@ -56,6 +56,8 @@ class ScriptInfo(Struct, frozen=True, omit_defaults=True):
 
 
 class Script(Struct, frozen=True, omit_defaults=True):
+    """A project's source code."""
+
     source: str
     path: str | None = None  # the file that it was read from
     modules: dict[str, str] = {}  # sources of the modules beside it that it imports, by relative path
@@ -90,9 +92,7 @@ class Tally(Struct, omit_defaults=True):
     owes_on_finished: bool = False
     has_landings: bool = False  # some task has been redirected, so followed links must be checked against it
     timers: dict[str, float] = field(default_factory=dict)  # when each last fired
-    bucket: tuple[float, float, float] | None = (
-        None  # the rate's tokens, when there were so many, and the rate
-    )
+    bucket: tuple[float, float, float] | None = None  # the token bucket: tokens, time and rate
 
     @property
     def unfinished(self) -> int:
@@ -129,7 +129,7 @@ class Tally(Struct, omit_defaults=True):
 
 
 class Activity(Struct, frozen=True, omit_defaults=True):
-    """The scheduler's latest word on a project."""
+    """Why a project is waiting, and its speed, as the scheduler last stored them."""
 
     reason: Reason = Reason.FETCHING
     host: str | None = None

@@ -14,12 +14,14 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 class TaskState(IntEnum):
+    """The numbers are stored."""
+
     QUEUED = 1
     SUCCEEDED = 2
     FAILED = 3
     CANCELLED = 4
     LEASED = 5
-    DELAYED = 6
+    DELAYED = 6  # until a retry or its `exetime`
 
     @property
     def is_pending(self) -> bool:
@@ -36,6 +38,8 @@ class Kind(IntEnum):
 
 
 class Schedule(Struct, frozen=True, omit_defaults=True):
+    """When a task is fetched, and fetched again. The names are pyspider's."""
+
     priority: Annotated[float, Meta(ge=-1e18, le=1e18)] = 0
     retries: Annotated[int, Meta(ge=-1, le=2**31 - 1)] = 3
     age: Annotated[float, Meta(ge=-1e12, le=1e12)] = -1
@@ -107,13 +111,15 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
 
 
 class Waiter(Struct, frozen=True, array_like=True):
-    """Someone who waits for a task's outcome. Such a task goes first, whatever its host's limits."""
+    """A bridge that waits for a task's outcome. Such a task goes first, whatever its host's limits."""
 
     worker_name: str  # as the queues know it
-    ticket: int
+    ticket: int  # which of its requests
 
 
 class WantedFile(Struct, frozen=True, array_like=True):
+    """Where a download is saved."""
+
     path: str  # in the project's download folder
     overwrite: bool = False
     to_utf8: bool = False
@@ -162,8 +168,8 @@ class Validators(Struct, frozen=True, omit_defaults=True):
     script_digest: str
     etag: str | None = None
     last_modified: str | None = None
-    # The URL that gave them, and the only one to be sent them, or None for the task's own. Those stored
-    # without it may be any URL's, and may hide the page's links, so they match none.
+    # The URL that gave them, and the only one that they are sent to; None for the task's own. Format 0001 did
+    # not record it, and its validators may hide a page's links, so the default matches no URL.
     landed: str | None = ""
 
 
@@ -174,10 +180,10 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     taskid: str
     url: str
     options: Options = Options()
-    lease: int = 0
-    enqueued: int = 0  # the same for every attempt, and new when the task is crawled again
+    lease: int = 0  # this attempt's number; a later attempt's is always higher
+    enqueued: int = 0  # when it was asked for, as a lease number: new for a recrawl, but not for a retry
     revision: int = 0  # grows when a project is saved, so that processors read it again
-    failures: int = 0  # attempts of this run that have failed so far
+    failures: int = 0  # since then
     depth: int = 0
     is_first_attempt: bool = True  # never leased before, so it cannot have stored results
     lastcrawltime: float | None = None
@@ -186,14 +192,12 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     keeps_retries: bool = False  # its host is failing as a whole, so such a failure costs it no retry
     jar: Jar = ()  # its session's cookies for this host
     asks_robots: bool = False  # fetch its origin's robots.txt instead, and hand the task back
-    redirects_return: bool = (
-        False  # the scheduler judges each hop: by the host's rules or delay, or as a landing
-    )
-    allow_truncated: bool = False  # a body that passes max_body_size is cut short, and no failure
+    redirects_return: bool = False  # even a redirect within its origin goes back to the scheduler
+    allow_truncated: bool = False  # a body that passes max_body_size is cut short instead of failing
     is_health_check: bool = False  # only to learn whether the host works: no callback sees the answer
     is_last_attempt: bool = False  # its host has been failing for too long to try again
-    is_duplicate: bool = False  # if no redirect leads on from here, since another task has this page
-    supersedes: tuple[str, ...] = ()  # the tasks that had this page before, if it does land here
+    is_duplicate: bool = False  # another task has the page at `next_url`: skip the callback if it lands there
+    supersedes: tuple[str, ...] = ()  # tasks whose results this one replaces if it lands there
 
     @property
     def needs_browser(self) -> bool:

@@ -1,4 +1,4 @@
-"""Handing a fetch on: its report to the scheduler, and its page to a processor."""
+"""Passing on what a fetch came to: its report to the scheduler, and its page to a processor."""
 
 import time
 
@@ -36,8 +36,8 @@ def forward_fetch(outbox: Outbox, task: Task, answer: Page | Hop, fetched: Page 
 
 
 def _health_check_report(task: Task, answer: Page | Hop) -> FetchReport:
-    """A 404 proves nothing: a front server may give it while the site behind is down."""
-    if isinstance(answer, Hop) or answer.status_code < 400:
-        return FetchReport(task.lease, is_health_check=True)
+    if isinstance(answer, Hop):
+        return FetchReport(task.lease, Health.UNKNOWN, is_health_check=True)
     report = report_on(task, answer)
-    return structs.replace(report, health=report.health or Health.STRAINED, is_health_check=True)
+    health = report.health or (Health.FINE if answer.status_code < 300 else Health.UNKNOWN)
+    return structs.replace(report, health=health, is_health_check=True)

@@ -1,9 +1,8 @@
-"""One scheduler's time in charge. Each step is one transaction: take news in, and lease tasks out."""
+"""The scheduler's work while it holds the lock."""
 
 import math
 import socket
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -16,7 +15,7 @@ from pyspider_like.model.project import ON_START, Project, ProjectState
 from pyspider_like.queues.protocol import DirectMessage, QueueSnapshot, Receipt
 from pyspider_like.scheduler import calls
 from pyspider_like.scheduler.dispatch import Dispatcher
-from pyspider_like.scheduler.enqueue import FoundLinks, enqueue, promote
+from pyspider_like.scheduler.enqueue import Enqueuer, FoundLinks, promote
 from pyspider_like.scheduler.reports import Report, ReportHandler
 from pyspider_like.scheduler.state import SchedulerState
 from pyspider_like.scheduler.waiting import explain, results_pile_up
@@ -33,6 +32,11 @@ _SWEEP_SECONDS = 60
 
 
 class ActiveScheduler:
+    """Each step is one transaction: handle reports, enqueue new tasks, and lease the next ones.
+
+    If a commit fails, it is thrown away with its state, and another is built from the databases.
+    """
+
     def __init__(
         self,
         holder: str,
@@ -41,19 +45,21 @@ class ActiveScheduler:
         queue_maxsize: int,
         host_patience: float,
         only: Sequence[str] | None,
+        clock: Callable[[], float],
     ) -> None:
         self._holder = holder
         self._taskdb = taskdb
         self._projects = projects
         self._queue_maxsize = queue_maxsize
         self._only = only
+        self._clock = clock
         self._state = SchedulerState(host_patience)
         self._reports = ReportHandler(self._state)
         self._window = Window((), queue_maxsize)
-        self._commands = -1
-        self._ceiling = 0
+        self._commands = -1  # the lock's count of commands, as last seen
+        self._ceiling = 0  # the highest lease number reserved
         self._expires = 0.0
-        self._stamp: object = None
+        self._stamp: object = None  # of projectdb, as last read
         self._inbox_has_more = False
         self._next_timer = math.inf
         self._next_sweep = 0.0
@@ -81,17 +87,17 @@ class ActiveScheduler:
         """
         with self._taskdb.transaction() as connection:
             held = lock.take_turn(connection)
-            if held.holder and held.is_held(time.time()):
+            if held.holder and held.is_held(self._clock()):
                 is_free = _is_known_dead(held.holder) if held_as is None else held.holder == held_as
                 if not is_free:
                     return held.holder
-            self._expires = lock.hand_to(connection, self._holder)
+            self._expires = lock.hand_to(connection, self._holder, self._clock())
         return None
 
     def release_lock(self) -> None:
         with self._taskdb.transaction() as connection:
             if lock.take_turn(connection).holder == self._holder:
-                lock.hand_to(connection, None)
+                lock.hand_to(connection, None, self._clock())
 
     def free_slots(self, reports: Sequence[Report]) -> bool:
         """Handle reports of successful fetches without a commit, if no task waits for their slots. Returns False,
@@ -104,7 +110,7 @@ class ActiveScheduler:
             return False
         for report in plain:
             if (lease := state.leases.by_id.get(report.lease)) and not lease.checks_health:
-                state.leases.fetched(lease, report, time.time())
+                state.leases.end_fetch(lease, report, self._clock())
         return True
 
     def step(
@@ -113,16 +119,16 @@ class ActiveScheduler:
         snapshot: QueueSnapshot | None,
         dispatching: bool,
     ) -> tuple[Dispatcher, list[Receipt]]:
-        """Commit the news and the next leases. `snapshot` comes about once a second, with the chores."""
+        """Returns the tasks to send and the messages to acknowledge. A `snapshot` comes about once a second."""
         state = self._state
         with self._taskdb.transaction() as connection:
             frontier = Frontier(connection)
-            commanded = self._take_turn(connection)
-            now = time.time()
+            commanded = self._renew_lock(connection)
+            now = self._clock()
             if ((commanded or snapshot) and self._read_projects()) or commanded:
                 state.load(frontier, now)
                 self._next_timer = now if self._only is None else math.inf
-            receipts = self._reports.take(frontier, messages, now)
+            receipts = self._reports.handle(frontier, messages, now)
             if snapshot:
                 self._housekeeping(frontier, snapshot, now)
             if commanded or self._inbox_has_more:
@@ -134,7 +140,7 @@ class ActiveScheduler:
             calls.fire_on_finished(state, frontier, now)
             dispatcher = Dispatcher(state, frontier, self._window, now)
             if dispatching:
-                dispatcher.run()
+                dispatcher.dispatch()
             dispatcher.to_process += state.failures.take_decided()
             if snapshot:
                 self._explain(snapshot, now)
@@ -143,13 +149,16 @@ class ActiveScheduler:
         self.wake_at = now if busy else min(dispatcher.wake_at, state.next_due, self._next_timer)
         return dispatcher, receipts
 
-    def _take_turn(self, connection: Connection) -> bool:
-        """Prove that the lock is still ours, and reserve this step's leases. True if a command was made."""
+    def _renew_lock(self, connection: Connection) -> bool:
+        """Prove that the lock is still ours, and reserve this step's lease numbers. True if a command was made."""
         commanded = False
         while True:
-            self._state.last_lease = lock.next_lease(self._ceiling)
+            now = self._clock()
+            self._state.last_lease = lock.next_lease(self._ceiling, now)
             self._ceiling = self._state.last_lease + _LEASES_PER_STEP
-            if expires := lock.renew(connection, self._holder, self._expires, self._commands, self._ceiling):
+            if expires := lock.renew(
+                connection, self._holder, self._expires, self._commands, self._ceiling, now
+            ):
                 self._expires = expires
                 return commanded
             held = lock.take_turn(connection)
@@ -165,11 +174,13 @@ class ActiveScheduler:
         if stamp == self._stamp:
             return False
         self._stamp = stamp
-        self._state.projects = {project.name: self._as_served(project) for project in self._projects.all()}
+        self._state.projects = {
+            project.name: self._stopped_unless_ours(project) for project in self._projects.all()
+        }
         self._state.revision = self._state.draw_lease()
         return True
 
-    def _as_served(self, project: Project) -> Project:
+    def _stopped_unless_ours(self, project: Project) -> Project:
         is_ours = self._only is None or project.name in self._only
         return project if is_ours else structs.replace(project, state=ProjectState.STOP)
 
@@ -178,9 +189,12 @@ class ActiveScheduler:
         self._inbox_has_more = len(entries) == _INBOX_PER_STEP
         for project, group in groupby(entries, itemgetter(0)):
             if project in self._state.projects:
-                runtime, finds = self._state.runtimes[project], [_from_outside(links) for _, links in group]
-                enqueue(self._state, frontier, runtime, finds, now)
-                if any(found.links.taskids == [ON_START] for found in finds):
+                runtime, found_links = (
+                    self._state.runtimes[project],
+                    [_from_outside(links) for _, links in group],
+                )
+                Enqueuer(self._state, frontier, runtime, now).enqueue(found_links)
+                if any(found.links.taskids == [ON_START] for found in found_links):
                     runtime.tally.timers[ON_START] = now  # a start by hand stands for the timer's
 
     def _housekeeping(self, frontier: Frontier, snapshot: QueueSnapshot, now: float) -> None:
@@ -199,7 +213,7 @@ class ActiveScheduler:
             self._state.robots.sweep(now)
 
     def _explain(self, snapshot: QueueSnapshot, now: float) -> None:
-        # In two snapshots running, since one may just have caught a batch on its way through.
+        # In two snapshots in a row, since one may just have caught a batch on its way through.
         piled_up = results_pile_up(snapshot, self._queue_maxsize)
         sink_lags, self._results_piled_up = piled_up and self._results_piled_up, piled_up
         for runtime in self._state.runtimes.values():

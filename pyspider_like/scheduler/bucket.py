@@ -9,9 +9,9 @@ class TokenBucket:
     def __init__(self, rate: float, burst: float, now: float) -> None:
         self.rate = rate
         self.burst = max(burst, 1)
-        # A dry bucket gathers a few tokens: released singly, each page would cost every stage a commit.
+        # An empty bucket gathers a few tokens: released singly, each page would cost every stage a commit.
         # Half the burst at most, so that none spills over while it waits.
-        self.handful = max(int(min(rate * _GATHER_SECONDS, self.burst / 2, 1000)), 1)
+        self.batch_size = max(int(min(rate * _GATHER_SECONDS, self.burst / 2, 1000)), 1)
         self._tokens = self.burst
         self._filled = now
 
@@ -39,5 +39,5 @@ class TokenBucket:
         self._tokens -= tokens
 
     def ready_at(self) -> float:
-        """When the next handful is whole."""
-        return self._filled + (self.handful - self._tokens) / self.rate if self.rate else math.inf
+        """When there will be a whole batch of tokens."""
+        return self._filled + (self.batch_size - self._tokens) / self.rate if self.rate else math.inf

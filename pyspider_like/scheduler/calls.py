@@ -4,7 +4,7 @@ import math
 
 from pyspider_like.model.outcome import call
 from pyspider_like.model.project import ON_FINISHED
-from pyspider_like.scheduler.enqueue import FoundLinks, enqueue
+from pyspider_like.scheduler.enqueue import Enqueuer, FoundLinks
 from pyspider_like.scheduler.state import SchedulerState
 from pyspider_like.scheduler.timers import next_firing
 from pyspider_like.storage.frontier import Frontier
@@ -23,7 +23,7 @@ def fire_timers(state: SchedulerState, frontier: Frontier, now: float) -> float:
                 runtime.changed = True
             elif next_firing(timer, fired[timer.callback]) <= now:
                 fired[timer.callback] = now
-                enqueue(state, frontier, runtime, [FoundLinks(call(timer.callback))], now)
+                Enqueuer(state, frontier, runtime, now).enqueue([FoundLinks(call(timer.callback))])
             soonest = min(soonest, next_firing(timer, fired[timer.callback]))
     return soonest
 
@@ -35,4 +35,4 @@ def fire_on_finished(state: SchedulerState, frontier: Frontier, now: float) -> N
             runtime.tally.owes_on_finished = False
             runtime.changed = True
             if runtime.project.info.has_on_finished:
-                enqueue(state, frontier, runtime, [FoundLinks(call(ON_FINISHED))], now)
+                Enqueuer(state, frontier, runtime, now).enqueue([FoundLinks(call(ON_FINISHED))])

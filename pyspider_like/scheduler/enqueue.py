@@ -1,26 +1,27 @@
-"""Turning links into tasks."""
+"""Turning links into tasks, and dropping the duplicates."""
 
 import logging
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyspider_like.model.history import PENDING
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Kind, Options, TaskState
+from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.model.urls import host_of, md5string, without_passwords
 from pyspider_like.scheduler import recrawl
 from pyspider_like.scheduler.hosts.queues import LOCAL
-from pyspider_like.scheduler.on_demand import after_link, lasting, make_request
+from pyspider_like.scheduler.on_demand import after_link, make_request, options_to_store
 from pyspider_like.scheduler.project import ProjectRuntime
 from pyspider_like.scheduler.state import SchedulerState
-from pyspider_like.storage.frontier import Admitted, Frontier, Known, decode_options, encode
+from pyspider_like.storage.frontier import Frontier, KnownRow, NewRow, decode_options, encode
 
 log = logging.getLogger(__name__)
 
 _PATH_CLASHES_NAMED = 10
-_BY_ID = "#"  # begins the cache key of a task id, which a script may well make of a URL
+_BY_ID = "#"  # marks a cache key as a task id, since a script may use a URL as an id
 
 
 class FoundLinks(NamedTuple):
@@ -32,197 +33,174 @@ class FoundLinks(NamedTuple):
     are_start_urls: bool = False
 
 
-class _Offer(NamedTuple):
-    key: str  # in the cache
+class _Candidate(NamedTuple):
+    """One link that the cache of duplicates does not know."""
+
+    key: str  # in that cache
     url: str
     found: FoundLinks
-    blob: bytes
+    packed_options: bytes
 
 
-def enqueue(
-    state: SchedulerState,
-    frontier: Frontier,
-    runtime: ProjectRuntime,
-    finds: Iterable[FoundLinks],
-    now: float,
-) -> None:
-    runtime.changed = True
-    # Two links to one task in a batch are judged in turn, the second against what the first stored.
-    turns: list[dict[str, _Offer]] = [{}]
-    start_urls: list[str] = []
-    for found in finds:
-        links = found.links
-        if found.are_start_urls and links.options.kind is Kind.PAGE:
-            start_urls += links.urls
+@dataclass(slots=True)
+class Enqueuer:
+    """Adds links to one project. Each is checked against the `Seen` cache, and then against the stored tasks."""
+
+    state: SchedulerState
+    frontier: Frontier
+    runtime: ProjectRuntime
+    now: float
+    _candidates: dict[str, _Candidate] = field(default_factory=dict)  # by task id
+
+    def enqueue(self, found_links: Iterable[FoundLinks]) -> None:
+        self.runtime.changed = True
+        start_urls: list[str] = []
+        for found in found_links:
+            if found.are_start_urls and found.links.options.kind is Kind.PAGE:
+                start_urls += found.links.urls
+            self._drop_cached_duplicates(found)
+            if found.links.options.schedule.cancel:  # at once, since it changes what the cache says
+                self._store_candidates()
+        self._store_candidates()
+        if start_urls:
+            self.runtime.start_sites.add(self.frontier.connection, start_urls)
+
+    def _drop_cached_duplicates(self, found: FoundLinks) -> None:
+        links, options = found.links, found.links.options
         keys = links.urls if links.taskids is None else [_BY_ID + taskid for taskid in links.taskids]
         # A download's id is its path's, and only its row tells whether that is taken by another URL.
-        is_file = links.options.file is not None
-        misses = keys if is_file else state.seen.sift(runtime.name, keys, links.options, found.depth, now)
+        seen, name = self.state.seen, self.runtime.name
+        misses = keys if options.file else seen.misses(name, keys, options, found.depth, self.now)
         duplicates = len(keys) - len(misses)
         if misses:
-            blob = encode(links.options)
+            packed = encode(options)
             urls = None if links.taskids is None else dict(zip(keys, links.urls, strict=True))
             for key in misses:
                 taskid, url = (md5string(key), key) if urls is None else (key[1:], urls[key])
-                rival = turns[-1].get(taskid)
-                if rival is not None:
-                    if (
-                        rival.blob == blob
-                        and rival.found.depth <= found.depth
-                        and not (is_file and rival.url != url)
-                    ):
+                if earlier := self._candidates.get(taskid):
+                    is_same = earlier.packed_options == packed and (earlier.url == url or not options.file)
+                    if is_same and earlier.found.depth <= found.depth:
                         duplicates += 1
                         continue
-                    turns.append({})
-                turns[-1][taskid] = _Offer(key, url, found, blob)
-        if links.options.kind is Kind.PAGE:
-            runtime.tally.drop(Reason.DUPLICATE, duplicates)
-        if links.options.schedule.cancel:  # what the cache says of these tasks no longer holds
-            _store_turns(state, frontier, runtime, turns, now)
-            turns = [{}]
-    _store_turns(state, frontier, runtime, turns, now)
-    if start_urls:
-        runtime.start_sites.add(frontier.connection, start_urls)
+                    self._store_candidates()  # so that this link is compared with what the earlier one stored
+                self._candidates[taskid] = _Candidate(key, url, found, packed)
+        if options.kind is Kind.PAGE:
+            self.runtime.tally.drop(Reason.DUPLICATE, duplicates)
 
-
-def _store_turns(
-    state: SchedulerState,
-    frontier: Frontier,
-    runtime: ProjectRuntime,
-    turns: list[dict[str, _Offer]],
-    now: float,
-) -> None:
-    for offers in turns:
-        if offers:
-            _store(state, frontier, runtime, offers, now)
-
-
-def _store(
-    state: SchedulerState, frontier: Frontier, runtime: ProjectRuntime, offers: dict[str, _Offer], now: float
-) -> None:
-    known = frontier.known(runtime.name, list(offers))
-    tally, max_pages = runtime.tally, runtime.project.info.max_pages
-    enqueued = state.draw_lease()
-    new, again = [], []
-    for taskid, offer in offers.items():
-        options = offer.found.links.options
-        old = known.get(taskid)
-        depth = offer.found.depth
-        if old is None:
-            if options.schedule.cancel:
+    def _store_candidates(self) -> None:
+        """Insert the new tasks, start over the known ones that are due, and drop the rest as duplicates."""
+        if not self._candidates:
+            return
+        candidates, self._candidates = self._candidates, {}
+        known = self.frontier.known(self.runtime.name, list(candidates))
+        tally, max_pages = self.runtime.tally, self.runtime.project.info.max_pages
+        enqueued, new, restarted = self.state.draw_lease(), [], []
+        for taskid, link in candidates.items():
+            options = link.found.links.options
+            if old := known.get(taskid):
+                if restart := self._restart_if_due(taskid, link, old, enqueued):
+                    restarted.append(restart)
+            elif options.schedule.cancel:
                 continue
-            is_limited = options.kind is Kind.PAGE and not options.waiter
-            if max_pages is not None and is_limited and tally.pages >= max_pages:
-                tally.drop(Reason.MAX_PAGES, 1)
-                continue
-            if options.waiter:
-                offer = _as_request(runtime, taskid, offer, None)
-            new.append(_enter(state, runtime, taskid, offer, depth, enqueued, now))
-            continue
-        old_options, task_state = decode_options(old.options), TaskState(old.state)
-        nearer = recrawl.found_nearer(options, depth, old.depth, task_state)
-        freed = recrawl.found_by_trusted(options, old_options, task_state, old.reason)
-        is_other_file = options.file is not None and recrawl.is_other_request(
-            offer.url, options, old.url, old_options
-        )
-        freed = freed or (is_other_file and task_state is TaskState.FAILED)
-        if nearer or freed or recrawl.runs_again(options, old_options, task_state, old.lastcrawltime, now):
-            tally.count(old.kind, task_state, Reason(old.reason) if old.reason else None, -1)
-            runtime.leases.pop(old.taskid, None)
-            state.seen.discard(runtime.name, offer.url, _BY_ID + taskid)
-            # An attempt that is under way may yet store results that are newer than the validators.
-            is_conditional = not (nearer or task_state is TaskState.LEASED) and recrawl.keeps_validators(
-                options, old_options
-            )
-            validators = old.validators if is_conditional else None
-            if options.waiter:
-                offer, depth = _as_request(runtime, taskid, offer, old), old.depth
-            elif (request := runtime.on_demand.pop(taskid, None)) and (
-                request := after_link(request, options)
-            ):
-                runtime.on_demand[taskid] = request
-            again.append(
-                (
-                    old.id,
-                    _enter(state, runtime, taskid, offer, min(depth, old.depth), enqueued, now),
-                    validators,
+            elif options.waiter:
+                new.append(
+                    self._new_row(taskid, self._on_demand(taskid, link, None), link.found.depth, enqueued)
                 )
-            )
-        elif is_other_file:
-            _drop_clashing_download(runtime, offer.url, options, old)
-        elif options.kind is Kind.PAGE:
-            crawled = now if task_state.is_pending else old.lastcrawltime or 0
-            state.seen.remember(
-                runtime.name, offer.key, (old_options.schedule.itag, crawled, old.depth), options.public_only
-            )
-            tally.drop(Reason.DUPLICATE, 1)
-    frontier.insert(new)
-    frontier.restart(again)
+            elif max_pages is not None and options.kind is Kind.PAGE and tally.pages >= max_pages:
+                tally.drop(Reason.MAX_PAGES, 1)
+            else:
+                new.append(self._new_row(taskid, link, link.found.depth, enqueued))
+        self.frontier.insert(new)
+        self.frontier.restart(restarted)
 
+    def _restart_if_due(
+        self, taskid: str, link: _Candidate, old: KnownRow, enqueued: int
+    ) -> tuple[int, NewRow, bytes | None] | None:
+        runtime, options, depth = self.runtime, link.found.links.options, link.found.depth
+        old_options, old_state = decode_options(old.options), TaskState(old.state)
+        is_nearer = recrawl.found_nearer(options, depth, old.depth, old_state)
+        is_clash = options.file and recrawl.is_other_request(link.url, options, old.url, old_options)
+        if not (
+            is_nearer
+            or (is_clash and old_state is TaskState.FAILED)
+            or recrawl.found_by_trusted(options, old_options, old_state, old.reason)
+            or recrawl.runs_again(options, old_options, old_state, old.lastcrawltime, self.now)
+        ):
+            if options.file and is_clash:
+                self._drop_clashing_download(link.url, options.file.path, old.url)
+            elif options.kind is Kind.PAGE:
+                crawled = self.now if old_state.is_pending else old.lastcrawltime or 0
+                entry = old_options.schedule.itag, crawled, old.depth
+                self.state.seen.remember(runtime.name, link.key, entry, options.public_only)
+                runtime.tally.drop(Reason.DUPLICATE, 1)
+            return None
+        runtime.tally.count(old.kind, old_state, Reason(old.reason) if old.reason else None, -1)
+        runtime.leases.pop(old.taskid, None)
+        self.state.seen.discard(runtime.name, link.url, _BY_ID + taskid)
+        if options.waiter:
+            link, depth = self._on_demand(taskid, link, old), old.depth
+        elif (request := runtime.on_demand.pop(taskid, None)) and (request := after_link(request, options)):
+            runtime.on_demand[taskid] = request
+        # An attempt in flight may yet store results that are newer than the validators.
+        is_unconditional = is_nearer or old_state is TaskState.LEASED
+        keeps_validators = not is_unconditional and recrawl.keeps_validators(options, old_options)
+        row = self._new_row(taskid, link, min(depth, old.depth), enqueued)
+        return old.id, row, old.validators if keeps_validators else None
 
-def _drop_clashing_download(runtime: ProjectRuntime, url: str, options: Options, old: Known) -> None:
-    assert options.file is not None
-    runtime.tally.drop(Reason.PATH_TAKEN, 1)
-    runtime.path_clashes += 1
-    if runtime.path_clashes <= _PATH_CLASHES_NAMED:
-        log.warning(
-            "%s: %.300s is not downloaded (%s): %s is the file of %.300s. Give each download a path of its own.",
-            *(runtime.name, without_passwords(url), Reason.PATH_TAKEN, options.file.path),
-            without_passwords(old.url),
+    def _drop_clashing_download(self, url: str, path: str, owner_url: str) -> None:
+        self.runtime.tally.drop(Reason.PATH_TAKEN, 1)
+        self.runtime.path_clashes += 1
+        if self.runtime.path_clashes <= _PATH_CLASHES_NAMED:
+            log.warning(
+                "%s: %.300s is not downloaded (%s): %s is the file of %.300s. Give each download a path of its own.",
+                *(self.runtime.name, without_passwords(url), Reason.PATH_TAKEN, path),
+                without_passwords(owner_url),
+            )
+
+    def _on_demand(self, taskid: str, link: _Candidate, old: KnownRow | None) -> _Candidate:
+        """Keep the request's own options in memory, and return the link with those that are to be stored."""
+        runtime, options = self.runtime, link.found.links.options
+        stored = (
+            decode_options(old.options) if old else options_to_store(options, runtime.project.info.callbacks)
         )
+        is_pending = old is not None and TaskState(old.state).is_pending
+        runtime.on_demand[taskid] = make_request(options, stored, is_pending, runtime.on_demand.get(taskid))
+        return link._replace(packed_options=encode(stored))
 
-
-def _as_request(runtime: ProjectRuntime, taskid: str, offer: _Offer, old: Known | None) -> _Offer:
-    options = offer.found.links.options
-    stored = decode_options(old.options) if old else lasting(options, runtime.project.info.callbacks)
-    is_pending = old is not None and TaskState(old.state).is_pending
-    runtime.on_demand[taskid] = make_request(options, stored, is_pending, runtime.on_demand.get(taskid))
-    return offer._replace(blob=encode(stored))
-
-
-def _enter(
-    state: SchedulerState,
-    runtime: ProjectRuntime,
-    taskid: str,
-    offer: _Offer,
-    depth: int,
-    enqueued: int,
-    now: float,
-) -> Admitted:
-    """Count a task that is new or runs again, and return its row."""
-    options = offer.found.links.options
-    schedule, kind = options.schedule, options.kind
-    host = host_of(offer.url) if kind is Kind.PAGE and taskid not in runtime.on_demand else LOCAL
-    rank = 0.0 - schedule.priority
-    due = None
-    if schedule.cancel:
-        task_state = TaskState.CANCELLED
-    elif schedule.exetime > now:
-        task_state, due = TaskState.DELAYED, schedule.exetime
-        state.expect(due)
-    else:
-        task_state = TaskState.QUEUED
-        runtime.host_queues.offer(host, rank)
-    runtime.tally.count(kind, task_state, None, 1)
-    if kind is Kind.PAGE and not schedule.cancel:
-        runtime.events[PENDING] += 1
-        state.seen.remember(runtime.name, offer.key, (schedule.itag, now, depth), options.public_only)
-    parent = offer.found.parent
-    return Admitted(
-        runtime.name,
-        taskid,
-        offer.url,
-        host,
-        int(kind),
-        int(task_state),
-        rank,
-        offer.blob,
-        depth,
-        parent,
-        enqueued,
-        due,
-        now,
-    )
+    def _new_row(self, taskid: str, link: _Candidate, depth: int, enqueued: int) -> NewRow:
+        """Also counts the task, and tells its host's queue and the cache of it."""
+        runtime, now, options = self.runtime, self.now, link.found.links.options
+        schedule, kind = options.schedule, options.kind
+        host = host_of(link.url) if kind is Kind.PAGE and taskid not in runtime.on_demand else LOCAL
+        rank, due = 0.0 - schedule.priority, None
+        if schedule.cancel:
+            state = TaskState.CANCELLED
+        elif schedule.exetime > now:
+            state, due = TaskState.DELAYED, schedule.exetime
+            self.state.note_due(due)
+        else:
+            state = TaskState.QUEUED
+            runtime.host_queues.offer(host, rank)
+        runtime.tally.count(kind, state, None, 1)
+        if kind is Kind.PAGE and not schedule.cancel:
+            runtime.events[PENDING] += 1
+            self.state.seen.remember(runtime.name, link.key, (schedule.itag, now, depth), options.public_only)
+        url, packed, parent = link.url, link.packed_options, link.found.parent
+        return NewRow(
+            runtime.name,
+            taskid,
+            url,
+            host,
+            int(kind),
+            int(state),
+            rank,
+            packed,
+            depth,
+            parent,
+            enqueued,
+            due,
+            now,
+        )
 
 
 def promote(state: SchedulerState, frontier: Frontier, now: float, most: int) -> None:
@@ -241,4 +219,4 @@ def promote(state: SchedulerState, frontier: Frontier, now: float, most: int) ->
             ready.append((task.id, state.last_lease, 0))
     frontier.promote(ready)
     state.next_due = math.inf
-    state.expect(frontier.next_due())
+    state.note_due(frontier.next_due())

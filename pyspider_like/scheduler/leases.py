@@ -1,16 +1,46 @@
-"""The leases that are out."""
+"""The tasks in flight."""
 
 import math
+from dataclasses import dataclass
 
 from pyspider_like.model.outcome import FetchReport
+from pyspider_like.model.page import Page
+from pyspider_like.model.task import Task
 from pyspider_like.scheduler.hosts.queues import LOCAL
 from pyspider_like.scheduler.hosts.registry import Hosts
-from pyspider_like.scheduler.project import Lease
+from pyspider_like.scheduler.project import ProjectRuntime
 
 _OVERTAKEN_SECONDS = 600.0
 
 
+@dataclass(slots=True)
+class Lease:
+    """One attempt at a task, from dispatch until its outcome arrives. Its number is `task.lease`."""
+
+    runtime: ProjectRuntime
+    task: Task
+    row_id: int
+    host: str
+    rank: float
+    sent: float
+    is_probe: bool  # of a host that is backed off
+    crawl_delay: float
+    landing: str | None  # as stored
+    fetching: bool = False
+    claim: tuple[str, str] | None = None  # its key in `runtime.claims`
+    checks_health: bool = False  # its latest request was a health check, and not the task's own
+    was_answered: bool = False  # with no sign of trouble
+    failure: Page | None = None  # kept while it is unknown whether the page or its host is to blame
+
+    @property
+    def is_current(self) -> bool:
+        """False once a command or a link has started the task over, after which its outcome is ignored."""
+        return self.runtime.leases.get(self.task.taskid) is self
+
+
 class Leases:
+    """Every lease, by number. It keeps the counts of fetches, and takes and frees the hosts' slots."""
+
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
         self.by_id: dict[int, Lease] = {}
@@ -21,8 +51,6 @@ class Leases:
     def add(self, lease: Lease) -> None:
         self.by_id[lease.task.lease] = lease.runtime.leases[lease.task.taskid] = lease
         lease.runtime.processing += 1
-        if lease.fetching:
-            self.start_fetch(lease)
 
     def start_fetch(self, lease: Lease) -> None:
         lease.fetching = True
@@ -30,11 +58,12 @@ class Leases:
         lease.runtime.fetching += 1
         lease.runtime.processing -= 1
         if lease.host != LOCAL:
-            self._hosts.occupy(lease.host, 1)
+            self._hosts.occupy(lease.host)
         if lease.task.asks_robots:
             self.asking_robots.add(lease.host)
 
-    def fetched(self, lease: Lease, report: FetchReport | None, now: float) -> None:
+    def end_fetch(self, lease: Lease, report: FetchReport | None, now: float) -> None:
+        """Without a report, nothing is learned of the host's health."""
         if lease.fetching:
             lease.fetching = False
             lease.was_answered = report is not None and not (report.health or lease.checks_health)
@@ -43,14 +72,18 @@ class Leases:
             lease.runtime.processing += 1
             if lease.host != LOCAL:
                 info = lease.runtime.project.info
-                self._hosts.release(lease.host, report, lease.probing, info, lease.crawl_delay, now)
+                self._hosts.release(
+                    lease.host, report, lease.task.taskid, lease.is_probe, info, lease.crawl_delay, now
+                )
             if lease.task.asks_robots:
                 self.asking_robots.discard(lease.host)
 
     def release(self, lease: Lease, now: float) -> bool:
-        """End a lease. False if it had been revoked, and what it brings must be ignored."""
-        self.fetched(lease, None, now)
+        """End a lease. Returns whether it was still current."""
+        self.end_fetch(lease, None, now)
         lease.failure = None
+        if lease.claim and lease.runtime.claims.get(lease.claim) is lease:
+            del lease.runtime.claims[lease.claim]
         lease.runtime.processing -= 1
         del self.by_id[lease.task.lease]
         self._newest_returned = max(self._newest_returned, lease.sent)
@@ -69,7 +102,7 @@ class Leases:
         return [
             lease
             for lease in self.by_id.values()
-            if (lease.fetching or lease.failure is None)  # or it waits here, and in no queue
+            if (lease.fetching or lease.failure is None)  # an undecided failure waits in the scheduler
             and (queues_are_empty or self._newest_returned - lease.sent > _longest_attempt(lease))
         ]
 

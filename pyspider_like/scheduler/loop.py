@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -30,11 +30,14 @@ _CALLS_PER_MESSAGE = 16
 
 @dataclass
 class Scheduler:
+    """Waits for the lock, then passes messages between the queues and an `ActiveScheduler`."""
+
     taskdb: Database
     projectdb: Database
     queue_maxsize: int
     host_patience: float
     only: Sequence[str] | None = None  # crawl just these projects, without their timers, and end with them
+    clock: Callable[[], float] = time.time
     _installation: str = field(init=False, default="")
     _held_as: str | None = field(init=False, default=None)
 
@@ -45,10 +48,10 @@ class Scheduler:
     def worker_info(self) -> WorkerInfo:
         return WorkerInfo.new(Role.SCHEDULER, installation=self._installation)
 
-    async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
+    async def run(self, broker: Broker, worker: WorkerInfo, stop: Stop) -> None:
         projects = ProjectStore(self.projectdb)
         active = ActiveScheduler(
-            worker_info.name, self.taskdb, projects, self.queue_maxsize, self.host_patience, self.only
+            worker.name, self.taskdb, projects, self.queue_maxsize, self.host_patience, self.only, self.clock
         )
         self._check_installation(await broker.snapshot())
         if rival := active.take_lock(self._held_as):
@@ -57,13 +60,13 @@ class Scheduler:
                     f"Another scheduler ({rival}) is using this task database. Use `project add` instead."
                 )
             log.info("Standing by: scheduler %s is active.", rival)
-            await broker.describe(structs.replace(worker_info, standing_by=True))
+            await broker.describe(structs.replace(worker, standing_by=True))
             while active.take_lock(self._held_as):
                 if await stop.wait(_SNAPSHOT_SECONDS):
                     return
-            await broker.describe(worker_info)
+            await broker.describe(worker)
             log.info("Taking over as the active scheduler.")
-        self._held_as = worker_info.name
+        self._held_as = worker.name
         try:
             await _discard_old_leases(broker)
             await self._run_active(active, broker, stop)
@@ -81,10 +84,10 @@ class Scheduler:
                 if snapshot.epoch != epoch:
                     raise QueueError("Redis has lost its data. The tasks that were under way are sent again.")
                 next_snapshot = time.monotonic() + _snapshot_interval(snapshot)
-            patience = 0 if snapshot else min(active.wake_at - time.time(), next_snapshot - time.monotonic())
-            reading = read(broker, (Queue.STATUS, Queue.NEWTASK), codec.REPORTS, _MESSAGES_PER_STEP, patience)
+            timeout = 0 if snapshot else min(active.wake_at - self.clock(), next_snapshot - time.monotonic())
+            reading = read(broker, (Queue.STATUS, Queue.NEWTASK), codec.REPORTS, _MESSAGES_PER_STEP, timeout)
             messages = [(batch.receipt, batch.items) for batch in await reading]
-            is_due = snapshot or active.wake_at <= time.time()
+            is_due = snapshot or active.wake_at <= self.clock()
             if (
                 messages
                 and not is_due
@@ -104,17 +107,17 @@ class Scheduler:
         return stop.is_set() and (not active.in_flight or stop.age() > _DRAIN_SECONDS)
 
     def _check_installation(self, snapshot: QueueSnapshot) -> None:
-        for worker_info in snapshot.workers:
-            if worker_info.role is Role.SCHEDULER and worker_info.installation != self._installation:
+        for worker in snapshot.workers:
+            if worker.role is Role.SCHEDULER and worker.installation != self._installation:
                 raise ConfigError(
-                    f"These queues are in use by a scheduler ({worker_info.name}) with another task database. Give this "
+                    f"These queues are in use by a scheduler ({worker.name}) with another task database. Give this "
                     "one its own: another Redis database number, or ?prefix=NAME at the end of --message-queue."
                 )
 
 
 def _snapshot_interval(snapshot: QueueSnapshot) -> float:
     """Look again soon while workers are still starting up."""
-    present = {worker_info.role for worker_info in snapshot.workers}
+    present = {worker.role for worker in snapshot.workers}
     complete = {Role.FETCHER, Role.PROCESSOR, Role.RESULT_WORKER} <= present
     return _SNAPSHOT_SECONDS if complete else _SNAPSHOT_SECONDS / 4
 
@@ -126,7 +129,7 @@ async def _discard_old_leases(broker: Broker) -> None:
 
 
 def _messages(dispatcher: Dispatcher) -> list[Put]:
-    """None waits for room: the window bounds them, and a blocked scheduler would stall the whole cycle."""
+    """No put waits for room: the window bounds them, and a blocked scheduler would stall the whole cycle."""
     puts = []
     for queue, items, most in (
         (Queue.FETCH, dispatcher.to_fetch, _TASKS_PER_MESSAGE),

@@ -1,4 +1,4 @@
-"""Attempts that someone waits for. Their options serve once, and the stored task stays the crawl's own."""
+"""Attempts that a bridge waits for. A request's options apply to one attempt, and are never stored."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -9,12 +9,12 @@ from pyspider_like.model.task import Options, Waiter
 
 
 class OnDemandRequest(NamedTuple):
-    """Kept in memory only: a waiter who hears nothing asks again."""
+    """What a bridge has asked of one task. It is kept in memory only, since a bridge that gets no reply asks again."""
 
     options: Options
     waiters: tuple[Waiter, ...]
-    stored: Options
-    is_owed: bool  # the crawl had yet to run this task, so a failure must not end it
+    stored: Options  # the task's own, which apply again afterwards
+    was_pending: bool  # the crawl had yet to fetch this task, so a failure must not end it
 
 
 def make_request(
@@ -25,7 +25,7 @@ def make_request(
         return OnDemandRequest(options, (options.waiter,), stored, is_pending)
     is_alike = structs.replace(earlier.options, waiter=options.waiter) == options
     return OnDemandRequest(
-        options, (*(earlier.waiters if is_alike else ()), options.waiter), stored, earlier.is_owed
+        options, (*(earlier.waiters if is_alike else ()), options.waiter), stored, earlier.was_pending
     )
 
 
@@ -34,10 +34,10 @@ def after_link(request: OnDemandRequest, link: Options) -> OnDemandRequest | Non
     is_alike = (link.callback, link.save) == (request.options.callback, request.options.save)
     if not is_alike or link.schedule.cancel or link.schedule.exetime:
         return None
-    return request._replace(stored=link, is_owed=True)
+    return request._replace(stored=link, was_pending=True)
 
 
-def lasting(options: Options, callbacks: Mapping[str, Options]) -> Options:
+def options_to_store(options: Options, callbacks: Mapping[str, Options]) -> Options:
     """For a task that is new to the crawl: its callback's options, and none of the request's secrets."""
     own, asked = callbacks.get(options.callback) or Options(options.callback), options.fetch
     fetch = structs.replace(

@@ -1,13 +1,13 @@
 """One project, as the scheduler holds it in memory."""
 
+from __future__ import annotations
+
 from collections import Counter, deque
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from pyspider_like.model.credentials import RequestDefaults
 from pyspider_like.model.history import EVENTS
-from pyspider_like.model.page import Page
 from pyspider_like.model.project import Activity, Project
-from pyspider_like.model.task import Task
 from pyspider_like.scheduler.bucket import TokenBucket
 from pyspider_like.scheduler.hosts.queues import HostQueues
 from pyspider_like.scheduler.on_demand import OnDemandRequest
@@ -15,10 +15,15 @@ from pyspider_like.scheduler.sessions import Sessions
 from pyspider_like.scheduler.start_sites import StartSites
 from pyspider_like.storage.progress import LATEST_KEPT, Progress
 
+if TYPE_CHECKING:
+    from pyspider_like.scheduler.leases import Lease
+
 _SPEED_TICKS = 6
 
 
 class ProjectRuntime:
+    """A project's queues, rate, leases and counts. It is built anew whenever a command rewrites its tasks."""
+
     def __init__(self, project: Project, progress: Progress, host_queues: HostQueues, now: float) -> None:
         self.name = project.name
         self.project = project
@@ -29,17 +34,19 @@ class ProjectRuntime:
         self.bucket = TokenBucket(project.rate, project.burst, now)
         if self.tally.bucket or self.tally.pending:
             self.bucket.resume(self.tally.bucket, now)
-        self.outages_begun: Counter[str] = Counter()  # by task id
-        self.leases: dict[str, Lease] = {}  # by task id: the leases whose outcomes will be believed
+        self.outages_begun: Counter[str] = Counter()  # by task id: how often its host went down on it
+        self.failed_alone: set[str] = set()  # the ids of the tasks that have failed while their host worked
+        self.leases: dict[str, Lease] = {}  # by task id: each task's current lease
+        self.claims: dict[tuple[str, str], Lease] = {}  # by page id and callback: who is fetching that page
         self.on_demand: dict[str, OnDemandRequest] = {}  # by task id
         self.sessions = Sessions(project.name)
-        self.fetching = 0
-        self.processing = 0
+        self.fetching = 0  # leases whose fetch has not ended
+        self.processing = 0  # and those whose has
         self.last_served = 0  # the lease of its latest fetch
-        self.callback_seconds: float | None = None
+        self.callback_seconds: float | None = None  # a moving average
         self.attempts = 0
         self.path_clashes = 0
-        self.changed = False
+        self.changed = False  # its counts or its activity, since they were stored
         # Not yet in its stored history.
         self.events = dict.fromkeys(EVENTS, 0)
         self.attempted: deque[int] = deque(maxlen=LATEST_KEPT)
@@ -80,26 +87,3 @@ class ProjectRuntime:
         self._samples.append((now, self.attempts))
         then, attempts = self._samples[0]
         return round((self.attempts - attempts) / max(now - then, 0.1), 1)
-
-
-@dataclass(slots=True)
-class Lease:
-    """A leased task, from dispatch until its outcome arrives."""
-
-    runtime: ProjectRuntime
-    task: Task
-    row_id: int
-    host: str
-    rank: float
-    sent: float
-    fetching: bool
-    probing: bool
-    crawl_delay: float = 0
-    landing: str | None = None  # as stored
-    checks_health: bool = False  # its latest request was a health check in the task's place
-    was_answered: bool = False  # with no sign of trouble
-    failure: Page | None = None  # kept while it is unknown whether the page or its host is to blame
-
-    @property
-    def is_current(self) -> bool:
-        return self.runtime.leases.get(self.task.taskid) is self

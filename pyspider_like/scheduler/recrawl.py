@@ -32,7 +32,7 @@ def is_other_request(url: str, link: Options, old_url: str, old: Options) -> boo
 
 
 def keeps_validators(link: Options, old: Options) -> bool:
-    """A 304 skips the callback, which is right only if it would be given the same and do the same."""
+    """A 304 skips the callback, which is right only if the callback and its input are the same as before."""
     is_alike = (link.callback, link.save, link.schedule.itag) == (old.callback, old.save, old.schedule.itag)
     return is_alike and not link.waiter
 

@@ -1,4 +1,4 @@
-"""Taking in what the workers send back."""
+"""Handling what the workers send back: fetchers' reports and callbacks' outcomes."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -8,22 +8,23 @@ from msgspec import structs
 
 from pyspider_like.model.causes import cause_of
 from pyspider_like.model.history import FAILED, RETRY, SUCCESS
-from pyspider_like.model.outcome import FetchReport, Health, Links, Outcome, RobotsAnswer, TaskReply, Wakeup
+from pyspider_like.model.outcome import FetchReport, Links, Outcome, RobotsAnswer, TaskReply, Wakeup
 from pyspider_like.model.project import ON_FINISHED, ON_START
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.model.urls import host_of, origin_of
 from pyspider_like.queues.protocol import DirectMessage, Receipt
 from pyspider_like.scheduler import landings
-from pyspider_like.scheduler.enqueue import FoundLinks, enqueue
+from pyspider_like.scheduler.enqueue import Enqueuer, FoundLinks
 from pyspider_like.scheduler.hosts.queues import LOCAL
+from pyspider_like.scheduler.leases import Lease
 from pyspider_like.scheduler.on_demand import OnDemandRequest
-from pyspider_like.scheduler.project import Lease, ProjectRuntime
+from pyspider_like.scheduler.project import ProjectRuntime
 from pyspider_like.scheduler.recrawl import next_recrawl
 from pyspider_like.scheduler.start_sites import asks_for_start_urls
 from pyspider_like.scheduler.state import SchedulerState
 from pyspider_like.storage import samples
-from pyspider_like.storage.frontier import Frontier, Settled, encode
+from pyspider_like.storage.frontier import Frontier, SettledRow, encode
 
 Report = Outcome | FetchReport | Wakeup
 LINKS_PER_COMMIT = 2000
@@ -39,38 +40,40 @@ class _LargeOutcome:
 
 
 class ReportHandler:
+    """Ends leases, and gathers a step's changes to tasks so that each kind takes one statement."""
+
     def __init__(self, state: SchedulerState) -> None:
         self._state = state
         self._large: deque[_LargeOutcome] = deque()
-        self._settled: list[Settled] = []
+        self._settled: list[SettledRow] = []
         self._requeued: list[tuple[int, str, bytes | None]] = []
-        self._finds: dict[ProjectRuntime, list[FoundLinks]] = defaultdict(list)
+        self._links: dict[ProjectRuntime, list[FoundLinks]] = defaultdict(list)
         self._direct_messages: list[DirectMessage] = []
 
     @property
     def has_backlog(self) -> bool:
         return bool(self._large)
 
-    def take(
+    def handle(
         self, frontier: Frontier, messages: Iterable[tuple[Receipt, list[Report]]], now: float
     ) -> list[Receipt]:
-        """Write the news down. Returns the messages that can be acknowledged once that is committed."""
+        """Returns the messages that can be acknowledged once that is committed."""
         receipts = []
         for receipt, items in messages:
             receipts.append(receipt)
             for item in items:
                 if isinstance(item, FetchReport):
-                    self._fetched(frontier, item, now)
+                    self._on_fetch_report(frontier, item, now)
                 elif isinstance(item, Outcome):
                     if item.cookie_changes:
-                        self._keep_cookies(frontier, item, now)
+                        self._store_cookies(frontier, item, now)
                     if item.sample is not None:
-                        self._keep_sample(frontier, item)
+                        self._store_sample(frontier, item)
                     size = sum([len(links.urls) for links in item.links])
                     if size > LINKS_PER_COMMIT and self._is_current(item):
                         self._large.append(_LargeOutcome(item, _chunks(item.links), receipt))
                     else:
-                        self._settle(frontier, item, now)
+                        self._on_outcome(frontier, item, now)
         if self._large and (receipt_done := self._take_chunk(frontier, now)) and receipt_done not in receipts:
             receipts.append(receipt_done)
         self.flush(frontier, now)
@@ -78,71 +81,55 @@ class ReportHandler:
         return [receipt for receipt in receipts if receipt not in held]
 
     def take_direct_messages(self) -> list[DirectMessage]:
-        """For those who wait for a task. They may be sent once the step is committed."""
+        """The replies to on-demand requests. They may be sent once the step is committed."""
         direct_messages, self._direct_messages = self._direct_messages, []
         return direct_messages
 
     def flush(self, frontier: Frontier, now: float) -> None:
-        # Statuses first, so that a page which asks for itself again finds itself finished.
+        # Statuses first, so that a page which asks for itself again links itself finished.
         frontier.settle(self._settled)
         frontier.requeue(self._requeued)
-        for runtime, finds in self._finds.items():
-            enqueue(self._state, frontier, runtime, finds, now)
+        for runtime, links in self._links.items():
+            Enqueuer(self._state, frontier, runtime, now).enqueue(links)
         self._settled, self._requeued = [], []
-        self._finds.clear()
+        self._links.clear()
 
     def requeue(self, lease: Lease, now: float) -> None:
-        """Put a task back in line, at no cost to its retries."""
+        """Queue a task again, at no cost to its retries."""
         if self._state.leases.release(lease, now):
             hop = lease.task.hop
             host = host_of(hop.url) if hop and lease.host != LOCAL else lease.host
             self._requeued.append((lease.row_id, host, encode(hop) if hop else None))
             lease.runtime.host_queues.offer(host, lease.rank)
 
-    def _fetched(self, frontier: Frontier, report: FetchReport, now: float) -> None:
+    def _on_fetch_report(self, frontier: Frontier, report: FetchReport, now: float) -> None:
         lease = self._state.leases.by_id.get(report.lease)
         if lease is None or not lease.fetching or report.is_health_check != lease.checks_health:
             return
         if report.robots is not None:
-            self._keep_robots(frontier, lease, report.robots, now)
-        was_in_its_place = lease.checks_health and lease.failure is None
-        self._judge_host(lease, report, now)
+            self._store_robots(frontier, lease, report.robots, now)
+        replaced_the_task = lease.checks_health and lease.failure is None
+        self._state.failures.on_report(lease, report, now)
         if report.requeues:
             lease.task = structs.replace(lease.task, hop=report.hop or lease.task.hop)
             if lease.host != LOCAL:
                 lease.runtime.spend_token(-1)  # the rate counts pages, not the requests that lead to one
-        if report.requeues or was_in_its_place:
+        if report.requeues or replaced_the_task:
             self.requeue(lease, now)
 
-    def _judge_host(self, lease: Lease, report: FetchReport, now: float) -> None:
-        state = self._state
-        was_down = state.hosts.get(lease.host).is_down
-        # A front server may go on redirecting, and serving robots.txt, while the site behind it is down.
-        is_telling = report.health is Health.THROTTLING or not (
-            report.robots or (report.hop and host_of(report.hop.url) == lease.host)
-        )
-        state.leases.fetched(lease, report if is_telling else None, now)
-        is_down = state.hosts.get(lease.host).is_down
-        if is_telling and report.health is Health.FINE:
-            state.failures.host_works(lease.host, lease.sent)
-        elif is_telling and (is_down or lease.checks_health):
-            state.failures.host_is_down(lease.host, now)
-        if report.failure is not None:
-            state.failures.add(lease, report.failure, is_down and not was_down, now)
-
-    def _keep_robots(self, frontier: Frontier, lease: Lease, answer: RobotsAnswer, now: float) -> None:
+    def _store_robots(self, frontier: Frontier, lease: Lease, answer: RobotsAnswer, now: float) -> None:
         robots, task = self._state.robots, lease.task
         url = task.next_url
         robots.record(frontier.connection, origin_of(url), answer, now)
         if rules := robots.rules(frontier.connection, origin_of(url), now):
             lease.crawl_delay = rules.judge(url, task.options.fetch)[1]  # it counts from this request too
 
-    def _keep_cookies(self, frontier: Frontier, outcome: Outcome, now: float) -> None:
+    def _store_cookies(self, frontier: Frontier, outcome: Outcome, now: float) -> None:
         lease = self._state.leases.by_id.get(outcome.lease)
         if lease is not None and lease.is_current and (session := lease.task.options.fetch.session):
             lease.runtime.sessions.apply(frontier.connection, session, outcome.cookie_changes, now)
 
-    def _keep_sample(self, frontier: Frontier, outcome: Outcome) -> None:
+    def _store_sample(self, frontier: Frontier, outcome: Outcome) -> None:
         if self._is_current(outcome) and outcome.reason and outcome.sample:
             cause = cause_of(outcome.reason, outcome.track.status_code, outcome.track.error)
             samples.keep(frontier.connection, outcome.project, cause, outcome.result_id, outcome.sample)
@@ -155,30 +142,30 @@ class ReportHandler:
         large = self._large[0]
         lease = self._state.leases.by_id.get(large.outcome.lease)
         room = LINKS_PER_COMMIT
-        # Only a command cuts it short. Its lease may be revoked by one of these very links.
+        # Go on even if the lease is no longer current: one of these very links may have started the task over.
         while lease and self._state.runtimes[lease.runtime.name] is lease.runtime:
             if (links := next(large.chunks, None)) is None:
                 break
-            self._find(lease, links)
+            self._add_links(lease, links)
             room -= len(links.urls)
             if room <= 0:
                 return None
         self._large.popleft()
-        self._settle(frontier, structs.replace(large.outcome, links=[]), now)
+        self._on_outcome(frontier, structs.replace(large.outcome, links=[]), now)
         return large.receipt
 
-    def _find(self, lease: Lease, links: Links) -> None:
+    def _add_links(self, lease: Lease, links: Links) -> None:
         task = lease.task
         if links.project is None:
             # What on_start or a timer asks for is where the crawl starts: depth 0.
             depth = task.depth + (task.options.kind is Kind.PAGE)
-            self._finds[lease.runtime].append(FoundLinks(links, depth, task.url, asks_for_start_urls(task)))
+            self._links[lease.runtime].append(FoundLinks(links, depth, task.url, asks_for_start_urls(task)))
         elif links.project in self._state.projects:
-            self._finds[self._state.runtimes[links.project]].append(FoundLinks(links, 0, task.url))
+            self._links[self._state.runtimes[links.project]].append(FoundLinks(links, 0, task.url))
         else:
             lease.runtime.tally.drop(Reason.UNKNOWN_PROJECT, len(links.urls))
 
-    def _settle(self, frontier: Frontier, outcome: Outcome, now: float) -> None:
+    def _on_outcome(self, frontier: Frontier, outcome: Outcome, now: float) -> None:
         lease = self._state.leases.by_id.get(outcome.lease)
         if lease is None or not self._state.leases.release(lease, now):
             return
@@ -187,7 +174,7 @@ class ReportHandler:
         if request := runtime.on_demand.pop(task.taskid, None):
             outcome = self._end_request(request, lease, outcome)
         for links in outcome.links:
-            self._find(lease, links)
+            self._add_links(lease, links)
         for reason, count in outcome.drops.items():
             runtime.tally.drop(reason, count)
         if task.options.kind is Kind.PAGE:
@@ -200,12 +187,12 @@ class ReportHandler:
         row = _row_after(lease, outcome, now)
         self._settled.append(row)
         runtime.attempted.append(lease.row_id)
-        self._state.expect(row.due)
+        self._state.note_due(row.due)
         if outcome.retry_in is not None:
             runtime.tally.retries += 1
             return
-        if runtime.outages_begun:
-            del runtime.outages_begun[task.taskid]
+        runtime.outages_begun.pop(task.taskid, None)
+        runtime.failed_alone.discard(task.taskid)
         runtime.tally.count(task.options.kind, TaskState.LEASED, None, -1)
         runtime.tally.count(task.options.kind, TaskState(row.state), outcome.reason, 1)
         runtime.tally.owes_on_finished |= task.taskid != ON_FINISHED
@@ -213,24 +200,24 @@ class ReportHandler:
             runtime.tally.start_failed = outcome.reason is not None
 
     def _end_request(self, request: OnDemandRequest, lease: Lease, outcome: Outcome) -> Outcome:
-        """Tell those who wait, and give the task back to the crawl."""
+        """Reply to those who wait, and give the task its stored options back."""
         track = outcome.track
         for waiter in request.waiters:
-            notice = TaskReply(waiter.ticket, track.status_code, outcome.reason, track.error, outcome.results)
-            self._direct_messages.append(DirectMessage(waiter.worker_name, encode(notice)))
+            reply = TaskReply(waiter.ticket, track.status_code, outcome.reason, track.error, outcome.results)
+            self._direct_messages.append(DirectMessage(waiter.worker_name, encode(reply)))
         lease.task = structs.replace(lease.task, options=request.stored)
-        if outcome.reason is not None and request.is_owed:
+        if outcome.reason is not None and request.was_pending:
             return structs.replace(outcome, retry_in=0, charged=False)
         return outcome
 
 
-def _row_after(lease: Lease, outcome: Outcome, now: float) -> Settled:
+def _row_after(lease: Lease, outcome: Outcome, now: float) -> SettledRow:
     task = lease.task
     failures = task.failures + (outcome.reason is not None and outcome.charged)
     # The next attempt starts from the task's own URL, wherever this one was redirected to.
-    # And if anyone was waiting for this one, the next takes its turn like any other.
-    is_out_of_turn = lease.host == LOCAL and task.options.kind is Kind.PAGE
-    host = host_of(task.url) if task.hop or is_out_of_turn else lease.host
+    # An on-demand attempt bypassed its host's queue, and the next does not.
+    was_on_demand = lease.host == LOCAL and task.options.kind is Kind.PAGE
+    host = host_of(task.url) if task.hop or was_on_demand else lease.host
     due: float | None
     if outcome.retry_in is not None:
         state, due, crawled = TaskState.DELAYED, now + outcome.retry_in, task.lastcrawltime
@@ -241,7 +228,7 @@ def _row_after(lease: Lease, outcome: Outcome, now: float) -> Settled:
     reason = outcome.reason and outcome.reason.value
     cause = outcome.reason and cause_of(outcome.reason, outcome.track.status_code, outcome.track.error)
     track = encode(outcome.track)
-    return Settled(
+    return SettledRow(
         int(state), host, None, failures, due, validators, reason, cause, track, crawled, now, lease.row_id
     )
 

@@ -7,8 +7,8 @@ from pyspider_like.model.task import Options
 from pyspider_like.scheduler.recrawl import is_stale
 
 # The stored task's itag, a time no later than its next or latest crawl, and its depth.
-Memo = tuple[str | None, float, int]
-# A project, and whether the links are guarded: a trusted link must get past a stranger's to the same task.
+_Entry = tuple[str | None, float, int]
+# A project, and the links' `public_only`: a link without it must reach the database even if one with it has.
 _Partition = tuple[str, bool]
 _GENERATION_BYTES = 24 * 2**20
 _ENTRY_BYTES = 150
@@ -23,10 +23,10 @@ class Seen:
 
     def __init__(self, generation_bytes: int = _GENERATION_BYTES) -> None:
         self._generation_bytes = self._room = generation_bytes
-        self._new: dict[_Partition, dict[str, Memo]] = {}
-        self._old: dict[_Partition, dict[str, Memo]] = {}
+        self._new: dict[_Partition, dict[str, _Entry]] = {}
+        self._old: dict[_Partition, dict[str, _Entry]] = {}
 
-    def sift(
+    def misses(
         self, project: str, keys: Sequence[str], options: Options, depth: int, now: float
     ) -> Sequence[str]:
         """The keys that may be new, or due to run again."""
@@ -43,20 +43,20 @@ class Seen:
             misses = [key for key in misses if key not in new]
         if schedule.age < 0 and schedule.itag is None and options.max_depth is None:
             return misses
-        # Links found together share a memo, so there are few to judge.
+        # Links that were found together have equal entries, so there are few to compare.
         stale = {
-            memo
-            for memo in set(map(new.get, keys))
-            if memo is None
-            or is_stale(schedule, memo[0], memo[1], now)
-            or (options.max_depth is not None and depth < memo[2])
+            entry
+            for entry in set(map(new.get, keys))
+            if entry is None
+            or is_stale(schedule, entry[0], entry[1], now)
+            or (options.max_depth is not None and depth < entry[2])
         }
         return [key for key in keys if new.get(key) in stale] if stale else ()
 
-    def remember(self, project: str, key: str, memo: Memo, public_only: bool = False) -> None:
+    def remember(self, project: str, key: str, entry: _Entry, public_only: bool = False) -> None:
         if self._room <= 0:
             self._old, self._new, self._room = self._new, {}, self._generation_bytes
-        self._new.setdefault((project, public_only), {})[key] = memo
+        self._new.setdefault((project, public_only), {})[key] = entry
         self._room -= _ENTRY_BYTES + len(key)
 
     def discard(self, project: str, *keys: str) -> None:

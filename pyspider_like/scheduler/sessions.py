@@ -16,7 +16,7 @@ _DOMAINS_FOR_A_BROWSER = 200
 
 
 class Sessions:
-    """One project's. Written inside the step's transaction, and so with the links of the same page."""
+    """One project's cookie jars. They are written in the same transaction as the links of the page that set them."""
 
     def __init__(self, project: str) -> None:
         self._project = project

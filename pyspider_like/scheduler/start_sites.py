@@ -1,4 +1,4 @@
-"""A project's own sites, and the word that is said when its credentials are kept from another."""
+"""A project's own sites, and the warning when its credentials are withheld from another."""
 
 import logging
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ def asks_for_start_urls(task: Task) -> bool:
 
 
 class StartSites:
-    """They are always stored, but read only for a project that has credentials."""
+    """The start URLs' origins. They are always stored, but read only if the project has credentials."""
 
     def __init__(self, project: str, credentials_for: tuple[str, ...]) -> None:
         self._project = project

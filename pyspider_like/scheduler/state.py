@@ -17,6 +17,8 @@ from pyspider_like.storage.progress import Progress
 
 
 class SchedulerState:
+    """Shared by the steps' parts: the projects, the hosts, the leases and the caches."""
+
     def __init__(self, host_patience: float) -> None:
         self.runtimes: dict[str, ProjectRuntime] = {}
         self.projects: dict[str, Project] = {}
@@ -24,16 +26,16 @@ class SchedulerState:
         self.leases = Leases(self.hosts)
         self.seen = Seen()
         self.robots = Robots(host_patience)
-        self.failures = FailureClassifier(self.hosts)
-        self.next_due = math.inf
-        self.revision = 0
+        self.failures = FailureClassifier(self.hosts, self.leases)
+        self.next_due = math.inf  # of the delayed tasks
+        self.revision = 0  # grows whenever a project is saved
         self.last_lease = 0
 
     def draw_lease(self) -> int:
         self.last_lease += 1
         return self.last_lease
 
-    def expect(self, due: float | None) -> None:
+    def note_due(self, due: float | None) -> None:
         if due is not None and due < self.next_due:
             self.next_due = due
 
@@ -59,10 +61,10 @@ class SchedulerState:
             for host, rank in frontier.revoke_leases(name):
                 runtime.host_queues.offer(host, rank)
                 runtime.changed = True
-        self.expect(frontier.next_due())
+        self.note_due(frontier.next_due())
 
     def save(self, frontier: Frontier, with_history: bool, now: float) -> None:
-        """A history costs more to write, so it waits to be asked for, or for its crawl to end."""
+        """Store what has changed. A history costs more, so it is stored only `with_history` or when its crawl ends."""
         for runtime in self.runtimes.values():
             if changes := runtime.host_queues.take_changes():
                 frontier.save_host_queues(runtime.name, changes)

@@ -18,7 +18,7 @@ _HOST_QUEUES_LOOKED_AT = 100
 
 
 def results_pile_up(snapshot: QueueSnapshot, queue_maxsize: int) -> bool:
-    """A full result queue blocks the processors, so their own pile may be the larger and still be its fault."""
+    """A full result queue blocks the processors, so their queue may be the longer even when storing is the cause."""
     results = snapshot.depths[Queue.RESULT]
     half_full = results.items * 2 > queue_maxsize or results.size * 2 > Limits().size
     return half_full or results.items > snapshot.depths[Queue.PROCESS].items
@@ -44,12 +44,12 @@ def explain(runtime: ProjectRuntime, window: Window, now: float, sink_lags: bool
     if host_queues.ranks and window.processing_room(runtime) <= 0:
         return Activity(downstream, speed=speed)
     if host_queues.ready:
-        is_dry = runtime.bucket.available(now) < runtime.bucket.handful
+        is_dry = runtime.bucket.available(now) < runtime.bucket.batch_size
         return Activity(Reason.RATE_LIMIT if is_dry else Reason.FETCHING, speed=speed)
     if host_queues.parked:
         parked = itertools.islice(host_queues.parked.items(), _HOST_QUEUES_LOOKED_AT)
         host, allowance = max(
-            parked, key=lambda host_queue: host_queue[1].reason in (Reason.HOST_BACKOFF, Reason.ROBOTS_WAIT)
+            parked, key=lambda item: item[1].reason in (Reason.HOST_BACKOFF, Reason.ROBOTS_WAIT)
         )
         return Activity(allowance.reason, host, allowance.until, speed)
     if runtime.fetching:

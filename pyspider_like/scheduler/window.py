@@ -12,18 +12,18 @@ _BACKLOG_SECONDS = 1.0
 
 
 class Window:
+    """The room for tasks in flight, from the latest snapshot of the workers."""
+
     def __init__(self, workers: Sequence[WorkerInfo], queue_maxsize: int) -> None:
-        self.roles = Counter(worker_info.role for worker_info in workers)
-        self.troubles = {
-            worker_info.role: worker_info.trouble for worker_info in workers if worker_info.trouble
-        }
-        self.held = {project: why for worker_info in workers for project, why in worker_info.held.items()}
+        self.roles = Counter(worker.role for worker in workers)
+        self.troubles = {worker.role: worker.trouble for worker in workers if worker.trouble}
+        self.held = {project: why for worker in workers for project, why in worker.held.items()}
         self._queue_maxsize = queue_maxsize
-        self._connections = sum(m.capacity for m in workers if m.role is Role.FETCHER) or _ASSUMED_CONNECTIONS
+        self._connections = sum(w.capacity for w in workers if w.role is Role.FETCHER) or _ASSUMED_CONNECTIONS
 
     def fetching_room(self, runtime: ProjectRuntime, fetching: int, alone: bool) -> int:
-        """A queue of tasks waits behind the fetchers' connections, so that none idles. A project that has
-        company may not fill that queue, or the others would wait behind its slow hosts."""
+        """A queue of tasks waits behind the fetchers' connections, so that none idles. Unless a project is
+        `alone`, it may not fill that queue, or the others would wait behind its slow hosts."""
         total = self._connections + min(self._connections * 3, self._queue_maxsize)
         return min(total - fetching, (total if alone else self._connections) - runtime.fetching)
 

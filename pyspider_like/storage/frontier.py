@@ -23,7 +23,7 @@ def decode_options(blob: bytes) -> Options:
     return _decode_shared_options(blob) if len(blob) < 1024 else _decode_options(blob)
 
 
-class Known(NamedTuple):
+class KnownRow(NamedTuple):
     """A stored task that a link names again."""
 
     id: int
@@ -38,7 +38,7 @@ class Known(NamedTuple):
     lastcrawltime: float | None
 
 
-class Queued(NamedTuple):
+class QueuedRow(NamedTuple):
     id: int
     taskid: str
     url: str
@@ -54,7 +54,7 @@ class Queued(NamedTuple):
     landing: str | None
 
 
-class Due(NamedTuple):
+class DueRow(NamedTuple):
     id: int
     project: str
     host: str
@@ -66,7 +66,7 @@ class Due(NamedTuple):
     failures: int
 
 
-class Admitted(NamedTuple):
+class NewRow(NamedTuple):
     """A task as a link describes it."""
 
     project: str
@@ -84,7 +84,7 @@ class Admitted(NamedTuple):
     updatetime: float
 
 
-class Settled(NamedTuple):
+class SettledRow(NamedTuple):
     """A task after an attempt."""
 
     state: int
@@ -102,15 +102,15 @@ class Settled(NamedTuple):
 
 
 _c = tasks.c
-# In a form that no index can serve. PostgreSQL takes a project that is newer than its statistics to be
+# Written so that no index can serve it. PostgreSQL takes a project that is newer than its statistics to be
 # empty, and would read all of it by any index that starts with the project.
 OF_PROJECT = _c.project.concat("") == bindparam("name")
 _KNOWN = Lookup(
-    select(*_c[Known._fields]).where(OF_PROJECT, _c.taskid.in_(bindparam("ids", expanding=True))),
+    select(*_c[KnownRow._fields]).where(OF_PROJECT, _c.taskid.in_(bindparam("ids", expanding=True))),
     *("name", "ids"),
 )
 _of_host = (
-    select(*_c[Queued._fields])
+    select(*_c[QueuedRow._fields])
     .where(_c.project == bindparam("project"), _c.state == bindparam("state"), _c.host == bindparam("host"))
     .limit(bindparam("most"))
 )
@@ -123,11 +123,11 @@ _LAST = Lookup(
 _INDEXES_ONLY = select(
     *(func.set_config(name, "off", True) for name in ("enable_seqscan", "enable_sort", "jit"))
 )
-_DUE = select(*_c[Due._fields]).where(_c.due <= bindparam("now")).order_by(_c.due).limit(bindparam("most"))
-_INSERT = Bulk.insert(tasks, *Admitted._fields)
-_RESTART = UpdateById(tasks, *Admitted._fields[2:], "validators", "failures", "hop", "reason", "cause")
+_DUE = select(*_c[DueRow._fields]).where(_c.due <= bindparam("now")).order_by(_c.due).limit(bindparam("most"))
+_INSERT = Bulk.insert(tasks, *NewRow._fields)
+_RESTART = UpdateById(tasks, *NewRow._fields[2:], "validators", "failures", "hop", "reason", "cause")
 _LEASE = UpdateById(tasks, "state", "lease")
-_SETTLE = UpdateById(tasks, *Settled._fields[:-1])
+_SETTLE = UpdateById(tasks, *SettledRow._fields[:-1])
 _REROUTE = UpdateById(tasks, "state", "host", "hop")
 _FORGET_VALIDATORS = UpdateById(tasks, "validators")
 _PROMOTE = UpdateById(tasks, "state", "due", "enqueued", "failures")
@@ -143,48 +143,50 @@ _QUEUED_STATE, _LEASED_STATE = TaskState.QUEUED.value, TaskState.LEASED.value
 
 
 class Frontier:
+    """The statements that read and change the tasks, within one transaction."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         if connection.dialect.name == "postgresql":
             connection.execute(_INDEXES_ONLY)
 
-    def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
+    def known(self, project: str, taskids: Sequence[str]) -> dict[str, KnownRow]:
         found = self._rows(project, taskids)
         for taskid, row in found.items():
-            # A cancelled call stands in for a task that kept an older id, which is its parent.
+            # A cancelled call only points, by its parent, to an imported or upgraded task that kept its old id.
             if row.kind == Kind.CALL and row.state == TaskState.CANCELLED:
                 kept = self.connection.scalar(select(_c.parent).where(_c.id == row.id)) or ""
                 found[taskid] = self._rows(project, [kept]).get(kept, row)
         return found
 
-    def _rows(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
+    def _rows(self, project: str, taskids: Sequence[str]) -> dict[str, KnownRow]:
         return {
-            row[1]: Known._make(row)
+            row[1]: KnownRow._make(row)
             for ids in in_chunks(taskids)
             for row in _KNOWN.rows(self.connection, project, among=ids)
         }
 
-    def insert(self, new: Sequence[Admitted]) -> None:
+    def insert(self, new: Sequence[NewRow]) -> None:
         _INSERT.run(self.connection, new)
 
-    def restart(self, again: Iterable[tuple[int, Admitted, bytes | None]]) -> None:
+    def restart(self, again: Iterable[tuple[int, NewRow, bytes | None]]) -> None:
         """Each is a row's id, what the task becomes, and the validators that it keeps."""
         rows = [(*task[2:], validators, 0, None, None, None, row_id) for row_id, task, validators in again]
         _RESTART.run(self.connection, rows)
 
-    def queued(self, project: str, host: str, most: int) -> list[Queued]:
+    def queued(self, project: str, host: str, most: int) -> list[QueuedRow]:
         """The head of one host's queue, best first. Of equal rank, the one that has waited longest is best."""
-        return list(map(Queued._make, _FIRST.rows(self.connection, project, _QUEUED_STATE, host, most)))
+        return list(map(QueuedRow._make, _FIRST.rows(self.connection, project, _QUEUED_STATE, host, most)))
 
-    def last(self, project: str, host: str, state: TaskState, most: int) -> list[Queued]:
+    def last(self, project: str, host: str, state: TaskState, most: int) -> list[QueuedRow]:
         """One host's tasks in that state, from the other end of the same order."""
-        return list(map(Queued._make, _LAST.rows(self.connection, project, state.value, host, most)))
+        return list(map(QueuedRow._make, _LAST.rows(self.connection, project, state.value, host, most)))
 
     def lease(self, leases: Iterable[tuple[int, int]]) -> None:
         """Each is a row's id and its new lease."""
         _LEASE.run(self.connection, [(_LEASED_STATE, lease, row_id) for row_id, lease in leases])
 
-    def settle(self, settled: Sequence[Settled]) -> None:
+    def settle(self, settled: Sequence[SettledRow]) -> None:
         _SETTLE.run(self.connection, settled)
 
     def requeue(self, moves: Iterable[tuple[int, str, bytes | None]]) -> None:
@@ -192,7 +194,7 @@ class Frontier:
         _REROUTE.run(self.connection, [(_QUEUED_STATE, host, hop, row_id) for row_id, host, hop in moves])
 
     def forget_validators(self, ids: Iterable[int]) -> None:
-        """For tasks whose stored results may no longer be those that a 304 would vouch for."""
+        """For tasks whose stored results may no longer be those that the validators describe."""
         _FORGET_VALIDATORS.run(self.connection, [(None, row_id) for row_id in ids])
 
     def revoke_leases(self, project: str) -> list[tuple[str, float]]:
@@ -208,11 +210,11 @@ class Frontier:
             )
         return places
 
-    def due(self, now: float, most: int) -> list[Due]:
-        return list(map(Due._make, self.connection.execute(_DUE, {"now": now, "most": most}).all()))
+    def due(self, now: float, most: int) -> list[DueRow]:
+        return list(map(DueRow._make, self.connection.execute(_DUE, {"now": now, "most": most}).all()))
 
     def promote(self, ready: Iterable[tuple[int, int, int]]) -> None:
-        """Each is a row's id, its run, and its failures so far."""
+        """Each is a row's id, when it was enqueued, and its failures so far."""
         _PROMOTE.run(
             self.connection,
             [(_QUEUED_STATE, None, enqueued, failures, id) for id, enqueued, failures in ready],

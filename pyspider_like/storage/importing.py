@@ -2,6 +2,7 @@
 counts, so an import may be cut short or repeated, even beside a running scheduler."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -80,7 +81,7 @@ class ImportStore:
             new = [batch[place] for place in missing]
             if new:
                 # As `TaskStore.rewriting` does, but without counting the whole project for every batch.
-                edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
+                edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1), time.time())
                 # With a lease, a task is known to have run before, and so perhaps to have results.
                 _INSERT_TASK.run(connection, [(*task, project, 0, edition, edition) for task in new])
                 _open_host_queues(connection, project, new)

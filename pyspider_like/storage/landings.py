@@ -15,7 +15,7 @@ NOWHERE = ""  # the landing of a task whose page another task has
 _c = tasks.c
 
 
-class Holder(NamedTuple):
+class Owner(NamedTuple):
     """A task whose page is at some URL: its own, or one that it was redirected to."""
 
     id: int
@@ -23,38 +23,35 @@ class Holder(NamedTuple):
     state: int
     options: bytes
     depth: int
-    hop: bytes | None
     lastcrawltime: float | None
     landing: str | None
 
 
-_holders = select(*_c[Holder._fields])
+_owners = select(*_c[Owner._fields])
 _REDIRECTED = Lookup(
-    _holders.where(OF_PROJECT, _c.landing.in_(bindparam("pages", expanding=True))), "name", "pages"
+    _owners.where(OF_PROJECT, _c.landing.in_(bindparam("pages", expanding=True))), "name", "pages"
 )
-_DIRECT = Lookup(_holders.where(OF_PROJECT, _c.taskid == bindparam("page")), "name", "page")
+_DIRECT = Lookup(_owners.where(OF_PROJECT, _c.taskid == bindparam("page")), "name", "page")
 _WRITE = UpdateById(tasks, "landing")
 # Unless it has been sent out since, in which case its own outcome will say where it lands.
 _GIVE_UP = Bulk(
     tasks.update()
-    .where(OF_PROJECT, _c.taskid == bindparam("task"), _c.lease < bindparam("taker"))
+    .where(OF_PROJECT, _c.taskid == bindparam("task"), _c.lease < bindparam("newer"))
     .values(landing=NOWHERE),
-    *("name", "task", "taker"),
+    *("name", "task", "newer"),
 )
 
 
-def redirected_to(connection: Connection, project: str, pages: Sequence[str]) -> list[Holder]:
+def redirected_to(connection: Connection, project: str, pages: Sequence[str]) -> list[Owner]:
     return [
-        Holder._make(row)
+        Owner._make(row)
         for ids in in_chunks(pages)
         for row in _REDIRECTED.rows(connection, project, among=ids)
     ]
 
 
-def holders_of(connection: Connection, project: str, page: str) -> list[Holder]:
-    direct = [
-        row for row in map(Holder._make, _DIRECT.rows(connection, project, page)) if row.landing is None
-    ]
+def owners_of(connection: Connection, project: str, page: str) -> list[Owner]:
+    direct = [row for row in map(Owner._make, _DIRECT.rows(connection, project, page)) if row.landing is None]
     return direct + redirected_to(connection, project, [page])
 
 
@@ -62,5 +59,6 @@ def write(connection: Connection, row_id: int, landing: str | None) -> None:
     _WRITE.run(connection, [(landing, row_id)])
 
 
-def give_up(connection: Connection, project: str, taskids: Sequence[str], taker_lease: int) -> None:
-    _GIVE_UP.run(connection, [(project, taskid, taker_lease) for taskid in taskids])
+def give_up(connection: Connection, project: str, taskids: Sequence[str], lease: int) -> None:
+    """The attempt with this lease has taken these tasks' page over."""
+    _GIVE_UP.run(connection, [(project, taskid, lease) for taskid in taskids])

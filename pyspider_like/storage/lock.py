@@ -2,7 +2,6 @@
 scheduler that has lost the lock cannot write at all."""
 
 import os
-import time
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
@@ -23,6 +22,8 @@ _RENEW = Change(
 
 
 class Lock(NamedTuple):
+    """The one row of `scheduler_lock`."""
+
     installation: str
     holder: str | None
     expires: float
@@ -39,34 +40,36 @@ def read(connection: Connection) -> Lock | None:
 
 
 def take_turn(connection: Connection, commands: int = 0) -> Lock:
-    """Wait for other writers. `commands=1` tells the scheduler that something has changed under it."""
+    """Lock the row, waiting for other writers. `commands=1` tells the scheduler that something has changed under it."""
     while not connection.execute(scheduler_lock.update().values(commands=_c.commands + commands)).rowcount:
         first = {"id": 1, "installation": os.urandom(16).hex(), "expires": 0, "lease": 0, "commands": 0}
         claim_row(connection, scheduler_lock, first)
     return Lock(*connection.execute(_READ).one())
 
 
-def renew(connection: Connection, holder: str, expires: float, commands: int, ceiling: int) -> float | None:
-    """Take a turn as the holder, and return the new expiry. None if the lock has changed hands, a command has
+def renew(
+    connection: Connection, holder: str, expires: float, commands: int, ceiling: int, now: float
+) -> float | None:
+    """Lock the row as its holder, and return the new expiry. None if the lock has changed hands, a command has
     been made, or the last renewal is missing, as after a server's crash or failover."""
-    until = time.time() + LOCK_SECONDS
+    until = now + LOCK_SECONDS
     return until if _RENEW.run(connection, holder, expires, commands, until, ceiling) else None
 
 
-def hand_to(connection: Connection, holder: str | None) -> float:
+def hand_to(connection: Connection, holder: str | None, now: float) -> float:
     """Returns the expiry."""
-    expires = time.time() + LOCK_SECONDS
+    expires = now + LOCK_SECONDS
     connection.execute(scheduler_lock.update().values(holder=holder, expires=expires))
     return expires
 
 
-def next_lease(highest: int) -> int:
-    """Leases follow the clock, so they go on growing even if taskdb is deleted and resultdb is kept."""
-    return max(highest + 1, time.time_ns())
+def next_lease(highest: int, now: float) -> int:
+    """Lease numbers are times in nanoseconds, so they go on growing even if taskdb is deleted and resultdb is kept."""
+    return max(highest + 1, int(now * 1e9))
 
 
-def draw_lease(connection: Connection, lock: Lock) -> int:
+def draw_lease(connection: Connection, lock: Lock, now: float) -> int:
     """A number above every lease so far, and below every later one."""
-    lease = next_lease(lock.lease)
+    lease = next_lease(lock.lease, now)
     connection.execute(scheduler_lock.update().values(lease=lease))
     return lease

@@ -23,7 +23,9 @@ _INSERT = Bulk.insert(progress, *_COUNTS, "project")
 
 
 class Progress(NamedTuple):
-    edition: int
+    """One project's row."""
+
+    edition: int  # changes when a command rewrites its tasks
     tally: Tally
     activity: Activity | None = None
 

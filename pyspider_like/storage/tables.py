@@ -22,7 +22,7 @@ HEAD = "0002"
 
 
 class Part(StrEnum):
-    """Each has its own URL and version table, so they can share a database or live apart."""
+    """One of the three databases. Each has its own URL and version table, so they may share one."""
 
     TASKDB = "taskdb"
     PROJECTDB = "projectdb"
@@ -79,9 +79,8 @@ tasks = Table(
     Column("options", BYTES, nullable=False),
     Column("depth", Integer, nullable=False),
     Column("parent", TEXT),
-    Column(
-        "enqueued", BigInteger, nullable=False
-    ),  # a lease drawn when it was asked for, so its place in line
+    # When it was asked for, as a lease number. Of equal rank, the lowest goes first.
+    Column("enqueued", BigInteger, nullable=False),
     Column("failures", Integer, nullable=False, server_default="0"),
     Column("lease", BigInteger),
     Column("due", Double),
@@ -166,7 +165,7 @@ progress = Table(
     Column("latest", BYTES),  # the ids of the tasks that were attempted last
 )
 
-# One row. Every writer to taskdb updates it first, which puts them in a line.
+# One row. Every writer to taskdb updates it first, so they take turns.
 scheduler_lock = Table(
     "scheduler_lock",
     METADATA[Part.TASKDB],
@@ -186,7 +185,7 @@ results = Table(
     Column("taskid", key(255), nullable=False),
     Column("position", Integer, nullable=False),
     Column("url", TEXT, nullable=False),
-    Column("result", TEXT),  # JSON. NULL records a run with no results, which an older run must not undo
+    Column("result", TEXT),  # JSON. NULL records an attempt with no results, which an older one must not undo
     Column("lease", BigInteger, nullable=False),
     Column("succeeded", Boolean, nullable=False),
     Column("updatetime", Double, nullable=False),

@@ -1,7 +1,7 @@
 """taskdb as operators see it: counts, records, and commands that hold while nothing runs."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -17,14 +17,16 @@ from pyspider_like.model.task import Kind, Task, TaskState
 from pyspider_like.model.urls import mask_userinfo, without_passwords
 from pyspider_like.storage import lock, progress, samples, sites
 from pyspider_like.storage.database import Database
-from pyspider_like.storage.frontier import Frontier, Known, decode_options
+from pyspider_like.storage.frontier import Frontier, KnownRow, decode_options
 from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.tables import cookies, host_queues, inbox, robots, start_origins, tasks
 from pyspider_like.storage.tables import samples as sample_rows
 
 _c = tasks.c
-STANDS_IN = (_c.kind == Kind.CALL.value) & (_c.state == TaskState.CANCELLED.value)  # for an imported task
+STANDS_IN = (_c.kind == Kind.CALL.value) & (
+    _c.state == TaskState.CANCELLED.value
+)  # for a task with an older id
 _QUEUED_AFRESH = {
     "state": TaskState.QUEUED.value,
     "failures": 0,
@@ -36,6 +38,8 @@ _QUEUED_AFRESH = {
 
 
 class Overview(NamedTuple):
+    """What the projects' statuses are made from."""
+
     progress: dict[str, Progress]
     inbox: dict[str, int]  # entries that the scheduler has yet to take in, by project
     scheduler_alive: bool
@@ -50,7 +54,7 @@ class TaskRecord(Struct, frozen=True):
     callback: str
     parent: str | None  # the page that it was found on
     depth: int
-    attempts: int  # in its latest run
+    attempts: int  # since it was last asked for
     reason: Reason | None
     due: float | None
     lastcrawltime: float | None
@@ -59,7 +63,8 @@ class TaskRecord(Struct, frozen=True):
 
 
 class TaskStore:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._database = database
 
     def overview(self) -> Overview:
@@ -69,7 +74,7 @@ class TaskStore:
             entries = dict(connection.execute(waiting).all())
             held = lock.read(connection)
             return Overview(
-                progress.read(connection), entries, held is not None and held.is_held(time.time())
+                progress.read(connection), entries, held is not None and held.is_held(self._clock())
             )
 
     def histories(self) -> dict[str, History]:
@@ -111,7 +116,7 @@ class TaskStore:
     def record(self, project: str, taskid: str) -> TaskRecord | None:
         return self._first(project, _c.taskid, taskid)
 
-    def known(self, project: str, taskids: Sequence[str]) -> dict[str, Known]:
+    def known(self, project: str, taskids: Sequence[str]) -> dict[str, KnownRow]:
         with self._database.transaction() as connection:
             return Frontier(connection).known(project, taskids)
 
@@ -181,9 +186,9 @@ class TaskStore:
 
     @contextmanager
     def rewriting(self, project: str) -> Iterator[tuple[Connection, int]]:
-        """Change a project's tasks behind the scheduler's back: it then starts afresh from the tables."""
+        """Change a project's tasks directly. The scheduler then reads that project again from the tables."""
         with self._database.transaction() as connection:
-            edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
+            edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1), self._clock())
             yield connection, edition
             connection.execute(robots.delete())  # whoever crawls again may just have mended one
             queued = (_c.project == project, _c.state == TaskState.QUEUED.value)

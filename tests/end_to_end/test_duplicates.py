@@ -130,3 +130,31 @@ def test_downloads_that_want_one_path_are_named(pipeline, site, caplog):
     assert Counter(request.path for request in site.requests) == {"/": 1, "/a": 1}
     assert pipeline.status.drops == {Reason.PATH_TAKEN: 3, Reason.DUPLICATE: 1}
     assert f"{site.url}/d is not downloaded (path_taken): file is the file of {site.url}/a" in caplog.text
+
+
+def test_a_link_that_lands_on_another_callbacks_page_hides_nothing(pipeline, site):
+    site.default = lambda request: page(request.path)
+    site.pages = {
+        f"/{n}": f'<a class="item" href="/item{n}">x</a><a class="next" href="/{n + 1}">x</a>'
+        for n in range(4)
+    }
+    site.pages["/item0"] = moved("/2")
+    script = """
+        def on_start(self):
+            self.crawl(self.args["url"], callback=self.listing)
+        def listing(self, response):
+            self.follow(".item", callback=self.item)
+            self.follow(".next", callback=self.listing)
+        def item(self, response):
+            return response.doc("h1").text()
+    """
+    assert sorted(pipeline.crawl(script, url=site.url + "/0")) == ["/item1", "/item2", "/item3"]
+
+
+def test_a_failed_attempt_leaves_no_stale_copy(pipeline, site):
+    site.pages = {"/": page("home", "/x"), "/x": moved("/page"), "/page": page("old")}
+    pipeline.crawl(DAILY, url=site.url)
+    site.pages["/x"] = moved("/gone")
+    pipeline.finish(after=DAY)
+    site.pages |= {"/": page("home", "/page"), "/page": page("new")}
+    assert sorted(pipeline.finish(after=DAY)) == ["home", "new"]

@@ -173,3 +173,34 @@ def test_a_health_check_obeys_robots_txt_and_repeats_no_post(pipeline, site):
     site.pages = {"/order": page("done", "/broken"), "/broken": FAILURES["500"]}
     pipeline.crawl(FOLLOW.replace('"url"], ', '"url"], data="x", '), url=site.url + "/order")
     assert (len(site.hits("/order")), site.hits("/")) == (1, [])
+
+
+@pytest.mark.parametrize("call", ["download(url)", "crawl(url, data='x', callback=self.page)"])
+def test_one_broken_url_fails_promptly_on_a_host_with_no_home_page(pipeline, site, call):
+    site.default, site.pages, began = "x", {"/": (403, {}, ""), "/3": FAILURES["500"]}, pipeline.now
+    script = f"""
+        def on_start(self):
+            for url in [f"{site.url}/{{n}}" for n in range(20)]:
+                self.{call}
+        def page(self, response): pass
+    """
+    pipeline.crawl(script)
+    assert (pipeline.status.failures, len(site.hits("/3"))) == ({Reason.HTTP_5XX: 1}, 4)
+    assert pipeline.now - began < 35
+
+
+def test_and_where_nothing_can_be_checked_it_condemns_no_other(pipeline, site):
+    site.pages = {"/broken": FAILURES["500"], "/later": page("later")}
+    script = FOLLOW.replace(
+        "def on_start(self):",
+        f"""def on_start(self):
+        self.crawl("{site.url}/later", callback=self.page, exetime={pipeline.now + PATIENCE + 10})""",
+    )
+    assert pipeline.crawl(script, url=site.url + "/broken") == ["later"]
+    assert pipeline.status.failures == {Reason.HTTP_5XX: 1}
+
+
+def test_a_home_page_that_only_redirects_proves_nothing(pipeline, site):
+    site.robots, site.pages["/"], end = "User-agent: *\nDisallow: /admin", moved("/en/"), pipeline.now + 45
+    site.default = lambda _: FAILURES["502"] if pipeline.now < end else page("up")
+    assert pipeline.crawl(url=site.url + "/shop") == ["up"]

@@ -76,6 +76,7 @@ class Pipeline:
             **open_databases(database_urls or {}, folder, [Part.RESULTDB], False),
         }
         self.control = Control(self.databases)
+        self.control.tasks = rig.tasks
         self.statuses = set()  # every sentence that the project's status has shown
         self._fetcher = Fetcher(8, Fetch(), Guard(), str(folder / "downloads"))
         self._processor = Processor(rig.projects.get, 30, {})

@@ -4,14 +4,13 @@ import itertools
 import math
 from collections import Counter
 from contextlib import contextmanager
-from unittest.mock import patch
 
 from pyspider_like.model.outcome import FetchReport, Health, Links, Outcome
 from pyspider_like.model.project import Project, ProjectState, Script, ScriptInfo
 from pyspider_like.model.task import Fetch, Options, Schedule
 from pyspider_like.queues.protocol import Depth, Queue, QueueSnapshot, Receipt, Role, WorkerInfo
 from pyspider_like.scheduler import active
-from pyspider_like.storage import lock, tasks
+from pyspider_like.storage import tasks
 from pyspider_like.storage.database import open_databases
 from pyspider_like.storage.projects import ProjectStore
 from pyspider_like.storage.tables import Part
@@ -50,18 +49,17 @@ class Rig:
             database_urls or {}, folder, [Part.TASKDB, Part.PROJECTDB], durable=False
         )
         self.projects = ProjectStore(self.databases[Part.PROJECTDB])
-        self.tasks = tasks.TaskStore(self.databases[Part.TASKDB])
+        self.tasks = tasks.TaskStore(self.databases[Part.TASKDB], self.time)
         self._numbers = itertools.count()
 
     def time(self):
         return self.now
 
-    def time_ns(self):
-        return int(self.now * 1e9)
-
     def new_active(self):
         name = f"elsewhere.test:1:{next(self._numbers)}"
-        return active.ActiveScheduler(name, self.databases[Part.TASKDB], self.projects, 1000, PATIENCE, None)
+        return active.ActiveScheduler(
+            name, self.databases[Part.TASKDB], self.projects, 1000, PATIENCE, None, self.time
+        )
 
     def restart(self):
         self.active.release_lock()
@@ -132,11 +130,10 @@ class Rig:
 @contextmanager
 def running(folder, database_urls=None):
     rig = Rig(folder, database_urls)
-    with patch.object(active, "time", rig), patch.object(lock, "time", rig), patch.object(tasks, "time", rig):
-        rig.active = rig.new_active()
-        assert rig.active.take_lock() is None
-        try:
-            yield rig
-        finally:
-            for database in rig.databases.values():
-                database.close()
+    rig.active = rig.new_active()
+    assert rig.active.take_lock() is None
+    try:
+        yield rig
+    finally:
+        for database in rig.databases.values():
+            database.close()

@@ -80,7 +80,7 @@ def test_dedupe_is_that_of_a_plain_dict(tmp_path_factory, history, cache_bytes):
         for event in ["restart", *history]:
             if event == "restart":
                 rig.restart()
-                rig.active._books.seen = Seen(cache_bytes)
+                rig.active._state.seen = Seen(cache_bytes)
             elif event in ("succeed", "fail"):
                 out += rig.step()
                 while out:  # revoked leases among them

@@ -19,7 +19,9 @@ URL = "http://a.test/"
 
 
 def schedule(rig, queues, only=None):
-    scheduler = Scheduler(rig.databases[Part.TASKDB], rig.databases[Part.PROJECTDB], 1000, PATIENCE, only)
+    scheduler = Scheduler(
+        rig.databases[Part.TASKDB], rig.databases[Part.PROJECTDB], 1000, PATIENCE, only, rig.time
+    )
     worker_info = scheduler.worker_info()
     return asyncio.wait_for(scheduler.run(queues.join(worker_info), worker_info, Stop()), 30)
 

@@ -74,9 +74,9 @@ def test_a_host_is_given_up_only_when_two_probes_fail_past_patience(health):
     for _ in range(FAILURES_BEFORE_BACKOFF):
         host.record(health, 0, False, 0)
     assert host.allowance(INFO, 0).reason is Reason.HOST_BACKOFF
-    for _ in range(2):
+    for request in "ab":
         assert host.allowance(INFO, 60).probe
-        host.record(health, 0, True, 60)
+        host.record(health, 0, True, 60, request)
     assert host.allowance(INFO, 60).reason is Reason.HOST_DOWN
     assert host.allowance(INFO, 90).probe
 
@@ -93,8 +93,8 @@ def test_the_cache_is_bounded_and_keeps_what_is_in_use():
     keys = [str(n) for n in range(100)]
     for key in keys:
         seen.remember("p", key, (None, 0, 0))
-        assert not seen.sift("p", ["0"], Options(), 0, 0)
-    assert 80 < len(seen.sift("p", keys, Options(), 0, 0)) < 99
+        assert not seen.misses("p", ["0"], Options(), 0, 0)
+    assert 80 < len(seen.misses("p", keys, Options(), 0, 0)) < 99
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from pyspider_like.model.errors import StorageError
 from pyspider_like.storage.database import open_databases
-from pyspider_like.storage.frontier import Admitted, Frontier
+from pyspider_like.storage.frontier import Frontier, NewRow
 from pyspider_like.storage.statements import UpdateById
 from pyspider_like.storage.tables import Part, tasks
 
@@ -56,7 +56,7 @@ def test_query_uses_its_index(taskdb, query):
 def filled(urls, folder, count):
     database = open_databases(urls, folder, [Part.TASKDB], False)[Part.TASKDB]
     with database.transaction() as connection:
-        rows = [Admitted("p", str(n), "", "a.test", 0, 1, 0, b"", 0, None, 0, None, 0) for n in range(count)]
+        rows = [NewRow("p", str(n), "", "a.test", 0, 1, 0, b"", 0, None, 0, None, 0) for n in range(count)]
         Frontier(connection).insert(rows)
     return closing(database)
 

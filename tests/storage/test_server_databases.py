@@ -88,7 +88,7 @@ def test_a_writer_that_freezes_loses_its_lock_and_a_slow_export_goes_on(url, tmp
         lock.take_turn(frozen)
         TaskStore(taskdb).submit("p", call("on_start"))
         time.sleep(0.5)  # well past the limit for the export too
-        lock.hand_to(frozen, "me")
+        lock.hand_to(frozen, "me", time.time())
     assert not TaskStore(taskdb).overview().scheduler_alive
     assert len(list(export)) == 999
 

@@ -8,29 +8,35 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from pyspider_like.model.outcome import FetchReport, Health
 from pyspider_like.model.page import Page
+from pyspider_like.model.urls import host_of
 from pyspider_like.scheduler.hosts.queues import LOCAL
 from pyspider_like.scheduler.hosts.registry import Hosts
-from pyspider_like.scheduler.project import Lease
+from pyspider_like.scheduler.leases import Lease, Leases
 
 # Counts of the outages that began with one task. It may be a page that always answers 429, which a health
 # check can show, or one that crashes its server, which nothing else can.
 OUTAGES_UNCHECKED = 2
 _OUTAGES_EXCUSED = 10
+_MOST_UNCHECKED_HOSTS = 10_000
 
 
 class FailureClassifier:
-    def __init__(self, hosts: Hosts) -> None:
+    """Holds each failed page until it is known whether the task keeps its retries, then hands it to a processor."""
+
+    def __init__(self, hosts: Hosts, leases: Leases) -> None:
         self._hosts = hosts
+        self._leases = leases
         self._undecided: dict[str, list[tuple[Lease, float]]] = {}  # by host, each with when it failed
+        self._unchecked: dict[str, Lease] = {}  # by host: a first failure that was simply retried
         self._decided: list[Page] = []
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._undecided)
+        return bool(self._undecided or self._unchecked)
 
     def take_decided(self) -> list[Page]:
-        """The failed pages that can go on to a processor."""
         decided, self._decided = self._decided, []
         return decided
 
@@ -41,48 +47,72 @@ class FailureClassifier:
                 self._undecided[host] = waiting
                 yield waiting[0]
 
-    def add(self, lease: Lease, failure: Page, begins_outage: bool, now: float) -> None:
-        """Its host has recorded it already."""
-        task, host = lease.task, self._hosts.get(lease.host)
-        lease.failure = failure
-        if lease.host == LOCAL:
-            self._decide(lease, keeps_retries=False)
-        elif host.is_given_up:
-            self._decide(lease, keeps_retries=False, is_final=True)
-        elif task.options.callback in lease.runtime.project.info.catching:  # it has asked to see such answers
-            self._decide(lease, keeps_retries=lease.probing)
-        elif begins_outage and lease.runtime.outages_begun[task.taskid] < OUTAGES_UNCHECKED:
-            self._excuse(lease)
-        elif begins_outage:
-            self._undecided.setdefault(lease.host, []).append((lease, now))
-        elif host.is_down:
-            self._decide(lease, keeps_retries=True)
-        elif (
-            host.failures == 1 and not (host.is_backed_off or task.failures) and task.options.schedule.retries
-        ):
-            # Most are isolated, and not worth a request. This retry is given back if an outage follows.
-            self._decide(lease, keeps_retries=False)
-        else:
-            self._undecided.setdefault(lease.host, []).append((lease, now))
-
-    def host_works(self, host: str, sent: float) -> None:
-        """A request that was sent at that time has succeeded. It says nothing of the failures since."""
-        for lease, failed in self._undecided.pop(host, ()):
-            if failed <= sent:
-                self._decide(lease, keeps_retries=False)
-            else:
-                self._undecided.setdefault(host, []).append((lease, failed))
+    def on_report(self, lease: Lease, report: FetchReport, now: float) -> None:
+        """End a lease's fetch, and decide what can now be decided for its host."""
+        if report.health is Health.UNKNOWN and lease.task.taskid in lease.runtime.failed_alone:
+            report = structs.replace(report, health=Health.FINE)  # the earlier evidence is the better
+        # A front server may go on redirecting, and serving robots.txt, while the site behind it is down.
+        is_evidence = report.health is Health.THROTTLING or not (
+            report.robots or (report.hop and host_of(report.hop.url) == lease.host)
+        )
+        if report.health is Health.FINE:
+            self._leases.end_fetch(lease, report if is_evidence else None, now)
+            if is_evidence and self.is_waiting:
+                self._host_works(lease.host, lease.sent)
+            return
+        was_down = self._hosts.get(lease.host).is_down
+        self._leases.end_fetch(lease, report if is_evidence else None, now)
+        is_down = self._hosts.get(lease.host).is_down
+        if is_evidence and (is_down or lease.checks_health):
+            self.host_is_down(lease.host, now)
+        if report.failure is not None:
+            lease.failure = report.failure
+            self._classify(lease, is_down and not was_down, now)
 
     def host_is_down(self, host: str, now: float) -> None:
         self._hosts.declare_down(host, now)
+        self._unchecked.pop(host, None)
         for lease, _ in self._undecided.pop(host, ()):
-            self._excuse(lease)
+            self._blame_host(lease)
 
     def postpone(self, lease: Lease) -> None:
         """Leave the question to the task's next attempt, since no request may be made now."""
         self._decide(lease, keeps_retries=True)
 
-    def _excuse(self, lease: Lease) -> None:
+    def _classify(self, lease: Lease, begins_outage: bool, now: float) -> None:
+        task, host = lease.task, self._hosts.get(lease.host)
+        is_first = host.failures == 1 and not (host.is_backed_off or task.failures)
+        if lease.host == LOCAL:
+            self._decide(lease, keeps_retries=False)
+        elif host.is_given_up:
+            self._decide(lease, keeps_retries=False, is_final=True)
+        elif task.options.callback in lease.runtime.project.info.catching:  # it has asked to see such answers
+            self._decide(lease, keeps_retries=lease.is_probe)
+        elif begins_outage and lease.runtime.outages_begun[task.taskid] < OUTAGES_UNCHECKED:
+            self._blame_host(lease)
+        elif host.is_down and not begins_outage:
+            self._decide(lease, keeps_retries=True)
+        elif is_first and task.options.schedule.retries:
+            # Most are isolated, and not worth a request. This retry is given back if an outage follows.
+            if len(self._unchecked) >= _MOST_UNCHECKED_HOSTS:
+                self._unchecked.clear()
+            self._unchecked[lease.host] = lease
+            self._decide(lease, keeps_retries=False)
+        else:
+            self._undecided.setdefault(lease.host, []).append((lease, now))
+
+    def _host_works(self, host: str, sent: float) -> None:
+        """A request that was sent at that time has succeeded. It says nothing of the failures since."""
+        if first := self._unchecked.pop(host, None):
+            first.runtime.failed_alone.add(first.task.taskid)
+        for lease, failed in self._undecided.pop(host, ()):
+            if failed <= sent:
+                lease.runtime.failed_alone.add(lease.task.taskid)
+                self._decide(lease, keeps_retries=False)
+            else:
+                self._undecided.setdefault(host, []).append((lease, failed))
+
+    def _blame_host(self, lease: Lease) -> None:
         begun = lease.runtime.outages_begun
         begun[lease.task.taskid] += 1
         keeps_retries = begun[lease.task.taskid] <= _OUTAGES_EXCUSED

@@ -10,13 +10,13 @@ from pyspider_like.model.task import Options, Task, TaskState
 from pyspider_like.model.urls import origin_of
 from pyspider_like.scheduler.hosts.failures import OUTAGES_UNCHECKED
 from pyspider_like.scheduler.project import ProjectRuntime
-from pyspider_like.storage.frontier import Frontier, Queued, decode_options
+from pyspider_like.storage.frontier import Frontier, QueuedRow, decode_options
 
 _CANDIDATES = 16
 _BYTES_READ = 2**16
 
 
-def choose_probe(rows: Sequence[Queued], probe: int, outages_begun: Counter[str]) -> Queued:
+def choose_probe(rows: Sequence[QueuedRow], probe: int, outages_begun: Counter[str]) -> QueuedRow:
     """The task that the outage began with goes first, and stays first if outages keep beginning with it.
     Otherwise any may go, in case many URLs always fail."""
     if redirected := [row for row in rows if row.hop]:  # only its last answer says anything
@@ -35,12 +35,15 @@ def health_checks(frontier: Frontier, runtime: ProjectRuntime, host: str, failed
     """Under the failed task's lease, and the best first: pages that have worked, and then the home page."""
     origin = origin_of(failed.next_url)
     for url, options in _candidates(frontier, runtime, host, failed):
-        is_plain = options.fetch.is_plain_get and not options.file
-        if is_plain and url != failed.next_url and origin_of(url) == origin:
+        if (
+            options.fetch.is_plain_get
+            and url not in (failed.url, failed.next_url)
+            and origin_of(url) == origin
+        ):
             fetch = structs.replace(options.fetch, max_body_size=_BYTES_READ)
             # Whatever the page's own history, the guard is that of the task whose request this replaces.
             public_only = failed.options.public_only or bool(failed.hop and failed.hop.public_only)
-            options = structs.replace(options, fetch=fetch, public_only=public_only, followed=False)
+            options = structs.replace(options, fetch=fetch, public_only=public_only, file=None)
             yield Task(
                 runtime.name,
                 failed.taskid,

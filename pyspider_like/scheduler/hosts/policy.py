@@ -13,6 +13,8 @@ _SLOTS_TO_RECOVER = 64
 
 
 class Allowance(NamedTuple):
+    """How many more requests a host may be sent now."""
+
     slots: int
     reason: Reason = Reason.HOST_CONCURRENCY  # why there are no more; HOST_DOWN: fail them unfetched
     until: float | None = None  # None: until a fetch ends
@@ -25,6 +27,7 @@ class Host:
     has recovered gets its connections back one by one."""
 
     __slots__ = (
+        "_failed",
         "_failing_since",
         "_is_throttling",
         "_late_probes",
@@ -49,6 +52,7 @@ class Host:
         self.is_down = False  # known to be failing as a whole, and not only on some pages
         self._late_probes = 0  # that have failed past patience
         self._patience = patience
+        self._failed: set[str] = set()  # up to two of the requests that have failed in a row
         self._failing_since = 0.0
         self._pauses = 0
         self._rests_for = Reason.HOST_DELAY
@@ -66,7 +70,7 @@ class Host:
 
     def allowance(self, info: ScriptInfo, now: float) -> Allowance:
         if now < self.resumes_at:
-            if self.is_given_up:
+            if self.is_given_up and len(self._failed) > 1:  # one broken URL must not condemn the others
                 return Allowance(UNLIMITED, Reason.HOST_DOWN)
             return Allowance(0, Reason.HOST_BACKOFF, self.resumes_at)
         if now < self.rested_at:
@@ -80,7 +84,10 @@ class Host:
             return Allowance(max(self._slots_regained - self.fetching, 0), Reason.HOST_BACKOFF)
         return Allowance(max(slots - self.fetching, 0))
 
-    def record(self, health: Health, retry_after: float, probing: bool, now: float) -> None:
+    def record(
+        self, health: Health, retry_after: float, is_probe: bool, now: float, request: str = ""
+    ) -> None:
+        """`request` tells one task's attempts from another's."""
         if health is Health.FINE:
             regained = 1 if self.is_down else self._slots_regained + 1
             self._slots_regained = regained if regained < _SLOTS_TO_RECOVER else UNLIMITED
@@ -89,12 +96,14 @@ class Host:
         if not self.failures:
             self._failing_since = now
         self.failures += 1
+        if health is not Health.UNKNOWN and len(self._failed) < 2:
+            self._failed.add(request)
         self._is_throttling = health is Health.THROTTLING or (self._is_throttling and now < self.resumes_at)
         self.resumes_at = max(self.resumes_at, now + retry_after)
-        self._late_probes += probing and now >= self._failing_since + self._patience
-        self.is_down |= probing or health is Health.THROTTLING
+        self._late_probes += is_probe and now >= self._failing_since + self._patience
+        self.is_down |= is_probe or health is Health.THROTTLING
         is_suspect = self.failures >= FAILURES_BEFORE_BACKOFF or self._slots_regained < UNLIMITED
-        if probing or (not self._pauses and (self.is_down or is_suspect)):
+        if is_probe or (not self._pauses and (self.is_down or is_suspect)):
             self._pause(retry_after, now)
 
     def declare_down(self, now: float) -> None:
@@ -118,6 +127,7 @@ class Host:
             self.resumes_at = min(self.resumes_at, now)
         self.failures = self._pauses = self._late_probes = 0
         self.is_down = False
+        self._failed.clear()
 
     def rest(self, host_delay: float, crawl_delay: float, now: float) -> None:
         self.rested_at = now + max(host_delay, crawl_delay)

@@ -6,12 +6,14 @@ import math
 
 from pyspider_like.scheduler.hosts.policy import Allowance
 
-LOCAL = ""  # the host queue of tasks that wait for no host: they need none, or someone is waiting for them
+LOCAL = ""  # the queue that no host limits: calls, messages and on-demand requests
 
 
 class HostQueues:
-    """A host queue is one host's queued tasks. Ready host queues go by their best task's rank, and then take turns.
-    A host queue whose host has no room is parked, and costs nothing until the host calls it back."""
+    """One project's queue for each host, of which only the best rank is in memory. A rank is a negated priority.
+
+    Ready queues go by that rank, and equals take turns. One whose host has no room is parked until it has.
+    """
 
     def __init__(self, stored: dict[str, float]) -> None:
         self.ranks = dict(stored)

@@ -13,12 +13,14 @@ _FAILURE_MEMORY = 600.0
 
 
 class Hosts:
+    """A host is kept only while it has fetches, a delay or recent failures."""
+
     def __init__(self, patience: float) -> None:
         self.patience = patience
         self._hosts: dict[str, Host] = {}
         self._fresh = Host(patience)
         self._waiting: dict[str, list[HostQueues]] = {}
-        self._alarms: list[tuple[float, str]] = []
+        self._wakeups: list[tuple[float, str]] = []
 
     def get(self, name: str) -> Host:
         """For reading only."""
@@ -37,27 +39,30 @@ class Hosts:
         host_queues.park(name, allowance)
         self._waiting.setdefault(name, []).append(host_queues)
         if allowance.until is not None:
-            heapq.heappush(self._alarms, (allowance.until, name))
+            heapq.heappush(self._wakeups, (allowance.until, name))
 
-    def occupy(self, name: str, slots: int) -> None:
+    def occupy(self, name: str) -> None:
         if name not in self._hosts:
             self._hosts[name] = Host(self.patience)
-        self._hosts[name].fetching += slots
+        self._hosts[name].fetching += 1
 
     def release(
         self,
         name: str,
         report: FetchReport | None,
-        probing: bool,
+        taskid: str,
+        is_probe: bool,
         info: ScriptInfo,
         crawl_delay: float,
         now: float,
     ) -> None:
-        """Free a slot. Without a report, nothing is learned of the host's health."""
+        """Free a slot, and let the queues that wait for one try again."""
         host = self._hosts[name]
         host.fetching -= 1
         if report is not None:
-            host.record(report.health, report.retry_after, probing, now)
+            host.record(
+                report.health, report.retry_after, is_probe, now, "" if report.is_health_check else taskid
+            )
             if failure := report.failure:
                 host.error = failure.error or f"HTTP {failure.status_code}"
         if info.host_delay[1] > 0 or crawl_delay:
@@ -67,11 +72,11 @@ class Hosts:
         self._unpark_queues(name)
 
     def wake(self, now: float) -> None:
-        while self._alarms and self._alarms[0][0] <= now:
-            self._unpark_queues(heapq.heappop(self._alarms)[1])
+        while self._wakeups and self._wakeups[0][0] <= now:
+            self._unpark_queues(heapq.heappop(self._wakeups)[1])
 
-    def next_alarm(self) -> float:
-        return self._alarms[0][0] if self._alarms else math.inf
+    def next_wakeup(self) -> float:
+        return self._wakeups[0][0] if self._wakeups else math.inf
 
     def _unpark_queues(self, name: str) -> None:
         for host_queues in self._waiting.pop(name, ()):

@@ -16,7 +16,7 @@ from pyspider_like.storage.sites import StoredRobots
 
 FRESH_SECONDS = 24 * 3600.0
 LONGEST_CRAWL_DELAY = 3600.0
-_REPRIEVE_SECONDS = 600.0
+_STALE_SECONDS = 600.0  # for which old rules go on applying when new ones cannot be fetched
 _CACHE_BYTES = 4 * 2**20  # of text; parsed, it takes several times that
 _ENTRY_BYTES = 400
 _AGENTS_KEPT = 256
@@ -24,6 +24,8 @@ _GROUPS_KEPT = 4
 
 
 class Rules:
+    """One origin's robots.txt, parsed for each user agent on first use."""
+
     def __init__(self, stored: StoredRobots) -> None:
         self.expires = stored.fetchtime + FRESH_SECONDS
         self.size = len(stored.body) + _ENTRY_BYTES
@@ -76,6 +78,8 @@ class RobotsOutage:
 
 
 class Robots:
+    """A cache of the stored files, and the origins whose file cannot be had."""
+
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._cache: OrderedDict[str, Rules] = OrderedDict()
@@ -94,7 +98,7 @@ class Robots:
             self._keep(origin, Rules(stored))
             self.outages.pop(origin, None)
         elif (old := self._latest(connection, origin)) is not None:
-            old.expires = now + _REPRIEVE_SECONDS
+            old.expires = now + _STALE_SECONDS
         else:
             outage = self.outages.setdefault(origin, RobotsOutage(now, answer.status_code))
             outage.pause = min(outage.pause * 2, LONGEST_PAUSE)
@@ -104,7 +108,7 @@ class Robots:
 
     def sweep(self, now: float) -> None:
         self.outages = {
-            origin: each for origin, each in self.outages.items() if each.asks_at + _REPRIEVE_SECONDS > now
+            origin: each for origin, each in self.outages.items() if each.asks_at + _STALE_SECONDS > now
         }
 
     def _latest(self, connection: Connection, origin: str) -> Rules | None:

@@ -12,6 +12,8 @@ from pyspider_like.scheduler.state import SchedulerState
 
 
 class RobotsDecision(NamedTuple):
+    """With none of the first three set, the task may be fetched."""
+
     hold: Allowance | None = None  # the host queue must wait
     refusal: tuple[Reason, str] | None = None  # the task fails unfetched
     asks_robots: bool = False  # fetch robots.txt in its place

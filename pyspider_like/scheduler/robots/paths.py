@@ -59,7 +59,7 @@ class PathRules:
 
 
 def _index(rules: Sequence[_Rule]) -> dict[str, list[int]]:
-    """File each rule under a run of characters that every match must contain: the least used one."""
+    """Index each rule by a substring that every match must contain: the least used one."""
     by_key: dict[str, list[int]] = {}
     for place, (_, start, pieces, _) in enumerate(rules):
         best, fewest = "", len(rules)
