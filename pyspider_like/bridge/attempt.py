@@ -1,4 +1,4 @@
-"""What one attempt at a request comes to, and the guard on the addresses that a request names."""
+"""The result of one attempt at a request, and the guard on the addresses that a request names."""
 
 import asyncio
 import socket
@@ -8,23 +8,23 @@ from urllib.parse import urlsplit
 import can_ada
 
 from pyspider_like.http.guard import Guard
-from pyspider_like.http.retry import is_final
+from pyspider_like.http.retry import FailedAttempt
 from pyspider_like.model.errors import RequestError
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.resolving import resolve
 from pyspider_like.model.urls import WEB_SCHEMES, mask_password
 
 
-class Attempt(NamedTuple):
+class ParserResult(NamedTuple):
     fields: dict[str, Any]
     error: str | None = None
-    may_retry: bool = False
+    failed: FailedAttempt | None = None  # without it, an error is never retried
 
 
-def failure(reason: Reason, error: str | None, status_code: int | None = None) -> Attempt:
+def failure(reason: Reason, error: str | None, status_code: int | None = None) -> ParserResult:
     if reason is Reason.PRIVATE_ADDRESS:
         error = "it leads to a private address, which only the bridge's allow_private permits"
-    return Attempt({}, f"{reason}: {error}", not is_final(reason, status_code))
+    return ParserResult({}, f"{reason}: {error}", FailedAttempt(reason, status_code))
 
 
 def web_url(query: str) -> str:
@@ -36,7 +36,7 @@ def web_url(query: str) -> str:
 
 
 def host_in(query: str) -> str:
-    """Visitors type URLs as often as names."""
+    """The host name in a query, which may be a URL."""
     url = resolve(query, None)
     if not url.startswith(WEB_SCHEMES):
         raise RequestError(f"{mask_password(query[:200])!r} is not a domain name, such as example.org.")
@@ -44,7 +44,7 @@ def host_in(query: str) -> str:
 
 
 async def locate(server: str, usual_port: int, guard: Guard | None) -> tuple[str, int]:
-    """The address to connect to, so that the name cannot give another answer after it has been checked."""
+    """The address to connect to, resolved once, so that DNS rebinding cannot get past the guard."""
     try:
         is_bare_ipv6 = server.count(":") > 1 and "[" not in server
         parts = urlsplit(f"//[{server.strip()}]" if is_bare_ipv6 else f"//{server.strip()}")
@@ -62,7 +62,7 @@ async def locate(server: str, usual_port: int, guard: Guard | None) -> tuple[str
 
 async def pinned_proxy(proxy: str, guard: Guard) -> str:
     parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-    if parts.scheme == "https":  # its certificate is for its name, which cannot be checked and then kept
+    if parts.scheme == "https":  # its certificate names its host, so it cannot be pinned to an address
         raise RequestError("An https:// proxy must be one of the bridge's `proxies`.")
     credentials, at, server = parts.netloc.rpartition("@")
     address, port = await locate(server, 1080, guard)

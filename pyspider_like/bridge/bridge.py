@@ -19,7 +19,7 @@ from pyspider_like.bridge.keys import START_URLS, Keys
 from pyspider_like.bridge.presets import DEFAULT
 from pyspider_like.bridge.records import LONGEST_TEXT, Record, unreachable
 from pyspider_like.bridge.settings import BridgeSettings
-from pyspider_like.bridge.source import Ending, Source
+from pyspider_like.bridge.source import Completion, RequestList
 from pyspider_like.model.errors import ConfigError, MissingError, RequestError, StorageError
 from pyspider_like.model.urls import mask_password
 from pyspider_like.queues.protocol import Role
@@ -37,7 +37,7 @@ _WAIT_FOR_PROJECT = 1.0
 
 
 class _StartUrl(Struct):
-    """scrapy-redis also takes one as JSON."""
+    """A start URL in the JSON form that scrapy-redis also takes."""
 
     url: str
 
@@ -52,7 +52,7 @@ class Bridge:
         self._projects = projects
 
     async def serve(self, stop: Stop, patient: bool) -> None:
-        """Unless `patient`, a first failure to reach Redis is the user's to mend."""
+        """Unless `patient`, it is an error if Redis cannot be reached at the start."""
         outage = Outage(Role.BRIDGE)
         while not stop.is_set():
             try:
@@ -83,7 +83,7 @@ class Bridge:
 
     async def _work(self, client: Any, stop: Stop) -> None:
         names = [self._keys.requests, *(name + START_URLS for name in self._settings.projects)]
-        sources = [Source(client, self._keys, name, self._settings.result_ttl) for name in names]
+        sources = [RequestList(client, self._keys, name, self._settings.result_ttl) for name in names]
         loops = [self._answer(sources[0]), *map(self._feed, self._settings.projects, sources[1:])]
         loops += [source.stay_alive() for source in sources]
         loops += [self._projects.serve()] if self._projects else []
@@ -95,14 +95,14 @@ class Bridge:
                 for source in sources:
                     await source.leave()
 
-    async def _answer(self, source: Source) -> None:
+    async def _answer(self, source: RequestList) -> None:
         room = self._settings.concurrency
-        ended: list[Ending] = []
+        ended: list[Completion] = []
         has_room, has_ended = asyncio.Event(), asyncio.Event()
 
         async def answer(ticket: int, entry: bytes) -> None:
-            ending = await self._handler.answer(ticket, entry, self._keys)
-            ended.append(ending)
+            completion = await self._handler.answer(ticket, entry, self._keys)
+            ended.append(completion)
             has_ended.set()
 
         async def take() -> None:
@@ -133,7 +133,7 @@ class Bridge:
             for task in running:
                 task.cancel()
 
-    async def _feed(self, name: str, source: Source) -> None:
+    async def _feed(self, name: str, source: RequestList) -> None:
         warned = False
         while True:
             try:
@@ -150,17 +150,19 @@ class Bridge:
                 continue
             await source.settle(await asyncio.gather(*(self._crawl(name, *each) for each in entries)))
 
-    async def _crawl(self, name: str, ticket: int, entry: bytes) -> Ending:
+    async def _crawl(self, name: str, ticket: int, entry: bytes) -> Completion:
         assert self._projects is not None
         text = entry.decode("utf-8-sig", errors="replace").strip()
         with suppress(DecodeError):
             text = json.decode(text, type=_StartUrl).url
         while True:
             try:
-                await self._projects.submit(self._handler.presets.plan(name, DEFAULT, {}), web_url(text))
-                return Ending(ticket)
+                await self._projects.submit(self._handler.presets.resolve(name, DEFAULT, {}), web_url(text))
+                return Completion(ticket)
             except RequestError as error:
                 shown = mask_password(text[: LONGEST_TEXT * 4])[:LONGEST_TEXT]
-                return Ending(ticket, Record(time.time(), "", name, START_URLS[1:], shown, error=str(error)))
-            except (MissingError, StorageError):  # it keeps until the project, or its database, is there
+                return Completion(
+                    ticket, Record(time.time(), "", name, START_URLS[1:], shown, error=str(error))
+                )
+            except (MissingError, StorageError):  # wait for the project, or its database
                 await asyncio.sleep(_WAIT_FOR_PROJECT)

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from pyspider_like.bridge.attempt import Attempt, failure, pinned_proxy
+from pyspider_like.bridge.attempt import ParserResult, failure, pinned_proxy
 from pyspider_like.bridge.keys import Keys
 from pyspider_like.bridge.options import BUILT_IN, DNS, WHOIS
 from pyspider_like.bridge.pages import fetch_page
-from pyspider_like.bridge.presets import Plan, Presets
-from pyspider_like.bridge.protocol import Request
+from pyspider_like.bridge.presets import ParserConfig, Presets
+from pyspider_like.bridge.protocol import BridgeRequest
 from pyspider_like.bridge.records import LONGEST_TEXT, Record
 from pyspider_like.bridge.settings import BridgeSettings
-from pyspider_like.bridge.source import Ending
+from pyspider_like.bridge.source import Completion
 from pyspider_like.http.guard import Guard
+from pyspider_like.http.retry import RetryPolicy
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.errors import CrawlError, PageError
 from pyspider_like.model.reasons import Reason
@@ -31,9 +32,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _PAUSE_BEFORE_RETRY = 0.1
+_SCRIPT_FAULTS = (Reason.SCRIPT_ERROR, Reason.SCRIPT_TIMEOUT, Reason.PROCESSOR_DIED)
 
 
 class RequestHandler:
+    """Runs a request's parser, with retries and within the timeout, and builds the reply."""
+
     def __init__(
         self,
         settings: BridgeSettings,
@@ -48,67 +52,75 @@ class RequestHandler:
         self._guard = None if settings.allow_private else guard
         self._projects = projects
 
-    async def answer(self, ticket: int, entry: bytes, keys: Keys) -> Ending:
-        started, request = time.time(), Request()
+    async def answer(self, ticket: int, entry: bytes, keys: Keys) -> Completion:
+        started, request = time.time(), BridgeRequest()
         query, retries = "", 0
         try:
             request.read(entry, keys)
-            plan = self.presets.plan(request.parser, request.preset, request.overrides)
-            request.ignored += plan.ignored
-            query = plan.format(request.query)
+            config = self.presets.resolve(request.parser, request.preset, request.overrides)
+            request.ignored += config.ignored
+            query = config.format(request.query)
             async with asyncio.timeout(self._timeout):
-                plan = await self._public_only(plan)
-                while True:
-                    if plan.delay[1] or retries:
-                        await asyncio.sleep(random.uniform(*plan.delay) or _PAUSE_BEFORE_RETRY * retries)
-                    attempt = await self._attempt(plan, query)
-                    if not attempt.may_retry or retries + 1 >= plan.options.proxyretries:
+                config = await self._public_only(config)
+                if config.delay[1]:
+                    await asyncio.sleep(random.uniform(*config.delay))
+                while (attempt := await self._attempt(config, query)).failed:
+                    policy = _retry_policy(config, started + self._timeout - time.time())
+                    if (pause := policy.delay(attempt.failed, retries)) is None:
                         break
                     retries += 1
+                    await asyncio.sleep(pause)
         except TimeoutError:
             attempt = failure(Reason.TIMEOUT, await self._why_late(request.parser))
         except PageError as error:
             attempt = failure(Reason.BAD_PAGE, str(error).partition(" Read response.text")[0])
         except CrawlError as error:
-            attempt = Attempt({}, str(error))
+            attempt = ParserResult({}, str(error))
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:  # a library's panic is no Exception, and would keep the slot for good
             log.exception("A request to %s failed.", request.parser)
-            attempt = Attempt({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
-        # The options of one that cannot be read may hold cookies or a proxy's password.
+            attempt = ParserResult({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
+        # An unreadable request is logged without its options, which may hold cookies or a proxy's password.
         head = entry[:1] + entry[1 : LONGEST_TEXT * 4].partition(b"{")[0]
         shown = request.query if request.parser else head.decode(errors="replace")
         texts = (request.id_text, request.parser, request.preset, mask_password(shown[: LONGEST_TEXT * 4]))
         name, parser, preset, shown = (text[:LONGEST_TEXT] for text in texts)
         record = Record(started, name, parser, preset, shown, time.time() - started, attempt.error)
-        return Ending(
+        return Completion(
             ticket, record, request.reply_key, request.reply(attempt.fields, query, retries, attempt.error)
         )
 
-    async def _public_only(self, plan: Plan) -> Plan:
-        if self._guard is None or "proxy" not in plan.named or not plan.options.proxy:
-            return plan
-        proxy = await pinned_proxy(str(plan.fetch.proxy), self._guard)
-        return plan._replace(fetch=structs.replace(plan.fetch, proxy=proxy))
+    async def _public_only(self, config: ParserConfig) -> ParserConfig:
+        if self._guard is None or "proxy" not in config.named or not config.options.proxy:
+            return config
+        proxy = await pinned_proxy(str(config.fetch.proxy), self._guard)
+        return config._replace(fetch=structs.replace(config.fetch, proxy=proxy))
 
-    async def _attempt(self, plan: Plan, query: str) -> Attempt:
-        if plan.parser not in BUILT_IN:
+    async def _attempt(self, config: ParserConfig, query: str) -> ParserResult:
+        if config.parser not in BUILT_IN:
             assert self._projects is not None
-            return await self._projects.run(plan, query)
-        if plan.parser not in (WHOIS, DNS):
-            return await fetch_page(self._transport, plan, query)
-        if plan.parser == DNS:
+            return await self._projects.run(config, query)
+        if config.parser not in (WHOIS, DNS):
+            return await fetch_page(self._transport, config, query)
+        if config.parser == DNS:
             from pyspider_like.bridge.lookups import look_up_dns
 
-            return await look_up_dns(plan, query, self._guard)
+            return await look_up_dns(config, query, self._guard)
         from pyspider_like.bridge.whois import look_up_whois
 
         try:
-            return await asyncio.wait_for(look_up_whois(plan, query, self._guard), plan.fetch.timeout)
+            return await asyncio.wait_for(look_up_whois(config, query, self._guard), config.fetch.timeout)
         except TimeoutError:
-            return failure(Reason.TIMEOUT, f"the WHOIS server took over {plan.fetch.timeout:g} s")
+            return failure(Reason.TIMEOUT, f"the WHOIS server took over {config.fetch.timeout:g} s")
 
     async def _why_late(self, parser: str) -> str:
         why = await self._projects.why_late(parser) if self._projects and parser not in BUILT_IN else ""
         return f"no answer within the bridge's timeout of {self._timeout:g} s. {why}".strip()
+
+
+def _retry_policy(config: ParserConfig, time_left: float) -> RetryPolicy:
+    def backoff(retried: int) -> float:
+        return random.uniform(*config.delay) or _PAUSE_BEFORE_RETRY * (retried + 1)
+
+    return RetryPolicy(max(config.options.proxyretries - 1, 0), backoff, time_left, _SCRIPT_FAULTS)

@@ -7,8 +7,8 @@ import dns.rdatatype
 import dns.resolver
 import dns.reversename
 
-from pyspider_like.bridge.attempt import Attempt, failure, host_in, locate
-from pyspider_like.bridge.presets import Plan
+from pyspider_like.bridge.attempt import ParserResult, failure, host_in, locate
+from pyspider_like.bridge.presets import ParserConfig
 from pyspider_like.http.guard import Guard
 from pyspider_like.model.errors import RequestError
 from pyspider_like.model.reasons import Reason
@@ -16,8 +16,8 @@ from pyspider_like.model.reasons import Reason
 _OF_ADDRESSES = (dns.rdatatype.A, dns.rdatatype.AAAA)
 
 
-async def look_up_dns(plan: Plan, query: str, guard: Guard | None) -> Attempt:
-    options = plan.options
+async def look_up_dns(config: ParserConfig, query: str, guard: Guard | None) -> ParserResult:
+    options = config.options
     try:
         kind = dns.rdatatype.from_text(options.query_type.strip())
     except (dns.exception.DNSException, ValueError):
@@ -27,21 +27,23 @@ async def look_up_dns(plan: Plan, query: str, guard: Guard | None) -> Attempt:
     try:
         resolver = dns.asyncresolver.Resolver(configure=not options.server)
         if options.server:
-            guard = guard if "server" in plan.named else None
+            guard = guard if "server" in config.named else None
             address, resolver.port = await locate(options.server, 53, guard)
             resolver.nameservers = [address]
         answer = await resolver.resolve(
-            _name(query, kind), kind, search=False, raise_on_no_answer=False, lifetime=plan.fetch.timeout
+            _name(query, kind), kind, search=False, raise_on_no_answer=False, lifetime=config.fetch.timeout
         )
     except dns.resolver.NXDOMAIN:
-        return Attempt({"ip": "", "ips": [], "records": []}, f"{Reason.DNS_ERROR}: there is no such name")
+        return ParserResult(
+            {"ip": "", "ips": [], "records": []}, f"{Reason.DNS_ERROR}: there is no such name"
+        )
     except (dns.resolver.NoNameservers, dns.exception.Timeout) as error:
         return failure(Reason.DNS_ERROR, str(error)[:300])
     except dns.exception.DNSException as error:
         raise RequestError(f"{query!r:.100} cannot be looked up: {error}") from None
     records = [record.to_text() for record in answer.rrset or ()]
     ips = records if kind in _OF_ADDRESSES else []
-    return Attempt(
+    return ParserResult(
         {
             "ip": ips[0] if ips else "",
             "server": answer.nameserver,

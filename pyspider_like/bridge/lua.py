@@ -1,8 +1,8 @@
 """The steps that must be atomic in Redis. What a bridge has taken lies in a hash of its own until it is answered,
 and a sorted set says until when each such hash counts as a live bridge's."""
 
-# KEYS: the source, its holders, our hash. ARGV: how long we may be silent, in ms; a negative time is a farewell.
-# Gives back what the dead held, so that the oldest is taken first.
+# KEYS: the source, its holders, our hash. ARGV: how long we may be silent, in ms; negative when we shut down.
+# Requeues dead bridges' entries, so that the oldest is taken first.
 BEAT = """
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

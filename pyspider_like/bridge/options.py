@@ -13,7 +13,7 @@ WHOIS = "Net::Whois"
 DNS = "Net::DNS"
 
 
-class Options(Struct, frozen=True, kw_only=True):
+class ParserOptions(Struct, frozen=True, kw_only=True):
     timeout: Seconds = 0  # of one attempt; 0 leaves it to the bridge's own
     proxyretries: Annotated[int, Meta(ge=0, le=1000)] = 3  # attempts
     requestdelay: float | str = 0
@@ -24,7 +24,7 @@ class Options(Struct, frozen=True, kw_only=True):
     proxy: str = ""
 
 
-class FetchOptions(Options, frozen=True, kw_only=True):
+class FetchOptions(ParserOptions, frozen=True, kw_only=True):
     method: str | None = None
     body: str | None = None
     headers: str | dict[str, str | int] | list[str] = ""
@@ -47,7 +47,7 @@ class TextOptions(HttpOptions, frozen=True, kw_only=True):
     minblocklength: Annotated[int, Meta(ge=0)] = 50
 
 
-class WhoisOptions(Options, frozen=True, kw_only=True):
+class WhoisOptions(ParserOptions, frozen=True, kw_only=True):
     server: str = ""
 
 
@@ -59,7 +59,7 @@ class ProjectOptions(FetchOptions, frozen=True, kw_only=True):
     callback: str = ""
 
 
-BUILT_IN: dict[str, type[Options]] = {
+BUILT_IN: dict[str, type[ParserOptions]] = {
     HTTP: HttpOptions,
     LINKS: LinkOptions,
     TEXTS: TextOptions,

@@ -1,6 +1,7 @@
 """Net::HTTP, and the two parsers that read its page."""
 
 import asyncio
+import time
 from collections.abc import Iterator
 from html import escape
 from typing import Any
@@ -9,34 +10,39 @@ import can_ada
 from lxml import etree, html
 from msgspec import structs
 
-from pyspider_like.bridge.attempt import Attempt, failure, web_url
+from pyspider_like.bridge.attempt import ParserResult, failure, web_url
 from pyspider_like.bridge.options import LINKS, TEXTS
-from pyspider_like.bridge.presets import Plan
+from pyspider_like.bridge.presets import ParserConfig
 from pyspider_like.document.base import Base
 from pyspider_like.document.response import Response
 from pyspider_like.document.text import text_of
 from pyspider_like.http.headers import header_text
+from pyspider_like.http.health import retry_after
+from pyspider_like.http.retry import FailedAttempt
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.errors import PageError
 from pyspider_like.model.page import Page
-from pyspider_like.model.task import Hop, Options, Task
+from pyspider_like.model.task import Options, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
 
 _MOST_LINK_TEXT = 32_000_000
 _UNREAD = ("head", "script", "style", "noscript", "template")
 
 
-async def fetch_page(transport: Transport, plan: Plan, query: str) -> Attempt:
-    only_head = plan.options.onlyheaders
-    fetch = structs.replace(plan.fetch, max_body_size=1) if only_head else plan.fetch
+async def fetch_page(transport: Transport, config: ParserConfig, query: str) -> ParserResult:
+    only_head = config.options.onlyheaders
+    fetch = structs.replace(config.fetch, max_body_size=1) if only_head else config.fetch
     url = web_url(query)
     task = Task(
         "", "", url, Options(public_only=True, fetch=fetch), redirects_return=True, allow_truncated=only_head
     )
-    redirects = []
-    while isinstance(page := await transport.step(task), Hop):
-        redirects.append({"URI": (task.hop or task).url})
-        task = structs.replace(task, hop=page)
+    visited: list[dict[str, str]] = []
+
+    def note(hop: Task) -> Task:
+        visited.append({"URI": hop.next_url})
+        return hop
+
+    page = await transport.fetch(task, note)
     if page.reason is not None:
         return failure(page.reason, page.error and page.error.replace("max_body_size", "max_size"))
     status_line, _, headers = header_text(page.head).partition("\n")
@@ -45,16 +51,17 @@ async def fetch_page(transport: Transport, plan: Plan, query: str) -> Attempt:
         "reason": "".join(status_line.strip().split(" ", 2)[2:]),
         "headers": headers.replace("\r\n", "\n").strip(),
         "data": "" if only_head else Response(page).text,
-        "response": {"URI": page.url, "Redirects": redirects},
+        "response": {"URI": page.url, "Redirects": visited[:-1]},
     }
-    if plan.good_codes and page.status_code not in plan.good_codes:
-        return Attempt(fields, f"HTTP {page.status_code} is not a goodCode", may_retry=True)
+    if config.good_codes and page.status_code not in config.good_codes:
+        failed = FailedAttempt(None, page.status_code, retry_after(page, time.time()))
+        return ParserResult(fields, f"HTTP {page.status_code} is not a goodCode", failed)
     # In a thread, where libxml2 lets the other requests go on.
-    if plan.parser == LINKS:
-        fields |= await asyncio.to_thread(_links, page, plan.options.subdomains)
-    elif plan.parser == TEXTS:
-        fields |= await asyncio.to_thread(_texts, page, plan.options.minblocklength)
-    return Attempt(fields)
+    if config.parser == LINKS:
+        fields |= await asyncio.to_thread(_links, page, config.options.subdomains)
+    elif config.parser == TEXTS:
+        fields |= await asyncio.to_thread(_texts, page, config.options.minblocklength)
+    return ParserResult(fields)
 
 
 def _links(page: Page, with_subdomains: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""From a request's parser, preset and overrides to what is to be done."""
+"""From a request's parser, preset and overrides to its checked options."""
 
 import re
 from contextlib import suppress
@@ -11,7 +11,7 @@ from pyspider_like.bridge.options import (
     WHOIS,
     FetchOptions,
     HttpOptions,
-    Options,
+    ParserOptions,
     ProjectOptions,
 )
 from pyspider_like.bridge.settings import BridgeSettings
@@ -24,7 +24,9 @@ _BUILT_IN_FETCH = Fetch(max_redirects=7, max_body_size=2**20)
 _PLACE = re.compile(r"\$query\b(?:\.(?:orig|first|query)\b)?|\$\{query\}")
 
 
-class Plan(NamedTuple):
+class ParserConfig(NamedTuple):
+    """A parser with its preset and a request's overrides applied."""
+
     parser: str
     options: Any  # of the parser's own kind
     fetch: Fetch
@@ -34,20 +36,22 @@ class Plan(NamedTuple):
     ignored: list[str]
 
     def format(self, query: str) -> str:
-        """In a URL that it does not begin, the query is escaped, so that it can add no path and no parameter."""
+        """Apply `queryformat`. Inside a URL the query is escaped, so that it can add no path or parameter."""
         pattern, query = self.options.queryformat or "$query", query.strip()
         is_in_url = self.parser not in (WHOIS, DNS)
         return _PLACE.sub(lambda place: quote(query, "") if is_in_url and place.start() else query, pattern)
 
 
 class Presets:
+    """The configured presets, checked at start-up."""
+
     def __init__(self, settings: BridgeSettings) -> None:
         self._settings = settings
-        self._shapes: dict[str, type[Options]] = {
+        self._shapes: dict[str, type[ParserOptions]] = {
             **dict.fromkeys(settings.projects, ProjectOptions),
             **BUILT_IN,
         }
-        self._plans: dict[tuple[str, str], Plan] = {}
+        self._configs: dict[tuple[str, str], ParserConfig] = {}
         place = "The bridge's proxies are"
         try:
             for pool in settings.proxies.values():
@@ -55,17 +59,17 @@ class Presets:
             for parser, presets in settings.presets.items():
                 for name in presets:
                     place = f"The bridge's preset {name!r} of {parser} is"
-                    plan = self._plans[parser, name] = self.plan(parser, name, {})
-                    for key in plan.ignored:
+                    config = self._configs[parser, name] = self.resolve(parser, name, {})
+                    for key in config.ignored:
                         known = self._shapes[parser].__struct_encode_fields__
                         raise RequestError(f"{parser} has no option {key!r}.{suggest(key, known)}")
         except CrawlError as error:
             raise ConfigError(f"{place} not valid. {error}") from None
-        self._plans |= {(parser, DEFAULT): self.plan(parser, DEFAULT, {}) for parser in self._shapes}
+        self._configs |= {(parser, DEFAULT): self.resolve(parser, DEFAULT, {}) for parser in self._shapes}
 
-    def plan(self, parser: str, preset: str, overrides: dict[str, Any]) -> Plan:
-        if not overrides and (parser, preset) in self._plans:
-            return self._plans[parser, preset]
+    def resolve(self, parser: str, preset: str, overrides: dict[str, Any]) -> ParserConfig:
+        if not overrides and (parser, preset) in self._configs:
+            return self._configs[parser, preset]
         if (shape := self._shapes.get(parser)) is None:
             raise RequestError(
                 f"There is no parser {parser!r:.100}. There are: {', '.join(self._shapes)}. "
@@ -80,7 +84,7 @@ class Presets:
         if not _PLACE.search(options.queryformat or "$query"):
             raise RequestError(f"queryformat={options.queryformat!r:.80} is not valid: it has no $query.")
         fetch = self._fetch(options)
-        return Plan(
+        return ParserConfig(
             parser,
             options,
             fetch.over(_BUILT_IN_FETCH) if parser in BUILT_IN else fetch,
@@ -98,7 +102,7 @@ class Presets:
             raise RequestError(f"{parser} has no preset {preset!r:.100}. It has: {', '.join(presets)}.")
         return {"callback": preset}
 
-    def _fetch(self, options: Options) -> Fetch:
+    def _fetch(self, options: ParserOptions) -> Fetch:
         values: dict[str, Any] = {
             "proxy": options.proxy or self._pool(options),
             "proxy_rest": options.proxybannedcleanup,
@@ -118,7 +122,7 @@ class Presets:
             )
         return make_fetch(values)
 
-    def _pool(self, options: Options) -> tuple[str, ...] | None:
+    def _pool(self, options: ParserOptions) -> tuple[str, ...] | None:
         pools = self._settings.proxies
         if options.useproxy is False or (options.useproxy is None and not pools):
             return None

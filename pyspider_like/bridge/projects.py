@@ -11,14 +11,13 @@ from weakref import WeakValueDictionary
 
 from msgspec import DecodeError, Raw, json, msgpack, structs
 
-from pyspider_like.bridge.attempt import Attempt, failure, web_url
-from pyspider_like.bridge.presets import Plan
+from pyspider_like.bridge.attempt import ParserResult, failure, web_url
+from pyspider_like.bridge.presets import ParserConfig
 from pyspider_like.control.projects import Control
 from pyspider_like.model.errors import CrawlError, QueueError, RequestError, StorageError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.outcome import Links, TaskReply, Wakeup
 from pyspider_like.model.project import Project
-from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, TaskState, Waiter
 from pyspider_like.model.urls import md5string
 from pyspider_like.queues import codec, connect
@@ -26,19 +25,21 @@ from pyspider_like.queues.protocol import Broker, Limits, Put, Queue, Role, Work
 from pyspider_like.runtime.stop import first_to_end
 from pyspider_like.storage.frontier import decode_options
 
-_DOUBT_SECONDS = 3.0
+_LOST_CHECK_SECONDS = 3.0
 _REJOIN_SECONDS = 1.0
-_OURS = frozenset({"query", "info", "success", "error", "ignored"})  # the keys of a reply
+_REPLY_KEYS = frozenset({"query", "info", "success", "error", "ignored"})
 
 
 class _PendingRequest(NamedTuple):
-    plan: Plan
+    config: ParserConfig
     url: str
     waiter: Waiter | None
     committed: asyncio.Future[CrawlError | str]
 
 
 class Projects:
+    """Submits requests to projects in batches, and waits for the scheduler's replies."""
+
     def __init__(self, control: Control, queue_url: Callable[[], str]) -> None:
         self._control = control
         self._queue_url = queue_url
@@ -53,30 +54,28 @@ class Projects:
     async def serve(self) -> None:
         await first_to_end(self._listen(), self._submit_forever())
 
-    async def run(self, plan: Plan, query: str) -> Attempt:
+    async def run(self, config: ParserConfig, query: str) -> ParserResult:
         url, ticket = web_url(query), next(self._tickets)
-        name = request_id(url, plan.fetch.method, plan.fetch.data)
-        told = self._waiting[ticket] = asyncio.get_running_loop().create_future()
+        name = request_id(url, config.fetch.method, config.fetch.data)
+        replied = self._waiting[ticket] = asyncio.get_running_loop().create_future()
         try:
             # Requests for one task take turns, since each would start it over.
-            async with self._turns.setdefault((plan.parser, name), asyncio.Lock()):
-                taskid = await self.submit(plan, url, Waiter(self._worker_info.name, ticket))
-                while not (await asyncio.wait([told], timeout=_DOUBT_SECONDS))[0]:
-                    if await asyncio.to_thread(self._is_lost, plan.parser, taskid) and not told.done():
-                        taskid = await self.submit(plan, url, Waiter(self._worker_info.name, ticket))
+            async with self._turns.setdefault((config.parser, name), asyncio.Lock()):
+                taskid = await self.submit(config, url, Waiter(self._worker_info.name, ticket))
+                while not (await asyncio.wait([replied], timeout=_LOST_CHECK_SECONDS))[0]:
+                    if await asyncio.to_thread(self._is_lost, config.parser, taskid) and not replied.done():
+                        taskid = await self.submit(config, url, Waiter(self._worker_info.name, ticket))
         finally:
             del self._waiting[ticket]
-        notice = told.result()
-        if notice.reason is None:
-            return Attempt(_fields(notice.results))
-        failed = failure(notice.reason, notice.error, notice.status_code)
-        is_the_scripts = notice.reason in (Reason.SCRIPT_ERROR, Reason.SCRIPT_TIMEOUT, Reason.PROCESSOR_DIED)
-        return failed._replace(may_retry=False) if is_the_scripts else failed
+        reply = replied.result()
+        if reply.reason is None:
+            return ParserResult(_fields(reply.results))
+        return failure(reply.reason, reply.error, reply.status_code)
 
-    async def submit(self, plan: Plan, url: str, waiter: Waiter | None = None) -> str:
+    async def submit(self, config: ParserConfig, url: str, waiter: Waiter | None = None) -> str:
         """Returns the task's id, when it is committed."""
         committed: asyncio.Future[CrawlError | str] = asyncio.get_running_loop().create_future()
-        self._unsent[plan.parser].append(_PendingRequest(plan, url, waiter, committed))
+        self._unsent[config.parser].append(_PendingRequest(config, url, waiter, committed))
         self._has_unsent.set()
         if isinstance(answer := await committed, CrawlError):
             raise answer
@@ -88,7 +87,7 @@ class Projects:
         return ""
 
     def _is_lost(self, name: str, taskid: str) -> bool:
-        """Its letter has gone astray, or another bridge's request or a command has taken its place."""
+        """Whether the task ended without a reply to us: it was lost, or another request replaced the task."""
         try:
             _check_running(self._control.project(name))
             if name in self._control.tasks.overview().inbox:
@@ -114,9 +113,9 @@ class Projects:
 
     def _read(self, direct_message: bytes) -> None:
         with suppress(DecodeError):
-            notice = msgpack.decode(direct_message, type=TaskReply)
-            if (told := self._waiting.get(notice.ticket)) and not told.done():
-                told.set_result(notice)
+            reply = msgpack.decode(direct_message, type=TaskReply)
+            if (replied := self._waiting.get(reply.ticket)) and not replied.done():
+                replied.set_result(reply)
 
     async def _submit_forever(self) -> None:
         while await self._has_unsent.wait():
@@ -136,9 +135,9 @@ class Projects:
         answers: list[CrawlError | str] = []
         try:
             project = self._control.project(name)
-            for plan, url, waiter, _ in batch:
+            for config, url, waiter, _ in batch:
                 try:
-                    options = _options(project, plan, waiter)
+                    options = _options(project, config, waiter)
                 except RequestError as error:
                     answers.append(error)
                 else:
@@ -169,18 +168,18 @@ def _check_running(project: Project) -> None:
         raise RequestError(f"The project {project.name} is held by its rate of 0.")
 
 
-def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
+def _options(project: Project, config: ParserConfig, waiter: Waiter | None) -> Options:
     callbacks = project.info.callbacks
-    options = callbacks.get(plan.options.callback or next(iter(callbacks), ""))
+    options = callbacks.get(config.options.callback or next(iter(callbacks), ""))
     if options is None:
         raise RequestError(
-            f"{project.name} has no preset or public callback {plan.options.callback!r:.100}. "
+            f"{project.name} has no preset or public callback {config.options.callback!r:.100}. "
             f"Its callbacks are: {', '.join(callbacks) or 'none'}."
         )
     schedule = structs.replace(options.schedule, force_update=True, cancel=False, exetime=0)
-    fetch = structs.replace(plan.fetch, timeout=plan.options.timeout or options.fetch.timeout)
+    fetch = structs.replace(config.fetch, timeout=config.options.timeout or options.fetch.timeout)
     if waiter is not None:
-        longest = plan.fetch.timeout or math.inf
+        longest = config.fetch.timeout or math.inf
         fetch = structs.replace(
             fetch, timeout=min(fetch.timeout or project.info.fetch.timeout or longest, longest)
         )
@@ -188,7 +187,7 @@ def _options(project: Project, plan: Plan, waiter: Waiter | None) -> Options:
         schedule = structs.replace(schedule, retries=0)  # the bridge retries, and sooner
     return structs.replace(
         options,
-        public_only=not plan.fetch.allow_private,
+        public_only=not config.fetch.allow_private,
         schedule=schedule,
         fetch=fetch.over(options.fetch),
         waiter=waiter,
@@ -200,7 +199,7 @@ def _fields(results: list[str]) -> dict[str, Any]:
     """One record's fields lie in the reply itself, unless one of them has a name that the reply needs."""
     if len(results) == 1 and results[0].startswith("{"):
         record = json.decode(results[0], type=dict[str, Raw])
-        if _OURS.isdisjoint(record):
+        if _REPLY_KEYS.isdisjoint(record):
             return record
     if len(results) == 1 and results[0].startswith("["):
         return {"items": Raw(results[0])}

@@ -15,7 +15,7 @@ _LONGEST_KEY = 1000
 _ID = re.compile(rb'\s*\[\s*("(?:[^"\\]|\\.){1,%d}"|-?[\d.]{1,100})\s*[,\]]' % _LONGEST_KEY)
 
 
-class Request(Struct):
+class BridgeRequest(Struct):
     """Filled in as far as it could be read, so that even a bad one gets a reply where it has an id."""
 
     id: Raw | None = None  # as it was written

@@ -17,8 +17,8 @@ _SILENCE_MILLISECONDS = 5000
 _BLOCK_SECONDS = 5
 
 
-class Ending(NamedTuple):
-    """With a record and no key, the entry is rejected. With neither, it is just let go."""
+class Completion(NamedTuple):
+    """What to do with a finished entry: reply to `key`, reject it (a record and no key), or just remove it."""
 
     ticket: int
     record: Record | None = None
@@ -26,14 +26,16 @@ class Ending(NamedTuple):
     reply: bytes = b""
 
 
-class Source:
+class RequestList:
+    """Entries move to a hash of this bridge's until they are settled. A dead bridge's go back to the list."""
+
     def __init__(self, redis: Any, keys: Keys, name: str, result_ttl: int) -> None:
         self._redis = redis
         self._name = name
         self._result_ttl = result_ttl
         held = keys.about(name, f"held:{os.urandom(8).hex()}")
         self._holding_keys = (name, keys.about(name, "holders"), held)
-        self._ending_keys = (held, keys.served, keys.log, keys.rejected)
+        self._completion_keys = (held, keys.served, keys.log, keys.rejected)
         self._take, self._settle = map(redis.register_script, (lua.TAKE, lua.SETTLE))
         self._next_ticket = 0
 
@@ -46,11 +48,11 @@ class Source:
         self._next_ticket += len(entries)
         return list(enumerate(entries, self._next_ticket - len(entries)))
 
-    async def settle(self, endings: Sequence[Ending]) -> None:
+    async def settle(self, completions: Sequence[Completion]) -> None:
         arguments: list[object] = [self._result_ttl, RECORDS_KEPT]
-        for ticket, record, key, reply in endings:
+        for ticket, record, key, reply in completions:
             arguments += ticket, key, reply, json.encode(record) if record else b""
-        await self._settle(self._ending_keys, arguments)
+        await self._settle(self._completion_keys, arguments)
 
     async def stay_alive(self) -> None:
         while True:

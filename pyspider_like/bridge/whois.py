@@ -7,17 +7,20 @@ from datetime import datetime
 from typing import Any
 
 from asyncwhois.parse_tld import DomainParser
-from asyncwhois.query import DomainQuery
+from asyncwhois.servers.domains import CountryCodeTLD, GenericTLD, SponsoredTLD
 from python_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
+from python_socks.async_.asyncio import Proxy
 from tldextract import TLDExtract
 
-from pyspider_like.bridge.attempt import Attempt, failure, host_in, locate
-from pyspider_like.bridge.presets import Plan
+from pyspider_like.bridge.attempt import ParserResult, failure, host_in, locate
+from pyspider_like.bridge.presets import ParserConfig
 from pyspider_like.http.guard import Guard
 from pyspider_like.http.proxies import Proxies
+from pyspider_like.http.retry import FailedAttempt
 from pyspider_like.model.errors import RequestError
 from pyspider_like.model.reasons import Reason
 
+_IANA = "whois.iana.org"
 _LARGEST_ANSWER = 2**18
 # From the start of a line, since such words also occur in the small print and in refusals.
 _FREE = re.compile(
@@ -46,42 +49,36 @@ _split_domain = TLDExtract(suffix_list_urls=(), cache_dir=None)  # by the list t
 _proxies = Proxies()
 
 
-class _Query(DomainQuery):
-    @staticmethod
-    async def _aio_send_and_recv(
-        reader: asyncio.StreamReader, writer: asyncio.StreamWriter, data: str
-    ) -> str:
-        writer.write(data.encode())
-        try:
-            await reader.readexactly(_LARGEST_ANSWER + 1)
-        except asyncio.IncompleteReadError as whole:
-            return whole.partial.decode(errors="replace")
-        raise RequestError(f"The WHOIS server's answer is over {_LARGEST_ANSWER:,} bytes.")
-
-
-async def look_up_whois(plan: Plan, query: str, guard: Guard | None) -> Attempt:
+async def look_up_whois(config: ParserConfig, query: str, guard: Guard | None) -> ParserResult:
     host = host_in(query)
     domain = _split_domain(host).top_domain_under_public_suffix or host
-    rest, _, ending = domain.rpartition(".")
-    if not rest or ending.isdigit():
+    rest, _, tld = domain.rpartition(".")
+    if not rest or tld.isdigit():
         raise RequestError(f"{query!r:.100} is not a domain name, such as example.org.")
-    proxy = _proxies.choose(plan.fetch.proxy or (), (), time.monotonic())
-    server = plan.options.server or DomainQuery._get_server_name(domain)
-    is_configured = plan.options.server and "server" not in plan.named
+    proxy = _proxies.choose(config.fetch.proxy or (), (), time.monotonic())
+    server = config.options.server or _known_server(tld)
+    is_configured = config.options.server and "server" not in config.named
     try:
         if not server:
-            referral = await _ask(DomainQuery.iana_server, ending, proxy, guard)
+            referral = await _ask(_IANA, tld, proxy, guard)
             named = re.search(r"^whois: *(\S+)", referral, re.M)
             if named is None:
-                raise RequestError(f"No WHOIS server is known for .{ending}.")
+                raise RequestError(f"No WHOIS server is known for .{tld}.")
             server = named[1]
         text = await _ask(server, domain, proxy, None if is_configured else guard)
     except (ProxyError, ProxyConnectionError, ProxyTimeoutError) as error:
-        _proxies.failed(proxy or "", time.monotonic(), plan.fetch.proxy_rest)
+        _proxies.failed(proxy or "", time.monotonic(), config.fetch.proxy_rest)
         return failure(Reason.PROXY_ERROR, str(error))
     except OSError as error:
-        return failure(Reason.CONNECT_ERROR, f"{server or DomainQuery.iana_server} does not answer ({error})")
-    return _read(text, ending, server)
+        return failure(Reason.CONNECT_ERROR, f"{server or _IANA} does not answer ({error})")
+    return _read(text, tld, server)
+
+
+def _known_server(tld: str) -> str | None:
+    name = tld.upper().replace("-", "_")
+    return next(
+        filter(None, (getattr(each, name, None) for each in (CountryCodeTLD, GenericTLD, SponsoredTLD))), None
+    )
 
 
 async def _ask(server: str, term: str, proxy: str | None, guard: Guard | None) -> str:
@@ -89,14 +86,25 @@ async def _ask(server: str, term: str, proxy: str | None, guard: Guard | None) -
         proxy = re.sub(r"^(socks\d)[ah]", r"\1", proxy if "://" in proxy else f"http://{proxy}")
         if proxy.startswith("https:"):
             raise RequestError("WHOIS cannot go through an https:// proxy.")
-    query = _Query(proxy_url=proxy, timeout=10**6, find_authoritative_server=False)
-    address, query.whois_port = await locate(server, query.whois_port, guard)
-    return (await query.aio_run(term, address))[0]
+    address = await locate(server, 43, guard)
+    if proxy:
+        tunnel = await Proxy.from_url(proxy).connect(*address, timeout=10**6)  # the caller has the timeout
+        reader, writer = await asyncio.open_connection(sock=tunnel)
+    else:
+        reader, writer = await asyncio.open_connection(*address)
+    try:
+        writer.write(f"{term}\r\n".encode())
+        await reader.readexactly(_LARGEST_ANSWER + 1)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial.decode(errors="replace")
+    finally:
+        writer.close()
+    raise RequestError(f"The WHOIS server's answer is over {_LARGEST_ANSWER:,} bytes.")
 
 
-def _read(text: str, ending: str, server: str) -> Attempt:
+def _read(text: str, tld: str, server: str) -> ParserResult:
     plain = text.replace("\r", "")  # the library's patterns expect bare line feeds
-    found: dict[Any, Any] = DomainParser(ignore_not_found=True).parse(plain, ending)
+    found: dict[Any, Any] = DomainParser(ignore_not_found=True).parse(plain, tld)
     listed = "\n".join(_NAME_SERVERS.findall(plain)).split("\n")
     found["name_servers"] = _hosts([*(found.get("name_servers") or ()), *listed])
     is_registered = any(found.get(key) for key in ("created", "expires", "registrar", "name_servers"))
@@ -104,13 +112,13 @@ def _read(text: str, ending: str, server: str) -> Attempt:
     if not is_registered and not _FREE.search(plain):
         # A server that is refusing us must make a domain look neither free nor taken.
         if not any(map(_TAKEN.match, found.get("status") or ())):
-            return Attempt(
-                fields, f"{server} does not say whether it is registered: see `data`", may_retry=True
+            return ParserResult(
+                fields, f"{server} does not say whether it is registered: see `data`", FailedAttempt(None)
             )
         is_registered = True
     if not is_registered:
         found = {}
-    return Attempt(
+    return ParserResult(
         {
             "registered": int(is_registered),
             "creation_date": _date(found.get("created")),

@@ -1,18 +1,20 @@
 """`one -i`: a Python console after each page."""
 
+import logging
 from typing import Any
 
 import msgspec
 
 from pyspider_like.document.response import Response
-from pyspider_like.http.transport import Transport
-from pyspider_like.launch.fetching import fetch_defaults
+from pyspider_like.launch.fetching import open_direct_fetcher
 from pyspider_like.launch.one_crawl import OneCrawl
+from pyspider_like.model.credentials import OwnSites, RequestDefaults, withheld_warning
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Task
+from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 from pyspider_like.model.values import unpack
 from pyspider_like.runtime import loop
 from pyspider_like.runtime.supervisor import start_thread
@@ -20,6 +22,8 @@ from pyspider_like.script import console
 from pyspider_like.script.loading.loader import LoadedScript
 from pyspider_like.script.running.effects import Effects
 from pyspider_like.script.task_view import task_view
+
+log = logging.getLogger(__name__)
 
 _HELP = """\
   response, task, self   the page, its task and the handler
@@ -30,11 +34,13 @@ _HELP = """\
   quit_pyspider()        stop the crawl"""
 
 
-class _Leave(SystemExit):
+class _LeaveConsole(SystemExit):
     """The console lets SystemExit through."""
 
 
 class Inspector:
+    """Opens the console after each callback, until the user turns it off."""
+
     def __init__(self, crawl: OneCrawl) -> None:
         self._crawl = crawl
         self._active = True
@@ -61,33 +67,35 @@ class Inspector:
         self._help = ""
         try:
             console.python_console(names, banner)
-        except _Leave:
+        except _LeaveConsole:
             self._active = False
 
     def _carry_on(self) -> None:
-        raise _Leave
+        raise _LeaveConsole
 
     def _stop(self) -> None:
         self._crawl.stop.set()
-        raise _Leave
+        raise _LeaveConsole
 
     def _fetch(self, script: LoadedScript, task: Task, url: str, options: dict[str, Any]) -> Response:
         effects = Effects(task, task.url, script.compiler)
         effects.crawl(url, {**options, "max_depth": 2**31})
         if not (groups := effects.links()):
             raise ScriptError(f"{url!r} cannot be crawled ({next(iter(effects.drops), Reason.INVALID_URL)}).")
-        asked = groups[0].options
-        request = Task(
-            task.project,
-            "",
-            groups[0].urls[0],
-            msgspec.structs.replace(asked, fetch=asked.fetch.over(script.info.fetch)),
+        request = Task(task.project, "", groups[0].urls[0], groups[0].options)
+        own_sites = OwnSites(
+            self._crawl.control.tasks.start_origins(task.project), script.info.credentials_for
         )
+        if request.url.startswith(WEB_SCHEMES):  # the operator typed it, so it counts as a start URL
+            own_sites.add([origin_of(request.url)])
+        defaults = RequestDefaults(script.info, lambda to, names: log.warning(withheld_warning(to, names)))
         pages: list[Page] = []
 
         async def fetch() -> None:
-            with Transport(1, fetch_defaults(self._crawl.settings)) as transport:
-                pages.append(await transport.fetch(request))
+            async with open_direct_fetcher(self._crawl.settings) as fetcher:
+                pages.append(
+                    await fetcher.fetch(request, lambda bare: defaults.apply(bare, lambda: own_sites))
+                )
 
         start_thread("console fetch", lambda: loop.run(fetch())).result()
-        return Response(pages[0], unpack(asked.save))
+        return Response(pages[0], unpack(request.options.save))

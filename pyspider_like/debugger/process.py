@@ -1,14 +1,14 @@
-"""The process that runs one order: `python -m pyspider_like.debugger.process`. It writes to no database."""
+"""The process that runs one debugger job: `python -m pyspider_like.debugger.process`. It writes to no database."""
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
 from msgspec import msgpack, structs
 
 from pyspider_like.debugger.jobs import DebugJob, DebugJobResult, LinkContext
+from pyspider_like.http.transport import Prepare
 from pyspider_like.launch.components import project_finder
 from pyspider_like.launch.fetching import open_debugging_fetcher
 from pyspider_like.model.credentials import OwnSites, RequestDefaults, withheld_warning
@@ -73,7 +73,7 @@ def _note_withheld(answer: DebugJobResult, url: str, names: list[str]) -> None:
         answer.warnings = [*answer.warnings, warning]
 
 
-async def _fetch(job: DebugJob, task: Task, prepare: Callable[[Task], Task]) -> Page:
+async def _fetch(job: DebugJob, task: Task, prepare: Prepare) -> Page:
     async with open_debugging_fetcher(job.settings) as fetcher:
         return await fetcher.fetch(task, prepare)
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from pyspider_like.download.engine import Engine, Job, Pace
-from pyspider_like.download.task import Download, DownloadError, Fetches
+from pyspider_like.download.engine import Engine, Pacing, PendingDownload
+from pyspider_like.download.task import Download, DownloadError, FetchCache
 from pyspider_like.http.guard import Guard
 from pyspider_like.http.part_file import existing_page
 from pyspider_like.model.errors import ConfigError, ScriptError
@@ -73,7 +73,7 @@ def add_task(task: Tasks) -> None:
     downloader.add(task)
 
 
-def pace_of(most: float | None, interval: Interval, retries: int) -> Pace:
+def pace_of(most: float | None, interval: Interval, retries: int) -> Pacing:
     span = (interval.start, interval.stop) if isinstance(interval, range) else interval
     span = span if isinstance(span, Sequence) else (span, span)
     if len(span) != 2 or not all(isinstance(each, int | float) and 0 <= each < math.inf for each in span):
@@ -84,7 +84,7 @@ def pace_of(most: float | None, interval: Interval, retries: int) -> Pace:
         raise ConfigError(f"max={most!r:.60} is not valid: give a number of downloads, or None for no limit.")
     raise_file_limit()
     room = 512 if sys.platform == "win32" else os.sysconf("SC_OPEN_MAX") // _FILES_FOR_EACH
-    return Pace(int(most) if most and 0 < most < room else room, (min(span), max(span)), retries)
+    return Pacing(int(most) if most and 0 < most < room else room, (min(span), max(span)), retries)
 
 
 def _each(tasks: Tasks) -> Iterator[Download]:
@@ -95,18 +95,20 @@ def _each(tasks: Tasks) -> Iterator[Download]:
 
 
 class Downloader:
+    """Feeds a list to the engine, runs the callbacks and keeps the counts."""
+
     def __init__(
-        self, pace: Pace, defaults: Fetch, guard: Guard, folder: str | None, save_file: bool = True
+        self, pace: Pacing, defaults: Fetch, guard: Guard, folder: str | None, save_file: bool = True
     ) -> None:
         self.engine = Engine(pace, defaults, guard)
         self.size = 0  # of all that has been saved
         self.on_tick: Callable[[], None] = lambda: None
         self.on_failure: Callable[[Download, str], None] = _log_failure
-        self._most_out = pace.most * 2  # so that the window stays full while callbacks run
+        self._most_out = pace.most * 2  # so that the engine stays busy while callbacks run
         self._guard = guard
         self._folder = folder
         self._save_file = save_file
-        self._fetches = Fetches()
+        self._fetches = FetchCache()
         self._counts: Counter[str] = Counter()
         self._ids = map(str, itertools.count())
         self._paths: dict[str, tuple[str, str]] = {}  # the id and the URL of the request that has each
@@ -145,11 +147,11 @@ class Downloader:
         for each in ended:
             if isinstance(each, BaseException):
                 raise each
-            self._conclude(each[0].download, each[1], "saved")
+            self._complete(each[0].download, each[1], "saved")
         return len(ended)
 
-    def _jobs(self, listed: Iterator[Download]) -> Iterator[Job]:
-        """Deals on the way with those that need no request."""
+    def _jobs(self, listed: Iterator[Download]) -> Iterator[PendingDownload]:
+        """The downloads that need a request. Those that are invalid, duplicates or exist are settled here."""
         while True:
             download, is_public_only = self._added.popleft() if self._added else (next(listed, None), False)
             if download is None:
@@ -162,7 +164,7 @@ class Downloader:
             except ScriptError as error:
                 self._fail(download, DownloadError(Reason.SCRIPT_ERROR, str(error)))
 
-    def _job(self, download: Download, is_public_only: bool) -> Job | None:
+    def _job(self, download: Download, is_public_only: bool) -> PendingDownload | None:
         url, fetch, path = download.url(), self._fetches.of(download), None
         if not is_public_only:
             self._own_hosts.add(host_of(url))
@@ -173,13 +175,13 @@ class Downloader:
             if not self._claim(path, url, fetch):
                 return None
             if not download.overwrite_exist and (page := existing_page(task, path, self._guard)):
-                self._conclude(download, page, "skipped")
+                self._complete(download, page, "skipped")
                 self.on_tick()
                 return None
-        return Job(download, task, path)
+        return PendingDownload(download, task, path)
 
     def _claim(self, path: str, url: str, fetch: Fetch) -> bool:
-        """False if this very request has the path already."""
+        """Reserve the path. False for a duplicate of the request that has it."""
         key, request = os.path.normcase(path), request_id(url.partition("#")[0], fetch.method, fetch.data)
         if key not in self._paths:
             self._paths[key] = request, url
@@ -193,7 +195,7 @@ class Downloader:
             )
         return False
 
-    def _conclude(self, download: Download, page: Page, fate: str) -> None:
+    def _complete(self, download: Download, page: Page, counter: str) -> None:
         self._is_on_public_page = page.links_public_only or page.task.options.public_only
         if page.reason is not None:
             self._fail(download, DownloadError(page.reason, page.error or ""))
@@ -203,7 +205,7 @@ class Downloader:
         try:
             if download.callback or download.parse_method or page.file is None:
                 download.response = _response(download, page)
-            if download.callback and download.response is not None and fate == "saved":
+            if download.callback and download.response is not None and counter == "saved":
                 download.callback(download, download.response)
             if download.parse_method and is_success:
                 download.parse_method(download)
@@ -212,8 +214,8 @@ class Downloader:
             problem = f"{Reason.SCRIPT_ERROR}: {error!r}"
         if page.file is not None:
             download.response = None  # or a long list would hold every page
-            self.size += page.file.size if fate == "saved" else 0
-        self._counts["failed" if problem else fate] += 1
+            self.size += page.file.size if counter == "saved" else 0
+        self._counts["failed" if problem else counter] += 1
         if problem:
             self.on_failure(download, problem)
 

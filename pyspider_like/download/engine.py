@@ -1,4 +1,4 @@
-"""The transfers, on a loop in a thread of their own: the window, the pauses and the retries."""
+"""The transfers, on a loop in a thread of their own: concurrency, intervals and retries."""
 
 import asyncio
 import random
@@ -13,7 +13,7 @@ from pyspider_like.http.guard import Guard
 from pyspider_like.http.health import retry_after
 from pyspider_like.http.part_file import PartFile
 from pyspider_like.http.request import method_of
-from pyspider_like.http.retry import is_final
+from pyspider_like.http.retry import FailedAttempt, RetryPolicy
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
@@ -22,14 +22,17 @@ from pyspider_like.runtime import loop
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.runtime.supervisor import start_thread
 
-_FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 60.0
-_NEVER_SENT = (Reason.DNS_ERROR, Reason.CONNECT_ERROR, Reason.PROXY_ERROR)
-_REPEATABLE = ("GET", "HEAD", "PUT", "DELETE", "OPTIONS")
+_RETRIES = RetryPolicy(
+    retries=3,
+    backoff=lambda retried: 0.5 * 2 ** min(retried, 6),
+    longest_retry_after=60,
+    also_final=(Reason.FILE_ERROR, Reason.SCRIPT_ERROR),  # the disk's fault or a callback's
+    repeats_posts=False,
+)
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class PendingDownload:
     download: Download
     task: Task
     path: str | None
@@ -37,17 +40,20 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Pace:
-    most: int
-    interval: tuple[float, float]
+class Pacing:
+    most: int  # at once
+    interval: tuple[float, float]  # the range of seconds between two starts
     retries: int
 
 
 class Engine:
-    def __init__(self, pace: Pace, defaults: Fetch, guard: Guard) -> None:
-        self.ended: SimpleQueue[tuple[Job, Page] | BaseException] = SimpleQueue()
-        self.active: dict[str, Job] = {}
+    """Takes downloads from the caller's thread, and puts each into `ended` with its last page."""
+
+    def __init__(self, pace: Pacing, defaults: Fetch, guard: Guard) -> None:
+        self.ended: SimpleQueue[tuple[PendingDownload, Page] | BaseException] = SimpleQueue()
+        self.active: dict[str, PendingDownload] = {}
         self._pace = pace
+        self._retries = _RETRIES._replace(retries=max(pace.retries, 0))
         self._defaults = defaults
         self._guard = guard
         self._stop = Stop()
@@ -64,7 +70,7 @@ class Engine:
         self._stop.set()
         self._thread.result()
 
-    def start(self, jobs: list[Job]) -> None:
+    def start(self, jobs: list[PendingDownload]) -> None:
         def start_each() -> None:
             for job in jobs:
                 running = asyncio.create_task(self._run(job))
@@ -78,7 +84,7 @@ class Engine:
             self._loop.set_exception(error)
 
     async def _serve(self) -> None:
-        self._window = asyncio.Semaphore(self._pace.most)
+        self._slots = asyncio.Semaphore(self._pace.most)
         with Transport(self._pace.most, self._defaults, self._guard, self._part_file_for) as self._transport:
             self._loop.set_result(asyncio.get_running_loop())
             await self._stop.wait()
@@ -91,17 +97,21 @@ class Engine:
             job.part_file = PartFile(job.path, job.download.convert_to_utf8, job.download.stream_callback)
         return job.part_file
 
-    async def _run(self, job: Job) -> None:
+    async def _run(self, job: PendingDownload) -> None:
         failures = furthest = 0
         try:
-            while _may_pass(page := await self._attempt(job)):
+            while (page := await self._attempt(job)).status_code >= 300:
                 # An attempt that has brought a file further than any before it costs no retry.
                 if job.part_file and job.part_file.can_resume and job.part_file.size > furthest:
                     furthest = job.part_file.size
                 else:
                     failures += 1
-                pause = retry_after(page, time.time()) or _FIRST_PAUSE * 2 ** min(failures - 1, 6)
-                if failures > self._pace.retries or not self._pace.retries or pause > _LONGEST_PAUSE:
+                reason, method = (
+                    page.reason or status_reason(page.status_code),
+                    method_of(job.task.options.fetch, None),
+                )
+                failed = FailedAttempt(reason, page.status_code, retry_after(page, time.time()), method)
+                if (pause := self._retries.delay(failed, max(failures - 1, 0))) is None:
                     break
                 await asyncio.sleep(pause)
             self.ended.put((job, page))
@@ -110,8 +120,8 @@ class Engine:
         except BaseException as error:  # even a library's panic, or the caller would wait for ever
             self.ended.put(error)
 
-    async def _attempt(self, job: Job) -> Page:
-        async with self._window:
+    async def _attempt(self, job: PendingDownload) -> Page:
+        async with self._slots:
             if self._pace.interval[1]:
                 start = max(now := time.monotonic(), self._next_start)
                 self._next_start = start + random.uniform(*self._pace.interval)
@@ -121,12 +131,3 @@ class Engine:
                 return await self._transport.fetch(job.task)
             finally:
                 del self.active[job.task.taskid]
-
-
-def _may_pass(page: Page) -> bool:
-    """Whether it failed in a way that another attempt may mend, and can safely be made again."""
-    if page.reason in (Reason.FILE_ERROR, Reason.SCRIPT_ERROR, Reason.TLS_ERROR) or page.status_code < 300:
-        return False
-    is_safe = method_of(page.task.options.fetch, None) in _REPEATABLE or page.reason in _NEVER_SENT
-    reason = page.reason or status_reason(page.status_code)
-    return (is_safe or page.status_code == 429) and not is_final(reason, page.status_code)

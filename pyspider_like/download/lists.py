@@ -16,7 +16,7 @@ _COMMENT = re.compile(r'#(?!\d*"?[,;\t]\s*[^\s,;])')  # but not a first column o
 _ADVICE = "Put a tab between a URL and its path, or give the list a first row such as url;local_path."
 
 
-class Line(NamedTuple):
+class ListEntry(NamedTuple):
     number: int
     url: str = ""
     path: str = ""
@@ -24,7 +24,7 @@ class Line(NamedTuple):
 
 
 class UrlList(NamedTuple):
-    lines: list[Line]
+    lines: list[ListEntry]
     title: str | None  # a first line that was passed over
 
 
@@ -58,7 +58,7 @@ def _is_blank(row: str) -> bool:
     return not (bare := row.strip().lstrip('"\ufeff')).strip(',;\t "') or bool(_COMMENT.match(bare))
 
 
-def _plain(rows: list[tuple[int, str]]) -> Iterator[Line]:
+def _plain(rows: list[tuple[int, str]]) -> Iterator[ListEntry]:
     for ending in ";,":  # a spreadsheet's empty column
         if all(row.rstrip().endswith(ending) for _, row in rows):
             rows = [(number, row.rstrip().rstrip(ending)) for number, row in rows]
@@ -72,14 +72,14 @@ def _plain(rows: list[tuple[int, str]]) -> Iterator[Line]:
         cells = [cell.strip().strip('"') for cell in re.sub(r"\s+#\s.*", "", row).strip().split("\t")]
         url, *paths = filter(None, cells) if any(cells) else [""]
         if paths[1:]:
-            yield Line(
+            yield ListEntry(
                 number, problem=f"it has {len(paths) + 1} columns, and there is no row that names them"
             )
         else:
             yield _checked(number, url, *paths)
 
 
-def _table(rows: list[str], before: int, delimiter: str, names: list[str]) -> Iterator[Line]:
+def _table(rows: list[str], before: int, delimiter: str, names: list[str]) -> Iterator[ListEntry]:
     end = 0
     while (start := end) < len(rows):
         number = before + start + 1
@@ -89,7 +89,7 @@ def _table(rows: list[str], before: int, delimiter: str, names: list[str]) -> It
             cells = next(reader)
         except csv.Error as error:
             # An open quote has swallowed the lines after it, so they are read again.
-            yield Line(number, problem=f"it is not valid CSV ({error})")
+            yield ListEntry(number, problem=f"it is not valid CSV ({error})")
             end += 1
             continue
         end += reader.line_num
@@ -97,14 +97,14 @@ def _table(rows: list[str], before: int, delimiter: str, names: list[str]) -> It
         if _is_blank(rows[start]):
             continue
         if any(map(str.strip, cells[len(names) :])):
-            yield Line(
+            yield ListEntry(
                 number, problem=f"it has more columns than the header. Quote a URL that holds {delimiter!r}"
             )
         else:
             yield _checked(number, values.get("url", ""), values.get("localpath", ""))
 
 
-def _checked(number: int, url: str, path: str = "") -> Line:
+def _checked(number: int, url: str, path: str = "") -> ListEntry:
     url, problem = url.strip("\ufeff\u200b<>"), None
     if "\ufffd" in url + path:
         problem = "it is not in UTF-8. Save the list again as UTF-8"
@@ -112,4 +112,4 @@ def _checked(number: int, url: str, path: str = "") -> Line:
         problem = f"{mask_password(url[:200])!r} is not an http or https URL"
     elif path and ((place := PureWindowsPath(path)).anchor or ".." in place.parts):
         problem = f"the path {path!r:.200} would leave the download folder"
-    return Line(number, url, path, problem)
+    return ListEntry(number, url, path, problem)

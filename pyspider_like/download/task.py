@@ -1,4 +1,4 @@
-"""One download, as a program describes it, and the request that it comes to."""
+"""One download, as a program describes it, and its request options."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class DownloadError(CrawlError):
 @dataclass(eq=False)
 class Download:
     href: str
-    local_path: str | os.PathLike[str] | None = None  # once it has been taken up, where the file is
+    local_path: str | os.PathLike[str] | None = None  # set to the file's real path when the download starts
     _: KW_ONLY
     http_method: str | None = None
     custom_data: Any = None
@@ -117,7 +117,7 @@ class Download:
         return self._placed
 
 
-class Fetches:
+class FetchCache:
     """Most of a list's downloads have the same options, which are then checked once."""
 
     def __init__(self) -> None:

@@ -8,8 +8,8 @@ from functools import partial
 from pyspider_like.fetcher.files import Files
 from pyspider_like.fetcher.robots import read_robots, robots_request
 from pyspider_like.http.guard import Guard
-from pyspider_like.http.request import filled
-from pyspider_like.http.transport import Transport
+from pyspider_like.http.request import with_defaults
+from pyspider_like.http.transport import Transport, unchanged
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.queues import codec
@@ -20,6 +20,8 @@ from pyspider_like.runtime.worker import Batch, Worker
 
 
 class Fetcher(Worker[Task]):
+    """The component that takes tasks from the fetch queue, and passes their pages to the processors."""
+
     role = Role.FETCHER
     queue = Queue.FETCH
     decoder = codec.TASKS
@@ -30,7 +32,7 @@ class Fetcher(Worker[Task]):
         self.capacity = poolsize
         self._defaults = defaults
         self._guard = guard
-        self._default_agent = filled(Fetch(), defaults).user_agent or ""
+        self._default_agent = with_defaults(Fetch(), defaults).user_agent or ""
         self.unfinished = 0
         self.on_page: Callable[[Page], None] | None = None
 
@@ -76,7 +78,7 @@ class Fetcher(Worker[Task]):
                 self.on_page(answer)
             one_less()
 
-        def on_robots(task: Task, page: Page) -> None:
+        def on_robots(task: Task, _request: Task, page: Page) -> None:
             answer = read_robots(task, page, self._default_agent)
             if isinstance(answer, Page):
                 forward_fetch(outbox, task, answer)
@@ -88,7 +90,7 @@ class Fetcher(Worker[Task]):
             if page := self._files.existing(task):
                 on_done(task, page)
             elif task.asks_robots:
-                self._transport.follow(robots_request(task), partial(on_robots, task))
+                self._transport.start(robots_request(task), partial(on_robots, task), unchanged)
             else:
                 self._transport.start(task, on_done)
         one_less()

@@ -13,6 +13,8 @@ log = logging.getLogger(__name__)
 
 
 class Files:
+    """Maps a task of `self.download` to its path under the download folder."""
+
     def __init__(self, folder: str, guard: Guard) -> None:
         self._guard = guard
         self._folder = os.path.abspath(os.path.expanduser(folder))

@@ -34,7 +34,7 @@ def robots_request(task: Task) -> Task:
 
 
 def read_robots(task: Task, page: Page, default_agent: str) -> RobotsAnswer | Page:
-    """A host that gives no answer at all would give the task none either, so the attempt fails with it."""
+    """If the host does not respond at all, the task that needed robots.txt fails with that error."""
     if page.reason in _NOT_THERE:
         return RobotsAnswer(404, b"", default_agent)
     if page.reason is not None:

@@ -1,1 +1,1 @@
-"""The one HTTP transport: libcurl on the event loop."""
+"""HTTP: the one-hop client protocol, its libcurl back end, and the policy that every client shares."""

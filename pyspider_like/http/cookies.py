@@ -1,11 +1,11 @@
-"""The cookies that a script gives. libcurl's engine deals with those that sites set."""
+"""The cookies that a script gives. Those that sites set are in the jar."""
 
 from pyspider_like.model.cookies import Jar, names_and_values
 from pyspider_like.model.task import Fetch, Hop
 
 
 def script_cookies(fetch: Fetch, hop: Hop | None, jar: Jar) -> dict[str, str]:
-    """For as long as they apply: at the origin that they are for, and until the site sets one of the same name."""
+    """Those that still apply: at their own origin, and until the site sets one of the same name."""
     if (hop is not None and hop.withholds_credentials) or not (fetch.headers or fetch.cookies):
         return {}
     cookies = {}

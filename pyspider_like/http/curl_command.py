@@ -28,7 +28,7 @@ _SHORT = dict(
 )
 _DATA = _long("data data-ascii data-binary data-raw data-urlencode json")
 _READ_FILES = _long("config upload-file")
-# Those that `_Request` has no case for concern curl's own output, or what the fetcher settles for itself.
+# Those that `_CurlCommand` has no case for concern curl's own output, or what the fetcher settles for itself.
 _WITH_VALUE = (
     _DATA
     | _READ_FILES
@@ -50,7 +50,7 @@ _ASCII = bytes(range(0x21, 0x7F))
 
 def parse_curl(command: str, keywords: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """`keywords` are the script's own. They win, but headers and cookies merge."""
-    request = _Request()
+    request = _CurlCommand()
     for option, value in _options(split_words(command)[1:]):
         request.take(option, value)
     url, copied = request.url(), request.keywords(has_own_body=keywords.get("data") is not None)
@@ -96,7 +96,9 @@ def _option(option: str, typed: str, joined: bytes | None, rest: Iterator[bytes]
     return option, value
 
 
-class _Request:
+class _CurlCommand:
+    """The request that a command's options add up to."""
+
     def __init__(self) -> None:
         self._urls: list[bytes] = []
         self._last: dict[str, str] = {}  # the options of which only the last counts

@@ -18,7 +18,7 @@ class FileTooLargeError(Exception):
 
 
 class FileLimits:
-    """For one answer."""
+    """Stops a response that would fill the disk, or that is a compression bomb."""
 
     def __init__(self, path: str, announced: int, is_encoded: bool) -> None:
         self._folder = os.path.dirname(path) or "."
@@ -27,7 +27,7 @@ class FileLimits:
         self._next_check = 0
 
     def check(self, size: int, received: int) -> None:
-        """`size` is the file's, and `received` counts this answer's bytes as they were sent."""
+        """`size` is the file's, and `received` counts this response's bytes as they were sent."""
         if size < max(self._next_check, _CHECKED_EVERY):
             return
         self._next_check = size + _CHECKED_EVERY

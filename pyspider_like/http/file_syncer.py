@@ -10,23 +10,23 @@ from pyspider_like.model.page import Page
 from pyspider_like.model.task import Task
 
 
-class _Whole(NamedTuple):
+class _CompleteFile(NamedTuple):
     part_file: PartFile
     page: Page
     on_done: Callable[[Task, Page], None]
 
 
 class FileSyncer:
-    """Files that end while it is busy make up its next batch."""
+    """Syncs and renames complete files in batches: those that end during one batch make up the next."""
 
     def __init__(self) -> None:
         self.unfinished = 0
         self._thread = ThreadPoolExecutor(1, "files")
-        self._waiting: list[_Whole] = []
+        self._waiting: list[_CompleteFile] = []
         self._is_closed = False
 
     def finish(self, part_file: PartFile, page: Page, on_done: Callable[[Task, Page], None]) -> None:
-        self._waiting.append(_Whole(part_file, page, on_done))
+        self._waiting.append(_CompleteFile(part_file, page, on_done))
         self.unfinished += 1
         if self.unfinished == 1:
             self._start_batch()
@@ -45,18 +45,17 @@ class FileSyncer:
             self.unfinished -= len(batch)
             if self._waiting:
                 self._start_batch()
-            for whole, page in zip(batch, pages.result(), strict=True):
-                whole.on_done(page.task, page)
+            for file, page in zip(batch, pages.result(), strict=True):
+                file.on_done(page.task, page)
 
         asyncio.wrap_future(self._thread.submit(_finish, batch)).add_done_callback(report)
 
 
-def _finish(batch: list[_Whole]) -> list[Page]:
+def _finish(batch: list[_CompleteFile]) -> list[Page]:
     # All are under way before the first is waited for, so that they share a commit of the file system's journal.
-    for whole in batch:
-        whole.part_file.start_writing_back()
-    pages = [whole.part_file.sync(whole.page) for whole in batch]
+    for file in batch:
+        file.part_file.start_writing_back()
+    pages = [file.part_file.sync(file.page) for file in batch]
     return [
-        page if page.reason else whole.part_file.publish(page)
-        for whole, page in zip(batch, pages, strict=True)
+        page if page.reason else file.part_file.publish(page) for file, page in zip(batch, pages, strict=True)
     ]

@@ -13,6 +13,8 @@ _ALSO_PRIVATE = tuple(map(ip_network, ("fec0::/10", "64:ff9b:1::/48", "192.0.0.0
 
 
 class Guard:
+    """Protection from server-side request forgery: says which addresses and hosts are private."""
+
     def __init__(self, public_networks: Sequence[str] = ()) -> None:
         """`public_networks` count as public whatever they are."""
         self._public = [ip_network(network, strict=False) for network in public_networks]
@@ -31,7 +33,7 @@ class Guard:
         return not address.is_global or address.is_multicast or any(address in each for each in _ALSO_PRIVATE)
 
     def names_private(self, url: str) -> bool:
-        """All that can be told behind a proxy, which looks names up itself."""
+        """Whether the host is a private IP address or localhost. Behind a proxy, no more can be known."""
         host = can_ada.parse(url).hostname.strip("[]").rstrip(".")
         with suppress(ValueError):
             return self.is_private(str(ip_address(host)))

@@ -1,4 +1,4 @@
-"""A body on its way to a file. It gathers under a hidden name, and takes its own only when it is whole."""
+"""A body on its way to a file. It is written under a hidden name, and renamed once it is complete."""
 
 import os
 import re
@@ -20,7 +20,8 @@ from pyspider_like.model.urls import md5string
 
 _PARTIAL, _NO_SUCH_RANGE = 206, 416
 _WORTH_RESUMING = 2**16
-_GATHERED_BYTES = 2**20
+_LARGEST_ERROR_PAGE = 2**20
+_BUFFER_BYTES = 2**20
 _WRITE_BACK_BYTES = 16 * 2**20
 _RANGE = re.compile(r"bytes (\d+)-\d+/(\d+)")
 
@@ -30,7 +31,7 @@ class BadPartError(Exception):
 
 
 class PartFile:
-    """For one attempt. With no `path` it keeps nothing, and only shows the body to `on_chunk`."""
+    """The `BodySink` of one attempt. With no `path` it writes nothing, and only passes the body to `on_chunk`."""
 
     def __init__(
         self, path: str | None, to_utf8: bool = False, on_chunk: Callable[[bytes], object] | None = None
@@ -38,8 +39,11 @@ class PartFile:
         self.path = path
         self.size = 0
         self.expected: int | None = None
-        self.received = 0  # of this answer, before it is unpacked
+        self.received = 0  # bytes of this response, before decoding
         self.has_own_limit = False  # its task sets max_body_size, which takes the place of FileLimits
+        self.is_saving: bool | None = None  # None until the response's head has been checked
+        self.error: BaseException | None = None
+        self.error_page = bytearray()  # the start of a body that is not the file's
         self._limits: FileLimits | None = None
         self._to_utf8 = to_utf8
         self._on_chunk = on_chunk
@@ -58,8 +62,24 @@ class PartFile:
     def can_resume(self) -> bool:
         return bool(self._version and self.size)
 
+    def expect_response(self, method: str) -> None:
+        self.is_saving, self.error = False if method == "HEAD" else None, None
+        self.error_page.clear()
+
+    def receive(self, head: bytes, chunk: bytes) -> bool:
+        try:
+            if self.is_saving is None:
+                self.is_saving = self._begin(int(head.split(None, 2)[1]), head)
+            if self.is_saving:
+                self._write(chunk)
+            elif len(self.error_page) <= _LARGEST_ERROR_PAGE:
+                self.error_page += chunk
+        except BaseException as error:  # it cannot pass through the client's C code
+            self.error = error
+        return self.error is None
+
     def resuming_headers(self, url: str) -> Pairs:
-        """For a plain GET. They ask for the rest of what an earlier attempt left, if that is still the same."""
+        """For a plain GET. They ask for the rest of an earlier attempt's part, if the file is unchanged."""
         self._url_id = md5string(url)
         if self.path and not self._is_resuming:
             with suppress(OSError), open(self._note, encoding="latin-1") as note:
@@ -69,8 +89,8 @@ class PartFile:
                     self._version, self._is_resuming = version, self.size > 0
         return (("Range", f"bytes={self.size}-"), ("If-Range", self._version)) if self._is_resuming else ()
 
-    def begin(self, status_code: int, head: bytes) -> bool:
-        """Whether this answer's body is the file's."""
+    def _begin(self, status_code: int, head: bytes) -> bool:
+        """Whether this response's body is the file's."""
         if self._is_resuming and status_code in (_PARTIAL, _NO_SUCH_RANGE):
             found = _RANGE.fullmatch(find_header(head, "content-range") or "")
             if not found or int(found[1]) != self.size or _version_of(head) not in ("", self._version):
@@ -89,7 +109,7 @@ class PartFile:
         self.expected = int(length) if length.isdecimal() and not is_encoded else None
         self._set_limits(int(length) if length.isdecimal() else 0, head)
         if self.path:
-            if self._file is None and not self._claim():  # another process is at it too
+            if self._file is None and not self._claim():  # another process is writing the same file
                 self._part, self._url_id, self._is_noted = f"{self._part}{os.urandom(4).hex()}", "", False
                 self._file = FileIO(self._part, "a")
             self._drop_note()
@@ -101,7 +121,7 @@ class PartFile:
                 self._write_note()
         return True
 
-    def write(self, chunk: bytes) -> None:
+    def _write(self, chunk: bytes) -> None:
         if self._on_chunk is not None and chunk:
             self._on_chunk(chunk)
         self.size += len(chunk)
@@ -109,8 +129,8 @@ class PartFile:
             self._limits.check(self.size, self.received)
         if self._file is not None:
             self._held.append(chunk)
-            # libcurl's chunks are small, so a large file's are gathered. A crash loses only those.
-            if self.size < _GATHERED_BYTES or len(self._held) * len(chunk) >= _GATHERED_BYTES:
+            # Chunks are small, so a large file's are buffered. A crash loses only the buffer.
+            if self.size < _BUFFER_BYTES or len(self._held) * len(chunk) >= _BUFFER_BYTES:
                 self._flush()
 
     def start_writing_back(self) -> None:
@@ -154,7 +174,7 @@ class PartFile:
         return page
 
     def leave(self) -> None:
-        """Keep what a later attempt can go on from, and nothing else."""
+        """Keep the part if a later attempt can resume it, or else delete it."""
         if self._file is not None and self.can_resume:
             with suppress(OSError):
                 self._flush()
@@ -195,7 +215,7 @@ class PartFile:
     def _flush(self) -> None:
         data = b"".join(self._held)
         self._held.clear()
-        while data and self._file:  # a disk that fills takes a part, and says why only when given the rest
+        while data and self._file:  # a full disk takes a short write, and raises only on the next
             data = data[self._file.write(data) :]
         if self.size - self._written_back > _WRITE_BACK_BYTES:
             self.start_writing_back()
@@ -225,13 +245,14 @@ def _is_whole(head: bytes) -> bool:
 
 
 def _version_of(head: bytes) -> str:
-    """What If-Range can take."""
+    """A validator for If-Range."""
     etag = find_header(head, "etag") or ""
     version = etag if etag.startswith('"') else find_header(head, "last-modified") or ""
     return version if version.isascii() and version.isprintable() else ""
 
 
 def unsaved(page: Page, part_file: PartFile, error: BaseException) -> Page:
+    """The failed page for a file that could not be saved."""
     if isinstance(error, BadPartError):
         part_file.leave()
         return failed_page(page.task, Reason.TRUNCATED_BODY, str(error), page.elapsed)
@@ -248,7 +269,7 @@ def unsaved(page: Page, part_file: PartFile, error: BaseException) -> Page:
 
 
 def existing_page(task: Task, path: str, guard: Guard) -> Page | None:
-    """Stands for the fetch of a file that is there already."""
+    """The page for a file that exists already, and so is not fetched."""
     if not os.path.isfile(path):
         return None
     # Where it came from is no longer known, so its links are trusted only if its address is plainly private.

@@ -9,11 +9,13 @@ _MOST_REMEMBERED = 100_000
 
 
 class Proxies:
+    """Remembers which proxies failed. Each rests for a time that doubles while it keeps failing."""
+
     def __init__(self) -> None:
         self._rests: dict[str, tuple[float, float]] = {}  # when each one's rest ends, and how long it is
 
     def choose(self, pool: str | tuple[str, ...], tried: Collection[str], now: float) -> str | None:
-        """None when all have been tried. If all the others rest, the one nearest to waking gets a chance."""
+        """None when all have been tried. If all the others rest, the one whose rest ends first is used."""
         untried = [proxy for proxy in ((pool,) if isinstance(pool, str) else pool) if proxy not in tried]
         awake = [proxy for proxy in untried if proxy not in self._rests or self._rests[proxy][0] <= now]
         if awake:

@@ -18,7 +18,7 @@ _IN_HEAD = re.compile(rb"(\ncontent-type:[^;\r\n]*)[^\r\n]*", re.I)
 
 
 def recode(head: bytes, body: bytes) -> tuple[bytes, bytes]:
-    """What is no text stays as it is."""
+    """A body that is not text is left as it is."""
     if not _is_text(head, body[:_SNIFFED]):
         return head, body
     encoding, text = decode(find_header(head, "content-type"), body)

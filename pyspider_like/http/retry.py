@@ -1,6 +1,8 @@
-"""Whether, and when, a failed attempt is made again."""
+"""Whether, and when, a failed attempt is retried: for the crawl, the downloader and the bridge alike."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Task
@@ -27,21 +29,44 @@ _FINAL = frozenset(
         Reason.BAD_PAGE,
     }
 )
+_NEVER_SENT = (Reason.DNS_ERROR, Reason.CONNECT_ERROR, Reason.TLS_ERROR, Reason.PROXY_ERROR)
+_IDEMPOTENT = ("GET", "HEAD", "PUT", "DELETE", "OPTIONS")
 
 
-def is_final(reason: Reason, status_code: int | None) -> bool:
-    return reason in _FINAL and status_code not in (408, 429)
+class FailedAttempt(NamedTuple):
+    reason: Reason | None  # None: a response that the caller rejects, and wants retried whatever its status
+    status_code: int | None = None
+    retry_after: float = 0
+    method: str = "GET"
+
+
+class RetryPolicy(NamedTuple):
+    """The fields are what differs between callers. The rules in `delay` hold for all."""
+
+    retries: int  # -1 for no limit
+    backoff: Callable[[int], float]  # seconds, given the retries so far
+    longest_retry_after: float = math.inf  # if a server asks for more, give up
+    also_final: Collection[Reason] = ()
+    repeats_posts: bool = True  # even those that the server may have acted on
+
+    def delay(self, failed: FailedAttempt, retried: int) -> float | None:
+        """Seconds until the next attempt, or None to give up."""
+        reason, status_code, retry_after, method = failed
+        if (reason in _FINAL and status_code not in (408, 429)) or reason in self.also_final:
+            return None
+        if not (self.repeats_posts or method in _IDEMPOTENT or reason in _NEVER_SENT or status_code == 429):
+            return None
+        if 0 <= self.retries <= retried or retry_after > self.longest_retry_after:
+            return None
+        return max(retry_after, self.backoff(retried))
 
 
 def retry_delay(task: Task, reason: Reason, status_code: int, delays: RetryDelays) -> float | None:
-    """Seconds until the next attempt, or None when the task has failed for good."""
-    schedule = task.options.schedule
-    if is_final(reason, status_code):
-        return None
-    if task.is_last_attempt or 0 <= schedule.retries <= task.failures:
-        return None
-    for table in (delays, DEFAULT_RETRY_DELAYS):
-        delay = table.get(task.failures, table.get(""))
-        if delay is not None:
-            return delay
-    return None
+    """The crawl's policy. It leaves Retry-After to the scheduler, which pauses the whole host for that long."""
+
+    def backoff(retried: int) -> float:
+        table = delays if retried in delays or "" in delays else DEFAULT_RETRY_DELAYS
+        return table[retried if retried in table else ""]
+
+    policy = RetryPolicy(0 if task.is_last_attempt else task.options.schedule.retries, backoff)
+    return policy.delay(FailedAttempt(reason, status_code), task.failures)

@@ -1,35 +1,40 @@
-"""Tasks in, pages out."""
+"""Tasks in, pages out: redirects, proxy pools and the limit on connections, on top of any client."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
-import pycurl
 from msgspec import structs
 
+from pyspider_like.http.client import ClientFactory, HttpResponse
+from pyspider_like.http.curl.client import CurlClient
 from pyspider_like.http.data_urls import read_data_url
+from pyspider_like.http.exchange import Exchange
 from pyspider_like.http.file_syncer import FileSyncer
 from pyspider_like.http.guard import Guard
-from pyspider_like.http.multi import Multi
 from pyspider_like.http.part_file import PartFile
-from pyspider_like.http.pauses import Pauses
 from pyspider_like.http.proxies import Proxies
-from pyspider_like.http.transfer import Transfer
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop, Task
 from pyspider_like.model.urls import origin_of
 
-# Given the page, or the next hop of a redirect that the scheduler must judge: one to another origin, which
-# has limits and a robots.txt of its own, or any if the task says so.
-OnDone = Callable[[Task, Page | Hop], None]
+OnDone = Callable[[Task, Any], None]  # given a Page, or a Hop that is the caller's to follow
+Prepare = Callable[[Task], Task]  # completes a task for the origin that it is about to be sent to
 
 _NO_DEFAULTS = Fetch()
 
 
+def unchanged(task: Task) -> Task:
+    return task
+
+
 class Transport:
+    """Every HTTP request goes through one of these. Create it on the event loop that it is to run on."""
+
     def __init__(
         self,
         connections: int,
@@ -37,136 +42,113 @@ class Transport:
         guard: Guard | None = None,
         part_file_for: Callable[[Task], PartFile | None] = lambda _: None,
         unsent: Callable[[], int] = lambda: 0,
+        reports_cookies: bool = False,
+        make_client: ClientFactory = CurlClient,
     ) -> None:
-        """Call it on the loop that it is to run on. A task that gets no part file has its body kept in memory.
-
-        `unsent` gives the bytes of the pages that the caller still holds. Call `wake` when they go down.
-        """
-        self._part_file_for = part_file_for
-        self._file_syncer = FileSyncer()
+        """A task that gets no part file has its body kept in memory. `unsent` gives the bytes of the pages that
+        the caller still holds: call `wake` when they go down. With `reports_cookies`, pages have their
+        `cookie_changes` even outside a session."""
         self._connections = connections
         self._defaults = defaults
         self._guard = guard or Guard()
+        self._part_file_for = part_file_for
+        self._reports_cookies = reports_cookies
+        self._client = make_client(connections, unsent)
+        self.wake = self._client.wake
+        self._file_syncer = FileSyncer()
         self._proxies = Proxies()
-        self._multi = Multi(connections * 2, self._ended)
-        self._pauses = Pauses(self._multi, unsent, self._resend)
-        self._idle: list[Transfer] = []
-        self._busy: dict[pycurl.Curl, tuple[Transfer, OnDone]] = {}
-        self._backlog: deque[tuple[Task, OnDone]] = deque()
-
-    @property
-    def backlog(self) -> int:
-        """Tasks that wait for a connection."""
-        return len(self._backlog)
+        self._busy: set[Exchange] = set()
+        self.backlog: deque[tuple[Task, OnDone, Prepare | None]] = deque()  # waiting for a connection
 
     @property
     def unfinished(self) -> int:
-        return len(self._busy) + len(self._backlog) + self._file_syncer.unfinished
+        return len(self._busy) + len(self.backlog) + self._file_syncer.unfinished
 
-    def wake(self) -> None:
-        self._pauses.wake()
-
-    def start(self, task: Task, on_done: OnDone) -> None:
+    def start(self, task: Task, on_done: OnDone, prepare: Prepare | None = None) -> None:
+        """Without `prepare`, `on_done` may get a Hop: a redirect to another origin, which has its own limits and
+        robots.txt, or any redirect if the task has `redirects_return`. With it, those are followed too."""
+        if len(self._busy) >= self._connections and not task.url.startswith("data:"):
+            self.backlog.append((task, on_done, prepare))
+            return
+        if prepare is not None:
+            on_done, task = partial(self._follow, task, on_done, prepare), prepare(task)
         if task.url.startswith("data:"):
             on_done(task, read_data_url(task))
-        elif len(self._busy) >= self._connections:
-            self._backlog.append((task, on_done))
-        else:
-            transfer = (
-                self._idle.pop() if self._idle else Transfer(self._defaults, self._guard, self._pauses.admit)
-            )
-            transfer.take(task, self._part_file_for(task))
-            if transfer.fetch.proxy:
-                transfer.proxy = self._proxies.choose(transfer.fetch.proxy, (), time.monotonic()) or ""
-            self._send(transfer, on_done)
+            return
+        exchange = Exchange(task, self._defaults, self._guard, self._part_file_for(task))
+        if exchange.fetch.proxy:
+            exchange.proxy = self._proxies.choose(exchange.fetch.proxy, (), time.monotonic()) or ""
+        self._send(exchange, on_done)
 
-    def follow(self, task: Task, on_page: Callable[[Page], None]) -> None:
-        """Like `start`, but go wherever the redirects lead."""
-
-        def on_done(latest: Task, answer: Page | Hop) -> None:
-            if isinstance(answer, Hop):
-                self.start(structs.replace(latest, hop=answer), on_done)
-            else:
-                on_page(answer)
-
-        self.start(task, on_done)
-
-    async def step(self, task: Task) -> Page | Hop:
-        """Like `start`, but wait for it."""
-        answer: asyncio.Future[Page | Hop] = asyncio.get_running_loop().create_future()
-        self.start(task, lambda _, came: None if answer.done() else answer.set_result(came))
-        return await answer
-
-    async def fetch(self, task: Task) -> Page:
+    async def fetch(self, task: Task, prepare: Prepare = unchanged) -> Page:
+        """`start`, for a caller who awaits the page at the end of the redirects."""
         pages: asyncio.Queue[Page] = asyncio.Queue()
-        self.follow(task, pages.put_nowait)
+        self.start(task, lambda _, page: pages.put_nowait(page), prepare)
         return await pages.get()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pauses.close()
-        for curl in (*(transfer.curl for transfer in self._idle), *self._busy):
-            curl.close()
-        self._multi.close()
+        self.close()
+
+    def close(self) -> None:
+        self._client.close()
         self._file_syncer.close()
-        for transfer, _on_done in self._busy.values():
-            if transfer.part_file is not None:
-                transfer.part_file.leave()
+        for exchange in self._busy:
+            if exchange.part_file is not None:
+                exchange.part_file.leave()
 
-    def _send(self, transfer: Transfer, on_done: OnDone) -> None:
-        if (refusal := transfer.prepare()) is not None:
-            self._finish(transfer, on_done, refusal)
+    def _follow(self, bare: Task, on_done: OnDone, prepare: Prepare, task: Task, answer: Page | Hop) -> None:
+        if isinstance(answer, Hop):
+            self.start(structs.replace(bare, hop=answer), on_done, prepare)
         else:
-            self._busy[transfer.curl] = transfer, on_done
-            self._multi.add(transfer.curl)
+            on_done(task, answer)
 
-    def _resend(self, transfer: Transfer) -> None:
-        if (refusal := transfer.prepare()) is None:
-            self._multi.add(transfer.curl)
+    def _send(self, exchange: Exchange, on_done: OnDone) -> None:
+        if isinstance(request := exchange.request(), Page):
+            self._finish(exchange, on_done, request)
         else:
-            self._pauses.ended(transfer, 0)
-            self._finish(*self._busy.pop(transfer.curl), refusal)
+            self._busy.add(exchange)
+            self._client.send(request, partial(self._on_response, exchange, on_done))
 
-    def _ended(self, curl: pycurl.Curl, number: int, message: str) -> None:
-        transfer, on_done = self._busy[curl]
-        answer = transfer.conclude(number, message)
-        if self._pauses.ended(transfer, number):
-            return
-        del self._busy[curl]
-        if transfer.proxy and self._changes_proxy(transfer, answer):
-            self._send(transfer, on_done)
+    def _on_response(self, exchange: Exchange, on_done: OnDone, response: HttpResponse) -> None:
+        self._busy.remove(exchange)
+        try:
+            answer = exchange.read(response, self._reports_cookies)
+        except Exception as error:  # whatever a server sends, its task must end
+            answer = exchange.failed(Reason.NETWORK_ERROR, f"the answer cannot be read: {error!r}")
+        if exchange.proxy and self._changes_proxy(exchange, answer):
+            self._send(exchange, on_done)
         elif (
             isinstance(answer, Hop)
-            and not transfer.task.redirects_return
-            and origin_of(answer.url) == origin_of(transfer.url)
+            and not exchange.task.redirects_return
+            and origin_of(answer.url) == origin_of(exchange.url)
         ):
-            transfer.hop = answer
-            self._send(transfer, on_done)
+            exchange.hop, exchange.url = answer, answer.url
+            self._send(exchange, on_done)
         else:
-            self._finish(transfer, on_done, answer)
-        while self._backlog and len(self._busy) < self._connections:
-            self.start(*self._backlog.popleft())
+            self._finish(exchange, on_done, answer)
+        while self.backlog and len(self._busy) < self._connections:
+            self.start(*self.backlog.popleft())
 
-    def _changes_proxy(self, transfer: Transfer, answer: Page | Hop) -> bool:
+    def _changes_proxy(self, exchange: Exchange, answer: Page | Hop) -> bool:
         """A proxy's failure says nothing of the page, so another member of the pool tries at once."""
         if not (isinstance(answer, Page) and answer.reason is Reason.PROXY_ERROR):
-            self._proxies.worked(transfer.proxy)
+            self._proxies.worked(exchange.proxy)
             return False
         now = time.monotonic()
-        self._proxies.failed(transfer.proxy, now, transfer.fetch.proxy_rest)
-        transfer.failed_proxies.append(transfer.proxy)
-        transfer.proxy = self._proxies.choose(transfer.fetch.proxy or (), transfer.failed_proxies, now) or ""
-        return bool(transfer.proxy)
+        self._proxies.failed(exchange.proxy, now, exchange.fetch.proxy_rest)
+        exchange.failed_proxies += (exchange.proxy,)
+        exchange.proxy = self._proxies.choose(exchange.fetch.proxy or (), exchange.failed_proxies, now) or ""
+        return bool(exchange.proxy)
 
-    def _finish(self, transfer: Transfer, on_done: OnDone, answer: Page | Hop) -> None:
-        self._idle.append(transfer)
-        if (part_file := transfer.part_file) is not None:
-            if part_file.path and transfer.is_saving and isinstance(answer, Page) and answer.reason is None:
+    def _finish(self, exchange: Exchange, on_done: OnDone, answer: Page | Hop) -> None:
+        if (part_file := exchange.part_file) is not None:
+            if part_file.path and part_file.is_saving and isinstance(answer, Page) and answer.reason is None:
                 self._file_syncer.finish(part_file, answer, on_done)
                 return
             if isinstance(answer, Page) and answer.reason is Reason.BODY_TOO_LARGE:
                 part_file.discard()  # no later attempt would complete it
             part_file.leave()
-        on_done(transfer.task, answer)
+        on_done(exchange.task, answer)

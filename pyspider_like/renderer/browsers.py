@@ -1,4 +1,4 @@
-"""Starting a browser when one is needed, and replacing it when it is worn or dead."""
+"""Starting a browser when one is needed, and replacing it when it has served its pages, grown too large or died."""
 
 import asyncio
 import logging
@@ -22,13 +22,13 @@ log = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 30  # a browser that takes longer to open or close a tab is stuck
 _WIPE_SECONDS = 5
-_WEIGH_SECONDS = 1
-_REFUSAL_SECONDS = 5  # how long a failure to start holds for the tasks that follow
+_MEMORY_CHECK_SECONDS = 1
+_REFUSAL_SECONDS = 5  # after a failed start, tasks fail at once for this long
 _MEGABYTES_FOR_ANY_PAGE = 1000
 
 
-class _Kind(NamedTuple):
-    """Tasks of one kind may use a tab in turn, since a new context and process cost more than most pages."""
+class _TabKey(NamedTuple):
+    """Tasks with equal keys may reuse a tab, since a new context and process cost more than most pages."""
 
     project: str
     origin: str
@@ -36,20 +36,20 @@ class _Kind(NamedTuple):
     fetch: Fetch
 
 
-class _Shift:
-    """One browser's time in service. Once retired it takes no more pages, and ends with its last."""
+class _Instance:
+    """One browser process. Once retired it takes no more pages, and closes after its last."""
 
     def __init__(self) -> None:
         self.chromium = Chromium()
         self.pages = 0
         self.tabs = 0
-        self.spares: list[tuple[_Kind, Tab]] = []  # wiped, oldest first
+        self.spares: list[tuple[_TabKey, Tab]] = []  # wiped, oldest first
         self.retired = False
         self.changed = asyncio.Event()
 
-    def take_spare(self, kind: _Kind) -> Tab | None:
-        for index, (its_kind, tab) in enumerate(self.spares):
-            if its_kind == kind and tab.is_sound:
+    def take_spare(self, key: _TabKey) -> Tab | None:
+        for index, (its_key, tab) in enumerate(self.spares):
+            if its_key == key and tab.is_sound:
                 return self.spares.pop(index)[1]
         return None
 
@@ -61,106 +61,110 @@ class _Shift:
 
 
 class Browsers:
+    """Renders each page in a tab of the current browser."""
+
     def __init__(self, settings: BrowserSettings) -> None:
         self._settings = settings
-        self._shift: _Shift | None = None
-        self._keepers: dict[_Shift, asyncio.Task[None]] = {}
+        self._instance: _Instance | None = None
+        self._monitors: dict[_Instance, asyncio.Task[None]] = {}
         self._starting = asyncio.Lock()
         self._refusal: tuple[float, RenderError] | None = None
 
     async def render(self, fetched: Page, fetch: Fetch, transport: TabTransport) -> Page:
         origin = "" if fetched.url.startswith("data:") else origin_of(fetched.url)
-        kind = _Kind(
+        key = _TabKey(
             fetched.task.project, origin, fetched.links_public_only or fetched.task.options.public_only, fetch
         )
-        shift, tab = await self._open_tab(kind)
+        instance, tab = await self._open_tab(key)
         try:
-            visit = PageRender(tab, fetched, fetch, transport)
-            page = await visit.render()
+            page_render = PageRender(tab, fetched, fetch, transport)
+            page = await page_render.render()
         except Exception:
-            await self._close_tab(shift, tab)
+            await self._close_tab(instance, tab)
             raise
         # Public code that a trusted page left in the tab's cache would get past the guard.
-        is_reusable = visit.stayed_home and page.links_public_only == kind.public_only and not shift.retired
+        is_reusable = (
+            page_render.is_same_origin and page.links_public_only == key.public_only and not instance.retired
+        )
         if is_reusable and await _wiped(tab, origin):
-            shift.spares.append((kind, tab))
-            shift.tabs -= 1
-            shift.changed.set()
+            instance.spares.append((key, tab))
+            instance.tabs -= 1
+            instance.changed.set()
         else:
-            await self._close_tab(shift, tab)  # not when cancelled: the whole browser is about to go
+            await self._close_tab(instance, tab)  # not when cancelled: the whole browser is about to go
         return page
 
     async def close(self) -> None:
-        for shift in self._keepers:
-            shift.tabs = 0
-            shift.retire("is no longer needed")
-        await asyncio.gather(*self._keepers.values())
+        for instance in self._monitors:
+            instance.tabs = 0
+            instance.retire("is no longer needed")
+        await asyncio.gather(*self._monitors.values())
 
-    async def _open_tab(self, kind: _Kind, tries: int = 2) -> tuple[_Shift, Tab]:
-        shift = await self._book()
-        if (spare := shift.take_spare(kind)) is not None:
-            return shift, spare
+    async def _open_tab(self, key: _TabKey, tries: int = 2) -> tuple[_Instance, Tab]:
+        instance = await self._reserve_tab()
+        if (spare := instance.take_spare(key)) is not None:
+            return instance, spare
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                if shift.spares and shift.tabs + len(shift.spares) > self._settings.tabs:
-                    await shift.spares.pop(0)[1].close()
-                return shift, await Tab.open(shift.chromium.browser, kind.fetch)
+                if instance.spares and instance.tabs + len(instance.spares) > self._settings.tabs:
+                    await instance.spares.pop(0)[1].close()
+                return instance, await Tab.open(instance.chromium.browser, key.fetch)
         except Exception:  # a dead driver raises no error of Playwright's
-            shift.tabs -= 1
-            shift.retire("cannot open a tab")
+            instance.tabs -= 1
+            instance.retire("cannot open a tab")
             if tries == 1:
                 raise
-        return await self._open_tab(kind, tries - 1)
+        return await self._open_tab(key, tries - 1)
 
-    async def _close_tab(self, shift: _Shift, tab: Tab) -> None:
+    async def _close_tab(self, instance: _Instance, tab: Tab) -> None:
         try:
             await asyncio.wait_for(tab.close(), _ANSWER_SECONDS)
         except Exception:
-            shift.retire("cannot close a tab")
-        shift.tabs -= 1
-        shift.changed.set()
+            instance.retire("cannot close a tab")
+        instance.tabs -= 1
+        instance.changed.set()
 
-    async def _book(self) -> _Shift:
+    async def _reserve_tab(self) -> _Instance:
         async with self._starting:
-            if self._shift is None or self._shift.retired:
-                self._shift = await self._start()
-            shift = self._shift
-            shift.tabs += 1
-            shift.pages += 1
-            if shift.pages >= self._settings.recycle_pages:
-                shift.retire("has had its share of pages")
-            return shift
+            if self._instance is None or self._instance.retired:
+                self._instance = await self._start()
+            instance = self._instance
+            instance.tabs += 1
+            instance.pages += 1
+            if instance.pages >= self._settings.recycle_pages:
+                instance.retire("has had its share of pages")
+            return instance
 
-    async def _start(self) -> _Shift:
+    async def _start(self) -> _Instance:
         if self._refusal is not None and time.monotonic() < self._refusal[0]:
             raise RenderError(str(self._refusal[1]), self._refusal[1].reason)
-        shift = _Shift()
+        instance = _Instance()
         try:
-            await shift.chromium.start(self._settings.path)
+            await instance.chromium.start(self._settings.path)
         except BaseException as error:
-            await shift.chromium.close()
+            await instance.chromium.close()
             if isinstance(error, RenderError):
                 self._refusal = time.monotonic() + _REFUSAL_SECONDS, error
             raise
-        shift.chromium.browser.on("disconnected", lambda _: shift.retire("has died"))
-        self._keepers[shift] = asyncio.create_task(self._keep(shift))
-        return shift
+        instance.chromium.browser.on("disconnected", lambda _: instance.retire("has died"))
+        self._monitors[instance] = asyncio.create_task(self._monitor(instance))
+        return instance
 
-    async def _keep(self, shift: _Shift) -> None:
+    async def _monitor(self, instance: _Instance) -> None:
         try:
-            while shift.tabs or not shift.retired:
-                await self._weigh(shift)
+            while instance.tabs or not instance.retired:
+                await self._check_memory(instance)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(shift.changed.wait(), _WEIGH_SECONDS)
-                shift.changed.clear()
+                    await asyncio.wait_for(instance.changed.wait(), _MEMORY_CHECK_SECONDS)
+                instance.changed.clear()
         finally:
-            await shift.chromium.close()
-            del self._keepers[shift]
+            await instance.chromium.close()
+            del self._monitors[instance]
 
-    async def _weigh(self, shift: _Shift) -> None:
-        sizes, limit = await asyncio.to_thread(shift.chromium.megabytes), self._settings.recycle_megabytes
+    async def _check_memory(self, instance: _Instance) -> None:
+        sizes, limit = await asyncio.to_thread(instance.chromium.megabytes), self._settings.recycle_megabytes
         if sum(sizes.values()) > limit:
-            shift.retire("has grown too large")
+            instance.retire("has grown too large")
         for process, size in sizes.items():
             if size > max(limit, _MEGABYTES_FOR_ANY_PAGE):  # it could fill the machine before its timeout
                 with suppress(psutil.Error):

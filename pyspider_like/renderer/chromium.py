@@ -26,7 +26,7 @@ _PROGRAMS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
 )
-# The browser can reach nothing by itself. All that it gets, it gets through the relay.
+# The browser can reach nothing by itself. All that it gets, it gets through the interceptor.
 _NO_NETWORK = (
     "--proxy-server=http://nowhere.invalid:1",
     "--proxy-bypass-list=<-loopback>",
@@ -60,7 +60,7 @@ _FEATURES_OFF = (
 )
 LEAN_SWITCHES = (
     "--disable-gpu",
-    # Keeps a page's frames in its process, where the relay sees their requests. Tasks never share one.
+    # Keeps a page's frames in its process, where the interceptor sees their requests. Tasks never share one.
     "--disable-site-isolation-trials",
     f"--disable-features={','.join(_FEATURES_OFF)}",
 )
@@ -98,7 +98,7 @@ class Chromium:
             self._folders = await asyncio.to_thread(_temporary_folders, self._root)
 
     def megabytes(self) -> dict[psutil.Process, float]:
-        """What each process holds, less what they share. It blocks."""
+        """The memory of each process, without what is shared. It blocks."""
         sizes = {}
         for process in self._processes():
             with suppress(psutil.Error):
@@ -107,7 +107,7 @@ class Chromium:
         return sizes
 
     async def close(self) -> None:
-        # It has nothing to save, and one that is stuck would not answer.
+        # Killed, not closed: it has nothing to save, and a stuck browser would not respond.
         await asyncio.to_thread(self._kill)
         if self._driver is not None:
             with suppress(Exception):

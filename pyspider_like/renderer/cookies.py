@@ -19,7 +19,7 @@ _LATEST_EXPIRY = 253_402_300_799  # Playwright refuses what is after the year 99
 
 
 async def give_cookies(context: BrowserContext, fetched: Page, fetch: Fetch) -> Jar:
-    """Returns them as the browser holds them, so that its own amendments do not count as the page's."""
+    """Returns them as the browser holds them, so that its normalising does not count as a change."""
     task = fetched.task
     jar = cookies.changed(task.jar, fetched.cookie_changes, time.time())
     given: list[Any] = [_from_line(line) for line in jar]

@@ -1,4 +1,4 @@
-"""An answer's headers, on the way into the browser and out of it."""
+"""A response's headers, on the way into the browser and out of it."""
 
 import codecs
 import re

@@ -34,11 +34,13 @@ _NEVER_NEEDED = frozenset({"Media", "EventSource", "Manifest", "Prefetch", "CSPV
 
 
 class Interceptor:
+    """Catches a tab's requests, so that the guard, proxies and limits apply to them too."""
+
     def __init__(self, tab: Tab, fetched: Page, fetch: Fetch, transport: TabTransport) -> None:
-        self.document = fetched  # the answer that the tab shows
+        self.document = fetched  # the response that the tab shows
         self.json_responses: list[JsonResponse] = []
         self.public_only = fetched.links_public_only or fetched.task.options.public_only
-        self.stayed_home = not fetched.url.startswith("data:")  # no document of another origin was shown
+        self.is_same_origin = not fetched.url.startswith("data:")  # no document of another origin was shown
         self.requests = 0
         self.idle = asyncio.Event()
         self.idle.set()
@@ -88,13 +90,13 @@ class Interceptor:
             await self._refuse(event, "Aborted")
             return
         if event["resourceType"] == "Document":
-            self.stayed_home = self.stayed_home and origin_of(url) == origin_of(self._fetched.url)
+            self.is_same_origin = self.is_same_origin and origin_of(url) == origin_of(self._fetched.url)
         self.requests += 1
         if self.requests > _MOST_REQUESTS:
             raise RenderError(f"the page made over {_MOST_REQUESTS:,} requests")
         task = page_request(self._fetched.task, self._fetch, event["request"], url, self.public_only)
         async with self._turns:  # held until the browser has the body, so that bodies cannot pile up
-            page = await self._transport.ask(task)
+            page = await self._transport.fetch(task)
             assert isinstance(page, Page)
             if page.links_public_only and (
                 event["resourceType"] not in _INERT or page.status_code in REDIRECTS
@@ -127,7 +129,7 @@ class Interceptor:
             await self._refuse(event, "Aborted")  # a download, which leaves the page as it is
 
     async def _supply(self, event: dict[str, Any], page: Page) -> None:
-        self._insist_on_own_script(event, page)
+        self._require_own_script(event, page)
         if page.reason is None:
             if event["resourceType"] in _DATA:
                 self._keep_json(event["request"]["url"], page)
@@ -143,8 +145,8 @@ class Interceptor:
             log.debug("A page's request for %s failed (%s): %s", _shown(page), page.reason, page.error)
             await self._refuse(event, "Failed")
 
-    def _insist_on_own_script(self, event: dict[str, Any], page: Page) -> None:
-        """Without it the page is an empty shell. Other origins' scripts are mostly adverts, and often dead."""
+    def _require_own_script(self, event: dict[str, Any], page: Page) -> None:
+        """Fail if a same-origin script does not load. Other origins' are mostly adverts, and often dead."""
         if event["resourceType"] != "Script" or event["frameId"] != self._tab.frame_id:
             return
         if page.reason is Reason.PRIVATE_ADDRESS or not self.document.url.startswith(WEB_SCHEMES):

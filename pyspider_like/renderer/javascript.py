@@ -26,7 +26,7 @@ PROGRESS = """(() => {
   return [parsed, !complete || window[Symbol.for("timers")]?.size > 0];
 })()"""
 
-# What lives in the tab and not in its context. These listeners are added last, so they undo the page's own.
+# Clears what the tab, and not its context, stores. These listeners are added last, so they undo the page's own.
 FORGET = """for (const event of ["pagehide", "visibilitychange", "unload"])
   addEventListener(event, () => { window.name = ""; sessionStorage.clear(); })"""
 

@@ -20,7 +20,7 @@ class LoadWaiter:
     def __init__(self, tab: Tab, interceptor: Interceptor) -> None:
         self._tab = tab
         self._interceptor = interceptor
-        # The page's own view. On a busy machine it is well behind the relay's, or ahead of it.
+        # The page's own view of its requests, which on a busy machine differs from the interceptor's.
         self._awaited: set[Request] = set()
         self._listeners: dict[Any, Callable[[Any], None]] = {
             "request": lambda request: self._awaited.add(request),
@@ -35,7 +35,7 @@ class LoadWaiter:
             self._tab.page.remove_listener(event, listener)
 
     async def wait(self, patience: float) -> None:
-        """Until two looks in a row find nothing going on, and no request came between them.
+        """Until two polls in a row find nothing going on, and no request came between them.
 
         Some pages poll or hold a request open for good, so after `patience` a parsed document is enough.
         """

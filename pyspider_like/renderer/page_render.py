@@ -1,4 +1,4 @@
-"""One fetched page, from its first byte in the browser to what the browser made of it."""
+"""Loading one fetched page in a tab, and reading back the DOM, cookies and screenshot."""
 
 import asyncio
 import time
@@ -53,8 +53,8 @@ class PageRender:
         return self._page
 
     @property
-    def stayed_home(self) -> bool:
-        return self._interceptor.stayed_home
+    def is_same_origin(self) -> bool:
+        return self._interceptor.is_same_origin
 
     def _time_left(self) -> float | None:
         return self._started + self._fetch.timeout - time.monotonic() if self._fetch.timeout else None
@@ -78,7 +78,7 @@ class PageRender:
             body=body,
             elapsed=time.monotonic() - self._started,
             cookies=cookies_at(after, url),
-            # At time 0 a deletion has not expired, and is kept.
+            # At time 0, deletions are kept.
             cookie_changes=cookies.changed(self._fetched.cookie_changes, cookies.changes(before, after), 0),
             links_public_only=self._interceptor.public_only,
             rendering=rendering,

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from pyspider_like.http.guard import Guard
-from pyspider_like.http.request import filled
+from pyspider_like.http.request import with_defaults
+from pyspider_like.http.transport import Prepare
 from pyspider_like.model.errors import INSTALL_A_BROWSER
 from pyspider_like.model.page import Page, failed_page
 from pyspider_like.model.reasons import Reason
@@ -69,11 +70,13 @@ class Renderer(Worker[Task]):
         async with self.opened():
             await super().run(broker, worker_info, stop)
 
-    async def fetch(self, task: Task) -> Page | Hop:
-        """For a caller who waits, while it is `opened`."""
+    async def fetch(self, task: Task, prepare: Prepare) -> Page:
+        """As `Transport.fetch`, while the renderer is `opened`."""
         transport = await self._free.get()
         try:
-            return (await self._attempt(task, transport))[0]
+            page, _ = await self._attempt(task, transport, prepare)
+            assert isinstance(page, Page)
+            return page
         finally:
             self._free.put_nowait(transport)
 
@@ -94,22 +97,27 @@ class Renderer(Worker[Task]):
         finally:
             self._free.put_nowait(transport)
 
-    async def _attempt(self, task: Task, transport: TabTransport) -> tuple[Page | Hop, Page | None]:
-        """With the host's own answer, by which it is judged: a script that never ends is no reason to back off."""
+    async def _attempt(
+        self, task: Task, transport: TabTransport, prepare: Prepare | None = None
+    ) -> tuple[Page | Hop, Page | None]:
+        """Also returns the host's own response, which alone decides on back-off: a stuck script must not."""
         try:
-            fetched = await transport.ask(_telling_cookies(task))
+            fetched = await transport.fetch(task, prepare)
             if isinstance(fetched, Hop):
                 return fetched, None
+            task = fetched.task
             page = await self._render(fetched, task, transport) if is_web_page(fetched) else fetched
         finally:
-            transport.hang_up()
+            transport.drop_unfinished()
         changes = page.cookie_changes if task.options.fetch.session else ()
         return structs.replace(page, task=task, cookie_changes=changes), fetched
 
     async def _render(self, fetched: Page, task: Task, transport: TabTransport) -> Page:
         try:
             browsers = await self._load_browsers()
-            return await browsers.render(fetched, filled(task.options.fetch, self._defaults), transport)
+            return await browsers.render(
+                fetched, with_defaults(task.options.fetch, self._defaults), transport
+            )
         except RenderError as error:
             failure = error
         except Exception as error:  # whatever a page does to the browser, its task must end
@@ -132,9 +140,3 @@ class Renderer(Worker[Task]):
                 raise RenderError(message, Reason.NO_BROWSER) from error
             self._browsers = self._browsers or module.Browsers(self._settings)
         return self._browsers
-
-
-def _telling_cookies(task: Task) -> Task:
-    """The transport reports the cookies that were set only for a session, and the browser always needs them."""
-    fetch = structs.replace(task.options.fetch, session="browser")
-    return structs.replace(task, options=structs.replace(task.options, fetch=fetch))

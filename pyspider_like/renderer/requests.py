@@ -1,4 +1,4 @@
-"""A request of the page's, as a task for the transport."""
+"""A request that a rendered page makes, as a task for the transport."""
 
 from base64 import b64decode
 from typing import Any
@@ -16,16 +16,16 @@ _FOR_THE_DOCUMENT = frozenset({"cookie", "content-type", "range", "if-none-match
 
 
 def page_request(task: Task, fetch: Fetch, request: dict[str, Any], url: str, public_only: bool) -> Task:
-    """`request` is the protocol's. The browser keeps the cookies, and follows the redirects."""
-    at_home = not task.url.startswith("data:") and origin_of(url) == credentials_origin(task)
+    """`request` is a DevTools Network.Request. The browser keeps the cookies, and follows the redirects."""
+    is_own_origin = not task.url.startswith("data:") and origin_of(url) == credentials_origin(task)
     headers = {name.lower(): (name, value) for name, value in request["headers"].items()}
     for name, value in fetch.headers:
         key = name.lower()
-        if key in _FOR_ANY_HOST or (at_home and key not in _FOR_THE_DOCUMENT and key not in headers):
+        if key in _FOR_ANY_HOST or (is_own_origin and key not in _FOR_THE_DOCUMENT and key not in headers):
             headers[key] = name, value
     if not task.url.startswith("data:") and origin_of(url) == origin_of(task.url):
         url = with_login(url, task.url)
-    if not at_home:
+    if not is_own_origin:
         fetch = structs.replace(fetch, client_cert=None, client_key=None)
         if "cookie" in headers:  # to a browser, another port or scheme is the same place
             given = {f"{name}={value}" for name, value in script_cookies(fetch, None, ()).items()}

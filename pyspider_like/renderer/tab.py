@@ -10,13 +10,13 @@ from pyspider_like.model.task import Fetch
 from pyspider_like.renderer import javascript
 from pyspider_like.renderer.errors import RenderError
 
-_WIDTH, _HEIGHT = 1024, 768 * 3  # as in pyspider: tall, so that what loads on sight does
+_WIDTH, _HEIGHT = 1024, 768 * 3  # as in pyspider: tall, so that lazy content loads
 _STORAGE = "local_storage,indexeddb,cache_storage,file_systems,storage_buckets"
 _NAVIGATED = ("navigated", "context was destroyed", "Cannot find", "Promise was collected", "active page")
 
 
 class NavigatedError(RenderError):
-    """The document was replaced while it was being asked."""
+    """The document was replaced while a script was being evaluated in it."""
 
 
 class Tab:
@@ -45,7 +45,7 @@ class Tab:
             accept_downloads=False,
             service_workers="block",
         )
-        context.set_default_timeout(0)  # the task's own bounds everything
+        context.set_default_timeout(0)  # the task's timeout bounds everything
         page = await context.new_page()
         session = await context.new_cdp_session(page)
         await page.add_init_script(javascript.WATCH_TIMERS)
@@ -68,7 +68,7 @@ class Tab:
         raise self._failure
 
     async def evaluate(self, expression: str) -> Any:
-        """Straight through the protocol, which is exempt from the page's Content-Security-Policy."""
+        """Through the DevTools protocol, which is exempt from the page's Content-Security-Policy."""
         try:
             reply = await self.session.send(
                 "Runtime.evaluate", {"expression": expression, "awaitPromise": True, "returnByValue": True}
@@ -84,10 +84,10 @@ class Tab:
         return reply["result"].get("value")
 
     async def wipe(self, origin: str) -> None:
-        """Make it as new, after showing documents of `origin` alone."""
+        """Reset it for reuse, after showing documents of `origin` alone."""
         await self.evaluate(javascript.FORGET)
         await self.page.goto("about:blank", wait_until="commit")
-        await self.session.send("Fetch.disable")  # what was still held back now fails
+        await self.session.send("Fetch.disable")  # requests that are still paused now fail
         await self.session.send("Storage.clearDataForOrigin", {"origin": origin, "storageTypes": _STORAGE})
         await self.context.clear_cookies()
 

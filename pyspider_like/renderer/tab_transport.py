@@ -1,9 +1,9 @@
-"""One tab's way to the network."""
+"""One tab's connections."""
 
-from contextlib import ExitStack
+import asyncio
 
 from pyspider_like.http.guard import Guard
-from pyspider_like.http.transport import Transport
+from pyspider_like.http.transport import Prepare, Transport
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Hop, Task
 
@@ -17,19 +17,21 @@ class TabTransport:
         self._defaults = defaults
         self._guard = guard
         self._transport: Transport | None = None
-        self._stack = ExitStack()
 
-    async def ask(self, task: Task) -> Page | Hop:
+    async def fetch(self, task: Task, prepare: Prepare | None = None) -> Page | Hop:
+        """As `Transport.start`. The browser needs every cookie that is set, in a session or not."""
         if self._transport is None:
-            transport = Transport(REQUESTS_AT_ONCE, self._defaults, self._guard)
-            self._transport = self._stack.enter_context(transport)
-        return await self._transport.step(task)
+            self._transport = Transport(REQUESTS_AT_ONCE, self._defaults, self._guard, reports_cookies=True)
+        answers: asyncio.Queue[Page | Hop] = asyncio.Queue()
+        self._transport.start(task, lambda _, answer: answers.put_nowait(answer), prepare)
+        return await answers.get()
 
-    def hang_up(self) -> None:
+    def drop_unfinished(self) -> None:
         """After a page. If it left no request open, its connections serve the next."""
         if self._transport is not None and self._transport.unfinished:
             self.close()
 
     def close(self) -> None:
-        self._stack.close()
+        if self._transport is not None:
+            self._transport.close()
         self._transport = None

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -222,3 +223,17 @@ def test_private_addresses_are_refused_unless_the_config_names_them(public_only,
     assert all(error.startswith("private_address") for error in errors), errors
     assert not site.requests and "unasked" not in str(whois.asked + dns.asked)
     assert public_only.ask("Net::Whois", "example.com")["registered"] == 1
+
+
+def test_retry_after_is_waited_for_unless_it_outlasts_the_request(client, site):
+    times = []
+
+    def busy_once(_):
+        times.append(time.monotonic())
+        return "ok" if times[1:] else (429, {"Retry-After": 1}, "")
+
+    site.pages = {"/soon": busy_once, "/late": (429, {"Retry-After": 3000}, "")}
+    assert client.ask(HTTP, f"{site.url}/soon", goodCode=200)["data"] == "ok"
+    assert times[1] - times[0] > 0.9
+    assert "429" in client.error(HTTP, f"{site.url}/late", goodCode=200)
+    assert len(site.hits("/late")) == 1

@@ -8,14 +8,17 @@ from types import SimpleNamespace
 
 import brotli
 import pytest
+import trustme
 
 from pyspider_like.download import Download, get_list
-from pyspider_like.http import budget, file_limits, pauses
+from pyspider_like.http import budget, file_limits
+from pyspider_like.http.curl import pauses
+from pyspider_like.http.curl.multi import Multi
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.reasons import Reason
 from pyspider_like.runtime import loop
 from tests.http.test_hostile_servers import OK, encoded, endless, raw_server
-from tests.http.test_transport import task
+from tests.http.test_transport import fetch_all, task
 
 MIB = 2**20
 BODY = bytes(range(256)) * (6 * MIB // 256)
@@ -32,13 +35,62 @@ def test_large_bodies_take_turns_within_the_budget(site, monkeypatch, encoding):
         with Transport(12) as transport:
             fetches = asyncio.gather(*(transport.fetch(task(f"{site.url}/{n}")) for n in range(12)))
             while not fetches.done():
-                held.append(sum(len(chunk) for each, _ in transport._busy.values() for chunk in each._body))
+                held.append(
+                    sum(len(chunk) for each, _ in transport._client._busy.values() for chunk in each._body)
+                )
                 await asyncio.sleep(0)
             return fetches.result()
 
     assert all(page.body == BODY for page in loop.run(main()))
     assert max(held) < 12 * budget.FREE_BYTES + 3 * MIB + len(BODY)
     assert len(site.requests) <= (24 if encoding == "br" else 12)
+
+
+def test_a_slow_body_passes_its_turn_on(site, monkeypatch):
+    monkeypatch.setattr(budget, "BUDGET_BYTES", 2 * MIB)
+    monkeypatch.setattr(pauses, "_TURN_SECONDS", 0.1)
+    site.default = BODY
+
+    def stall(over):
+        yield OK + b"\r\n" + BODY[: 2 * MIB]
+        over.wait()
+
+    async def main(url):
+        with Transport(4) as transport:
+            slow = asyncio.ensure_future(transport.fetch(task(url)))
+            while not transport._client._pauses._budget._held:
+                await asyncio.sleep(0.01)
+            async with asyncio.timeout(20):
+                pages = await asyncio.gather(*(transport.fetch(task(f"{site.url}/{n}")) for n in range(3)))
+            assert slow.cancel()
+            return pages
+
+    with raw_server(stall) as url:
+        assert all(page.body == BODY for page in loop.run(main(url)))
+
+
+def test_the_turn_is_not_passed_on_beyond_twice_the_budget():
+    limit, bodies = budget.Budget(lambda: 0), [object() for _ in range(10)]
+    for _ in bodies * 2:
+        for body in bodies:
+            if limit._held.get(body, 0) == 0:
+                limit.take(body, 30 * MIB)
+        limit.pass_turn_if_slow()
+    assert 90 * MIB < limit._total <= 2 * budget.BUDGET_BYTES + 30 * MIB
+
+
+def test_http2_streams_past_the_budget_are_repeated_and_not_paused(nginx, tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "BUDGET_BYTES", 2 * MIB)
+    paused = []
+    resume = Multi.resume
+    monkeypatch.setattr(Multi, "resume", lambda *arguments: paused.append(resume(*arguments)))
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "site.pem")
+    (tmp_path / "index.html").write_bytes(BODY)
+    with nginx(tmp_path / "nginx", tmp_path, tls=(tmp_path / "site.pem",) * 2) as server:
+        tasks = (task(f"{server.url}/?{n}", validate_cert=False) for n in range(8))
+        pages = fetch_all(*tasks, connections=8)
+    assert all(page.head.startswith(b"HTTP/2") and page.body == BODY for page in pages)
+    assert not paused
 
 
 def after_a_pause(url, meanwhile, **options):
@@ -48,7 +100,7 @@ def after_a_pause(url, meanwhile, **options):
         unsent = budget.BUDGET_BYTES
         with Transport(2, unsent=lambda: unsent) as transport:
             fetch = asyncio.ensure_future(transport.fetch(task(url, **options)))
-            while not (transport._pauses._waits or fetch.done()):
+            while not (transport._client._pauses._waits or fetch.done()):
                 await asyncio.sleep(0.01)
             await meanwhile(transport)
             assert not fetch.done()

@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from benchmarks.servers import free_port
-from pyspider_like.http import request as request_module
+from pyspider_like.http.curl import configure
 from pyspider_like.http.options import make_fetch
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.reasons import Reason
@@ -66,7 +66,7 @@ def test_http2_over_verified_tls(nginx, tmp_path, monkeypatch):
     with nginx(tmp_path / "nginx", tmp_path, tls=(tmp_path / "site.pem",) * 2) as server:
         assert fetch(server.url).reason is Reason.TLS_ERROR
         assert fetch(server.url, validate_cert=False).body == b"secure"
-        monkeypatch.setattr(request_module, "_certificates", lambda: str(tmp_path / "ca.pem"))
+        monkeypatch.setattr(configure, "_certificates", lambda: str(tmp_path / "ca.pem"))
         pages = fetch_all(*(task(f"{server.url}/?{n}") for n in range(200)), connections=50)
     assert {(page.head[:10], page.body) for page in pages} == {(b"HTTP/2 200", b"secure")}
 

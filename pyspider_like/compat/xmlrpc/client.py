@@ -1,11 +1,10 @@
 """Fetching through another node's fetcher."""
 
 import base64
-from collections.abc import Callable
 from xml.parsers.expat import ExpatError
 from xmlrpc import client
 
-from pyspider_like.http.transport import Transport
+from pyspider_like.http.transport import Prepare, Transport, unchanged
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Options, Task
@@ -14,6 +13,8 @@ from pyspider_like.queues import codec
 
 
 class RemoteFetcher:
+    """Takes the place of `DirectFetcher` under --fetcher-rpc."""
+
     def __init__(self, transport: Transport, url: str, secret: str | None) -> None:
         self._transport = transport
         self._url = url
@@ -23,7 +24,7 @@ class RemoteFetcher:
                 ("Authorization", f"Basic {base64.b64encode(f':{secret}'.encode()).decode()}")
             )
 
-    async def fetch(self, task: Task, prepare: Callable[[Task], Task] = lambda task: task) -> Page:
+    async def fetch(self, task: Task, prepare: Prepare = unchanged) -> Page:
         call = client.dumps((codec.encode([prepare(task)]),), "fetch_page").encode()
         request = Fetch(data=call, headers=tuple(self._headers), max_body_size=0, timeout=600)
         answer = await self._transport.fetch(Task("", "", self._url, Options(fetch=request)))

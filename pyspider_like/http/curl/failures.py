@@ -4,7 +4,6 @@ import pycurl
 
 from pyspider_like.model.reasons import Reason
 
-_PROXY_AUTHENTICATION_REQUIRED = 407
 _E_PROXY, _E_SSL_CLIENTCERT, _E_TOO_LARGE = 97, 98, 100
 _REASONS = {
     pycurl.E_URL_MALFORMAT: Reason.INVALID_URL,
@@ -30,15 +29,6 @@ _BY_WORDS = {
     "too many response headers": Reason.HEADERS_TOO_LARGE,
     "alert certificate required": Reason.TLS_ERROR,
 }
-
-
-def proxy_wants_credentials(curl: pycurl.Curl, proxy: str) -> bool:
-    """Through a tunnel or SOCKS, a 407 is the site's own, and must not put the proxy to rest."""
-    return bool(
-        curl.getinfo(pycurl.RESPONSE_CODE) == _PROXY_AUTHENTICATION_REQUIRED
-        and not curl.getinfo(pycurl.EFFECTIVE_URL).startswith("https:")
-        and not proxy.lower().startswith("socks")
-    )
 
 
 def failure_reason(curl: pycurl.Curl, number: int, message: str, proxied: bool) -> Reason:

@@ -10,8 +10,10 @@ import pycurl
 
 
 class Multi:
+    """Runs libcurl handles: watches their sockets and timers, and reports each as it ends."""
+
     def __init__(self, connections_kept: int, on_done: Callable[[pycurl.Curl, int, str], None]) -> None:
-        """`on_done` is given each handle as it ends, with libcurl's error number and message."""
+        """`on_done` is given the handle, with libcurl's error number and message."""
         self._loop = asyncio.get_running_loop()
         self._on_done = on_done
         self._watched: dict[int, int] = {}  # what each socket waits for

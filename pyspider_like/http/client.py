@@ -1,0 +1,83 @@
+"""The interface to an HTTP library: one request in, one response out.
+
+A client follows no redirect, picks no proxy, adds no credentials and retries no failure. `Transport` does all
+that for every client. Cookie matching and Set-Cookie parsing are the client's: a jar goes in and a jar comes
+out, and nothing is remembered between requests.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from pyspider_like.model.cookies import Jar
+from pyspider_like.model.reasons import Reason
+
+
+class RequestSettings(Struct, frozen=True, kw_only=True):
+    """The part of a request that many share, so that a client can reuse its set-up. A limit of 0 is none."""
+
+    method: str = "GET"
+    headers: tuple[tuple[str, bytes], ...] = ()  # final, but for Content-Length and the next three
+    user_agent: str = ""  # unless `headers` has one
+    cookie: str = ""  # joins the jar's cookies in the Cookie header
+    compress: bool = True  # offer every Content-Encoding that the client can decode
+    decompress: bool = True
+    body: bytes | None = None
+    proxy: str = ""  # empty: connect directly, whatever the environment says
+    proxy_authorization: str | None = None
+    bind: str | None = None
+    validate_cert: bool = True
+    ca_certs: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+    connect_timeout: float = 0
+    timeout: float = 0
+    idle_timeout: float = 0
+    max_body_size: int = 0  # after decoding
+    # Must be asked about the very IP address that is used, on a reused connection too. A client that cannot
+    # hook its sockets resolves the name itself and pins the address.
+    forbids_address: Callable[[str], bool] | None = None
+
+
+class BodySink(Protocol):
+    """Receives a body as it arrives."""
+
+    path: str | None  # if set, the client keeps no copy of the body
+    received: int  # the client's running count of the body's bytes before decoding
+
+    def receive(self, head: bytes, chunk: bytes) -> bool:
+        """False aborts the request."""
+
+
+class HttpRequest(Struct, frozen=True, gc=False):
+    url: str
+    settings: RequestSettings
+    jar: Jar = ()
+    sink: BodySink | None = None
+
+
+class HttpResponse(Struct, frozen=True, gc=False):
+    """A failure has a `reason` and an `error`, along with whatever had arrived."""
+
+    status_code: int = 0
+    head: bytes = b""  # the final status line and header lines
+    body: bytes = b""
+    jar: Jar = ()  # the request's, after Set-Cookie
+    address: str = ""  # the IP address that was connected to, or forbidden
+    reason: Reason | None = None
+    error: str = ""
+
+
+class HttpClient(Protocol):
+    def send(self, request: HttpRequest, on_response: Callable[[HttpResponse], None]) -> None:
+        """Calls `on_response` once, from the event loop, and never before returning or after `close`."""
+
+    def wake(self) -> None:
+        """The caller holds fewer bytes now, so bodies that wait for memory may go on."""
+
+    def close(self) -> None: ...
+
+
+# Given the most requests at once, and a function for the bytes of the bodies that the caller still holds.
+ClientFactory = Callable[[int, Callable[[], int]], HttpClient]

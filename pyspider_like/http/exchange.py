@@ -1,0 +1,125 @@
+"""One task's requests to one origin: building each request, and reading its response as a page or a redirect."""
+
+import time
+
+from msgspec import structs
+
+from pyspider_like.http.client import HttpRequest, HttpResponse
+from pyspider_like.http.cookies import script_cookies
+from pyspider_like.http.guard import Guard
+from pyspider_like.http.part_file import PartFile, unsaved
+from pyspider_like.http.redirects import REDIRECTS, next_hop
+from pyspider_like.http.request import method_of, request_settings, with_defaults
+from pyspider_like.model import cookies
+from pyspider_like.model.headers import find_header
+from pyspider_like.model.page import Page, failed_page
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Fetch, Hop, Task
+from pyspider_like.model.urls import mask_password
+
+_GZIP_FILES = (".gz", ".tgz", ".svgz")
+_BODY_ERRORS = (Reason.TRUNCATED_BODY, Reason.BAD_ENCODING, Reason.BODY_TOO_LARGE)
+
+
+class Exchange:
+    """The state of one fetch, which lasts across same-origin redirects and changes of proxy."""
+
+    def __init__(self, task: Task, defaults: Fetch, guard: Guard, part_file: PartFile | None) -> None:
+        self.task, self.hop, self.url = task, task.hop, task.next_url
+        self.fetch = with_defaults(task.options.fetch, defaults, bool(part_file and part_file.path))
+        self.part_file = part_file
+        self.proxy = ""
+        self.failed_proxies: tuple[str, ...] = ()
+        self._guard = guard
+        self._started = time.monotonic()
+        self._jar: cookies.Jar = ()
+        if part_file is not None:
+            part_file.has_own_limit = task.options.fetch.over(defaults).max_body_size is not None
+
+    def request(self) -> HttpRequest | Page:
+        """The next request, or a failure if it must not or cannot be made."""
+        task, hop, fetch, part_file = self.task, self.hop, self.fetch, self.part_file
+        public_only = not fetch.allow_private and (task.options.public_only or bool(hop and hop.public_only))
+        if public_only and self.proxy and self._guard.names_private(self.url):
+            return self._private("its host")
+        if task.jar or hop:
+            self._jar = cookies.changed(task.jar, hop.jar if hop else (), time.time())
+        given, decompress = tuple(script_cookies(fetch, hop, self._jar).items()), True
+        if part_file is not None:
+            part_file.expect_response(method := method_of(fetch, hop))
+        if part_file is not None and part_file.path:
+            has_range = any(name.lower() == "range" for name, _ in fetch.headers)
+            if method == "GET" and not has_range and (resuming := part_file.resuming_headers(task.url)):
+                fetch = structs.replace(fetch, headers=fetch.headers + resuming)
+            # Some servers declare such a file's own compression as its Content-Encoding.
+            decompress = not part_file.path.endswith(_GZIP_FILES)
+        forbids = self._guard.is_private if public_only and not self.proxy else None
+        try:
+            settings = request_settings(fetch, task.validators, hop, self.proxy, given, forbids, decompress)
+        except ValueError as error:
+            return self.failed(Reason.INVALID_URL, f"the request cannot be made: {error}")
+        return HttpRequest(self.url, settings, self._jar, part_file)
+
+    def read(self, response: HttpResponse, reports_cookies: bool) -> Page | Hop:
+        task, hop, fetch, part_file = self.task, self.hop, self.fetch, self.part_file
+        status_code, head, body, jar = response.status_code, response.head, response.body, response.jar
+        if part_file is not None:
+            if part_file.is_saving is None and part_file.error is None and response.reason is None:
+                part_file.receive(head, b"")  # an empty body
+            if part_file.error is not None:
+                return unsaved(self.failed(Reason.FILE_ERROR, ""), part_file, part_file.error)
+            body = body or bytes(part_file.error_page)
+        location = status_code in REDIRECTS and fetch.allow_redirects and find_header(head, "location")
+        if (response.reason or self.proxy) and (failure := self._failure(response, bool(location))):
+            return failure
+        guard = self._guard
+        is_private = guard.names_private(self.url) if self.proxy else guard.is_private(response.address)
+        public_only = not is_private or (hop is not None and hop.public_only)
+        changes = cookies.changes(self._jar, jar)
+        if hop is not None:
+            changes = cookies.changed(hop.jar, changes, now=0)  # at time 0, deletions are kept
+        if location:
+            onward = next_hop(fetch, hop or Hop(task.url), status_code, location, changes, public_only)
+            if onward is Reason.TOO_MANY_REDIRECTS:
+                return self.failed(Reason.TOO_MANY_REDIRECTS, f"more than {fetch.max_redirects} redirects")
+            if isinstance(onward, Reason):
+                return self.failed(onward, f"a redirect to {location[:200]!r}, which cannot be fetched")
+            return onward
+        has_cookies = jar or fetch.headers or fetch.cookies
+        seen = script_cookies(fetch, hop, jar) | cookies.names_and_values(jar) if has_cookies else {}
+        return Page(
+            task,
+            self.url,
+            status_code,
+            head,
+            body,
+            time.monotonic() - self._started,
+            tuple(seen.items()),
+            cookie_changes=changes if fetch.session or reports_cookies else (),
+            links_public_only=public_only,
+        )
+
+    def _failure(self, response: HttpResponse, is_redirect: bool) -> Page | None:
+        reason = response.reason
+        is_cut_short = reason is Reason.BODY_TOO_LARGE and self.task.allow_truncated
+        # A browser never reads a redirect's body, so a fault in it does not count.
+        if reason is None or is_cut_short or (is_redirect and reason in _BODY_ERRORS):
+            # Through a tunnel or SOCKS, a 407 is the site's own, and says nothing of the proxy.
+            is_tunnel = self.url.startswith("https:") or self.proxy.lower().startswith("socks")
+            if response.status_code != 407 or not self.proxy or is_tunnel:
+                return None
+            return self.failed(Reason.PROXY_ERROR, "the proxy refused its user name and password (HTTP 407)")
+        if reason is Reason.PRIVATE_ADDRESS:
+            return self._private(response.address)
+        if reason is Reason.BODY_TOO_LARGE:
+            return self.failed(reason, f"the body is over max_body_size ({self.fetch.max_body_size:,} bytes)")
+        return self.failed(reason, mask_password(response.error))
+
+    def _private(self, address: str) -> Page:
+        error = f"a public page led here, and {address} is private; allow_private=True permits that"
+        return self.failed(Reason.PRIVATE_ADDRESS, error)
+
+    def failed(self, reason: Reason, error: str) -> Page:
+        page = failed_page(self.task, reason, error, time.monotonic() - self._started)
+        # An errback sees this page, whose URL a stranger's redirect may have chosen.
+        return structs.replace(page, url=self.url, links_public_only=bool(self.hop and self.hop.public_only))

@@ -1,0 +1,110 @@
+"""What every HTTP client must do. A new client is added to CLIENTS."""
+
+import asyncio
+import gzip
+import threading
+from contextlib import closing
+
+import pytest
+
+from benchmarks.servers import free_port
+from pyspider_like.http.client import HttpRequest, RequestSettings
+from pyspider_like.http.curl.client import CurlClient
+from pyspider_like.model.cookies import names_and_values
+from pyspider_like.model.reasons import Reason
+from pyspider_like.runtime import loop
+
+CLIENTS = [CurlClient]
+
+
+@pytest.fixture(params=CLIENTS)
+def send(request):
+    """Sends requests in turn through one client, and returns the responses."""
+
+    async def main(requests):
+        responses, arrived = [], asyncio.Queue()
+        with closing(request.param(1, lambda: 0)) as client:
+            for each in requests:
+                client.send(each, arrived.put_nowait)
+                assert arrived.empty()
+                responses.append(await arrived.get())
+        return responses
+
+    return lambda *requests: loop.run(main(requests))
+
+
+def to(url, jar=(), sink=None, **settings):
+    return HttpRequest(url, RequestSettings(**settings), jar, sink)
+
+
+class Sink:
+    def __init__(self, path, accepts=True):
+        self.path, self.accepts, self.received, self.body = path, accepts, 0, b""
+
+    def receive(self, head, chunk):
+        assert head.startswith(b"HTTP/1.1 200")
+        self.body += chunk
+        return self.accepts
+
+
+def test_it_sends_what_it_is_given_and_follows_no_redirect(send, site):
+    site.default = 302, {"Location": "/next"}, "moved"
+    (got,) = send(to(site.url, method="PUT", body=b"a\0", headers=(("X-A", b"1"),), user_agent="me"))
+    assert (got.status_code, got.body, got.address, got.reason) == (302, b"moved", "127.0.0.1", None)
+    assert b"Location: /next" in got.head
+    (seen,) = site.requests
+    assert (seen.method, seen.body, seen.headers["X-A"], seen.headers["User-Agent"]) == (
+        "PUT",
+        b"a\0",
+        "1",
+        "me",
+    )
+
+
+def test_a_jar_goes_in_and_comes_out_and_is_not_remembered(send, site):
+    site.default = 200, {"Set-Cookie": "b=2"}, ""
+    first, _ = send(to(site.url, ("127.0.0.1\tFALSE\t/\tFALSE\t0\ta\t1",), cookie="c=3"), to(site.url))
+    assert names_and_values(first.jar) == {"a": "1", "b": "2"}
+    assert [each.headers["Cookie"] for each in site.requests] == ["a=1; c=3", None]
+
+
+def test_a_forbidden_address_gets_no_request_even_on_an_open_connection(send, site):
+    site.default = "ok"
+    forbidden = to(site.url, forbids_address=lambda _: True)
+    got = send(forbidden, to(site.url, forbids_address=lambda _: False), forbidden)
+    assert [each.reason for each in got] == [Reason.PRIVATE_ADDRESS, None, Reason.PRIVATE_ADDRESS]
+    assert (got[0].address, len(site.requests)) == ("127.0.0.1", 1)
+
+
+def test_the_size_limit_applies_after_decoding_and_keeps_what_arrived(send, site):
+    packed = gzip.compress(b"a" * 500_000)
+    site.default = 200, {"Content-Encoding": "gzip"}, packed
+    cut, raw = send(to(site.url, max_body_size=200_000), to(site.url, decompress=False))
+    assert (cut.reason, cut.status_code) == (Reason.BODY_TOO_LARGE, 200)
+    assert 0 < len(cut.body) <= 200_000
+    assert raw.body == packed
+
+
+def test_a_sink_gets_the_body_and_may_abort(send, site):
+    site.default = "body"
+    sinks = Sink("file"), Sink(None), Sink("file", accepts=False)
+    to_file, watched, aborted = send(*(to(site.url, sink=sink) for sink in sinks))
+    assert [sink.body for sink in sinks] == [b"body"] * 3
+    assert (to_file.body, watched.body) == (b"", b"body")
+    assert aborted.reason is not None
+
+
+def test_failures_have_reasons_and_leave_the_client_usable(send, site):
+    release, closed = threading.Event(), f"http://127.0.0.1:{free_port()}"
+    site.pages = {"/slow": lambda _: str(release.wait(30)), "/": "ok"}
+    got = send(
+        to(closed),
+        to(site.url, proxy=closed),
+        to(f"{site.url}/\0"),
+        to(f"{site.url}/slow", timeout=0.3),
+        to(site.url),
+    )
+    release.set()
+    reasons = [Reason.CONNECT_ERROR, Reason.PROXY_ERROR, Reason.INVALID_URL, Reason.TIMEOUT, None]
+    assert [each.reason for each in got] == reasons
+    assert all(each.error for each in got[:-1])
