@@ -28,7 +28,7 @@ _SHORT = dict(
 )
 _DATA = _long("data data-ascii data-binary data-raw data-urlencode json")
 _READ_FILES = _long("config upload-file")
-# Those that `_CurlCommand` has no case for concern curl's own output, or what the fetcher settles for itself.
+# Options that `_CurlCommand` ignores are about curl's own output, or are the fetcher's to decide.
 _WITH_VALUE = (
     _DATA
     | _READ_FILES
@@ -43,7 +43,7 @@ _SWITCHES = _long(
     insecure location no-buffer no-progress-meter progress-bar remote-header-name remote-name show-error
     silent verbose"""
 )
-# They speak of the browser's cache. We would be answered 304, and the callback would never see the page.
+# These refer to the browser's cache. The server would answer 304, and the callback would never see the page.
 _CONDITIONS = ("if-none-match", "if-modified-since")
 _ASCII = bytes(range(0x21, 0x7F))
 
@@ -162,7 +162,7 @@ class _CurlCommand:
             )
         if self._fields and not has_own_body:
             implied["Content-Type"], body = encode_multipart(self._fields, ())
-            # The body is ours, so only our boundary fits it.
+            # We encode the body, so the header must name our boundary.
             self._headers = [pair for pair in self._headers if pair[0].lower() != "content-type"]
         named = {name.lower() for name, _ in self._headers}
         headers = header_pairs(

@@ -65,7 +65,7 @@ def encode_multipart(data: Any, files: Any) -> tuple[str, bytes]:
                 f'; filename="{filename.translate(_QUOTED_NAME)}"\r\nContent-Type: {one_line(kind, "files")}'
             )
             parts.append(_part(name, details, _bytes(content)))
-    # From the content, because the body is part of the task's id.
+    # The boundary is a hash of the content, because the body is part of the task's id.
     boundary = sha256(b"".join(parts)).hexdigest()[:40]
     divider = f"--{boundary}".encode()
     body = b"".join(divider + b"\r\n" + part + b"\r\n" for part in parts) + divider + b"--\r\n"

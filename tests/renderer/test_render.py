@@ -330,3 +330,19 @@ def test_public_code_in_a_private_page_is_guarded_too(rig, site, public):
     assert site.hits("/secret") == []
     assert rig.response(f"{site.url}/including", allow_private=True).ok
     assert len(site.hits("/secret")) == 1
+
+
+@pytest.mark.usefixtures("rig")  # which requires a browser
+def test_the_console_renders_what_a_redirect_leads_to(cli, site, other_site):
+    site.pages = {"/": "start", "/away": (302, {"Location": other_site.url}, "")}
+    other_site.default = "<h1></h1><script>document.querySelector('h1').append(6 * 7)</script>"
+    script = cli.script(f"""
+        class Handler(BaseHandler):
+            def on_start(self):
+                self.crawl("{site.url}/", callback=self.page)
+
+            def page(self, response):
+                pass
+    """)
+    typed = "print('saw', crawl('/away', fetch_type='js').doc('h1').text())\nquit_interactive()\n"
+    assert "saw 42" in cli.run("one", script, "-i", input=typed).stderr
