@@ -86,7 +86,7 @@ def suggest(root: HtmlElement, targets: Sequence[HtmlElement]) -> str:
 
 
 def _matches(root: HtmlElement, css: str) -> list[HtmlElement]:
-    return compile_selector(css)(root, None)
+    return compile_selector(css)(root)
 
 
 def _shared(choices: list[list[_Step]]) -> list[_Step]:

@@ -12,7 +12,6 @@ from lxml import etree
 
 from pyspider_like.document.base import Base, LinkMemory, join
 from pyspider_like.document.limits import MOST_ELEMENTS
-from pyspider_like.document.marked import Source
 
 LINK_ATTRIBUTES: dict[object, str] = {
     "a": "href",
@@ -38,19 +37,16 @@ class Tree:
     could see an element, or a link other than through `link`, must call `open` first.
     """
 
-    __slots__ = ("_base", "_known", "_root", "_source", "sealed")
+    __slots__ = ("_base", "_known", "_root", "sealed")
 
-    def __init__(self, root: etree._Element, base: Base, markup: bytes) -> None:
-        if base.may_overgrow(len(markup) // len("<a href>") if markup else MOST_ELEMENTS):
+    def __init__(self, root: etree._Element, base: Base, markup_size: int) -> None:
+        """`markup_size` bounds the number of links. It is 0 if the script may have changed the tree."""
+        if base.may_overgrow(markup_size // len("<a href>") if markup_size else MOST_ELEMENTS):
             base.check_growth(_written_links(root))
         self._root = root
-        self._source = Source(markup)
         self._base = base
         self._known = _memory.near(base)
         self.sealed = base.url is not None
-
-    def source_of(self, element: etree._Element) -> Source | None:
-        return self._source if self.sealed and element is self._root else None
 
     def link(self, written: str) -> str:
         on_site, in_folder = self._known

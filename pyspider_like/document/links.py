@@ -64,7 +64,7 @@ def _written_links(root: etree._Element, css: str) -> list[str]:
     if css in _EVERY_ANCHOR:
         return cast("list[str]", _anchor_links(root))
     links: list[str] = []
-    for element in compile_selector(css)(root, None):
+    for element in compile_selector(css)(root):
         link = element.get(_ATTRIBUTES.get(element.tag, "href"))
         if link is None:
             links += _inner_links(element)

@@ -161,10 +161,10 @@ class Document(PyQuery):  # type: ignore[misc]
         select = compile_selector(css)
         found = _allocate(Document)
         found._parent = self
-        found._tree = tree = self._tree
+        found._tree = self._tree
         for root in roots:
             if isinstance(root.tag, str):
-                _extend(found, select(root, tree.source_of(root) if tree else None))
+                _extend(found, select(root))
             else:  # a comment, which a compiled XPath refuses
                 _extend(found, root.xpath(to_xpath(css)))
         return found

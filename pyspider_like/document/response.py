@@ -148,7 +148,7 @@ class Response:
     def doc(self) -> Document:
         """The page as a PyQuery, with its links absolute."""
         root = self._current_root()
-        self._tree = Tree(root, self._base_of(root), b"" if "etree" in self.__dict__ else self._markup)
+        self._tree = Tree(root, self._base_of(root), 0 if "etree" in self.__dict__ else len(self._markup))
         if "etree" in self.__dict__:  # the script holds elements already
             self._tree.open()
         return selection((root,), tree=self._tree)

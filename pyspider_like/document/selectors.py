@@ -8,10 +8,7 @@ from typing import Any
 from lxml import etree
 from pyquery.cssselectpatch import JQueryTranslator
 
-from pyspider_like.document.marked import Source, attribute_search
-
-# Given the source only when the element is the root of a page that is still as it was parsed.
-Selector = Callable[[etree._Element, Source | None], list[Any]]
+Selector = Callable[[etree._Element], list[Any]]
 
 TRANSLATOR = JQueryTranslator(xhtml=False)
 SUBTREE = "descendant-or-self::"
@@ -41,8 +38,7 @@ def compile_selector(css: str) -> Selector:
     leading = _LEADING_CLASS_OR_ID.match(css)
     # A position counts within the step that found the element, and a union has more than one first step.
     if leading is None or "position()" in xpath or "|" in xpath:
-        whole = _compile(xpath)
-        return lambda root, _: whole(root)
+        return _compile(xpath)
     owners = _by_class_or_id(leading[1], leading[2])
     return owners if leading[0] == css else _starting_from(owners, xpath)
 
@@ -53,26 +49,26 @@ def tests_links(css: str) -> bool:
     return _LINK_TEST.search(to_xpath(css)) is not None
 
 
-def _compile(xpath: str) -> etree.XPath:
+def _compile(xpath: str) -> Callable[..., list[Any]]:
     return etree.XPath(xpath, regexp=False)
 
 
 def _by_tag(tag: str, attribute: str | None) -> Selector:
     if attribute is None:
-        return lambda root, _: list(root.iter(tag))
+        return lambda root: list(root.iter(tag))
     name = attribute.encode()
-    return lambda root, _: [element for element in root.iter(tag) if element.get(name) is not None]
+    return lambda root: [element for element in root.iter(tag) if element.get(name) is not None]
 
 
 def _by_class_or_id(sign: str, name: str) -> Selector:
-    search = attribute_search(sign, name)
-
-    def select(root: etree._Element, source: Source | None) -> list[Any]:
-        found = None if source is None else source.attributes(root, sign, name)
-        # XPath's own step to the parent is quadratic in the number of matches.
-        return [attribute.getparent() for attribute in (search(root) if found is None else found)]
-
-    return select
+    """Stepping to the attributes is twice as quick as testing every element for one."""
+    if sign == "#":
+        step = f"@id[. = '{name}']"
+    else:
+        step = f"@class[contains(., '{name}')][contains(concat(' ', normalize-space(), ' '), ' {name} ')]"
+    search = _compile(f"{SUBTREE}*/{step}")
+    # XPath's own step to the parent is quadratic in the number of matches.
+    return lambda root: [attribute.getparent() for attribute in search(root)]
 
 
 def _starting_from(owners: Selector, xpath: str) -> Selector:
@@ -80,13 +76,9 @@ def _starting_from(owners: Selector, xpath: str) -> Selector:
     whole = _compile(xpath)
     rest = _compile("$candidates/self::" + xpath.removeprefix(SUBTREE))
 
-    def select(root: etree._Element, source: Source | None) -> list[Any]:
-        candidates = owners(root, source)
-        if not candidates:
-            return candidates
-        found: list[Any] = (
-            rest(root, candidates=candidates) if len(candidates) <= _MAX_CANDIDATES else whole(root)
-        )
-        return found
+    def select(root: etree._Element) -> list[Any]:
+        if not (candidates := owners(root)):
+            return []
+        return rest(root, candidates=candidates) if len(candidates) <= _MAX_CANDIDATES else whole(root)
 
     return select

@@ -7,12 +7,12 @@ import operator
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree, html
 from pyquery import PyQuery
 
-from pyspider_like.document import base, marked
+from pyspider_like.document import base
 from pyspider_like.document.response import Response
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
@@ -28,9 +28,6 @@ PAGE = """<!doctype html><html><head><title>A  title</title><link href="s.css"><
 <form action="?go"><label for="i">l</label>
 <input id="i" name="i" value="v"><textarea name="t"> a  b</textarea>
 <select name="s"><option>1<option selected>2</select></form></div></body></html>"""
-
-PADDING = f"<!--{'.' * marked._SMALLEST_PAGE}-->"  # so that the source is used to narrow searches
-PAGE = PAGE.replace("<body>", f"<body>{PADDING}")
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -291,7 +288,7 @@ selectors = compounds | st.builds(
 @seeded
 @given(joined(TREE_PIECES, 40, min_size=15), st.lists(selectors, min_size=5, max_size=10))
 def test_any_selector(body, chosen):
-    markup = f"<html>{PADDING}{body}"
+    markup = f"<html>{body}"
     ours, theirs = respond(markup).doc, stock(markup)
     for css in chosen:
         use = run(f"d({css!r}), d('div')({css!r}), d('div').find({css!r})")
@@ -299,55 +296,13 @@ def test_any_selector(body, chosen):
         assert_same_sealed(use, markup, theirs)
 
 
-VALUE_PIECES = [
-    'if', 'if', 'if', 'if', ' ', ' ', 'x', 'IF', '-', '\t', '\n', '\r', '\x0c', '\0', '\xa0', '<', '<b ', '>',
-    '"', "'", '=', '/', ';', '&#32;', '&Tab;', '&NewLine;', '&amp;', '&quot;', 'class=',
-]  # fmt: skip
 HIDDEN_NAMES = ["&#105;f", "i&#x66;", "&#105f", "x&#32if", "i&#1;f", "&#00000000000000000000105;f"]
-attributes = st.builds(
-    "{0}{1}{2}{3}{4}{3}".format,
-    st.sampled_from([" ", " ", "\n", "/", ""]),
-    st.sampled_from(["class", "class", "id", "CLASS", "Id", "title", "data-class"]),
-    st.sampled_from(["=", "=", " = ", "\n=", " " * 40 + "=", "=" + " " * 29, "=="]),
-    st.sampled_from(['"', "'", ""]),
-    st.just("if") | joined(VALUE_PIECES, 5),
-)
-tags = st.builds(
-    "<{}{}>".format,
-    st.sampled_from(["p", "p", "P", "b", "x-y", "x:y", "body", "html", "td", "/p"]),
-    st.lists(attributes, min_size=1, max_size=3).map("".join),
-)
-surroundings = st.sampled_from(
-    ["{}"] * 5
-    + ["<!--{}-->", "<script>{}</script>", "<textarea>{}</textarea>", "</html>{}", "if {}", "'{}", '"{}']
-)
-
-
-@settings(seeded, max_examples=600)
-@given(
-    st.lists(st.builds(str.format, surroundings, tags), min_size=1, max_size=4).map("".join), st.booleans()
-)
-@example("<p class=x&#32;if>", True)
-@example("<p class='<b if'><b title='class=if'>", True)
-@example("<p class=x class=if><p class=if class=x>", True)
-def test_the_source_never_hides_a_class_or_an_id(body, is_whole):
-    markup = f"<html><body>{PADDING}{body}" if is_whole else f"<div>{PADDING}{body}</div>"
-    # Against the opened tree, where the source is not used: stock pyquery loses what follows `</html>`.
-    opened = respond(markup).doc
-    opened._tree.open()
-    assert_same_sealed(run("d('.if'), d('#if'), d('.if *')"), markup, opened)
 
 
 @pytest.mark.parametrize("value", HIDDEN_NAMES)
 def test_a_name_spelled_with_references(value):
-    markup = f'<html>{PADDING}<p class="{value}" id="{value}">'
+    markup = f'<html><p class="{value}" id="{value}">'
     assert_same_sealed(run("d('.if'), d('#if')"), markup, stock(markup))
-
-
-def test_the_source_does_narrow_a_plain_search():
-    markup = f'<html>{PADDING}<p class="a if">if<b>'.encode()
-    source, root = marked.Source(markup), html.fromstring(markup)
-    assert (source.attributes(root, ".", "if"), source.attributes(root, "#", "if")) == (["a if"], [])
 
 
 LINK_PIECES = [
