@@ -1,6 +1,8 @@
 """Running one callback in a test, with no network."""
 
+import asyncio
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -71,7 +73,7 @@ def run_callback(
         saved = message or save
         options = Options(name, kind, save=None if saved is None else pack(saved, "save"))
         task = Task(script.handler.project_name, md5string(address), address, options)
-        outcome = run_page(script, _page(task, status_code, headers or {}, html))
+        outcome = _run_outside_loop(script, _page(task, status_code, headers or {}, html))
     finally:
         script.unload()
         time_limit.stop_watching()
@@ -80,6 +82,20 @@ def run_callback(
             f"{name} failed ({outcome.reason}): {outcome.track.error}\n{outcome.track.log or ''}".rstrip()
         )
     return _readable(outcome)
+
+
+def _run_outside_loop(script: LoadedScript, page: Page) -> Outcome:
+    """An async test or a notebook has a loop running, beside which the script could not start its own."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass  # not run here, or the script's tracebacks would begin with this error
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            outcome = thread.submit(run_page, script, page)
+            thread.submit(time_limit.stop_watching)
+        return outcome.result()
+    return run_page(script, page)
 
 
 def _page(task: Task, status_code: int, headers: Mapping[str, str], body: str | bytes) -> Page:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
@@ -13,6 +14,7 @@ from pyspider_like.processor.sampling import Sampler
 from pyspider_like.processor.scripts import Scripts
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Queue, Role
+from pyspider_like.runtime.loop import call_paused
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.worker import Batch, Worker
 from pyspider_like.script.loading.importer import FindProject
@@ -43,22 +45,25 @@ class Processor(Worker[Page]):
 
     async def handle(self, batches: list[Batch[Page]], outbox: Outbox) -> None:
         for batch in batches:
-            # After a death the pages go round singly, so that a second one shows which is to blame.
-            suspect = batch.deaths > 0 and len(batch.items) > 1
-            deadline = time.monotonic() + _BATCH_SECONDS
-            for page in batch.items:
-                # When callbacks are slow, the rest are shared with other processors.
-                if suspect or time.monotonic() > deadline:
-                    outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
-                    continue
-                outcome = self.process(page, batch.deaths)
-                if outcome.results or outcome.supersedes or not page.task.is_first_attempt:
-                    outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
-                else:
-                    outbox.put(Queue.STATUS, outcome)
-            outbox.ack(batch.receipt)
+            await call_paused(partial(self._process_batch, batch, outbox))
         # Hold one message at a time, or a death would be blamed on pages that were only waiting.
         await outbox.sent()
+
+    def _process_batch(self, batch: Batch[Page], outbox: Outbox) -> None:
+        # After a death each page is queued again alone, so that a second death shows which is to blame.
+        suspect = batch.deaths > 0 and len(batch.items) > 1
+        deadline = time.monotonic() + _BATCH_SECONDS
+        for page in batch.items:
+            # When callbacks are slow, the rest are shared with other processors.
+            if suspect or time.monotonic() > deadline:
+                outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
+                continue
+            outcome = self.process(page, batch.deaths)
+            if outcome.results or outcome.supersedes or not page.task.is_first_attempt:
+                outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
+            else:
+                outbox.put(Queue.STATUS, outcome)
+        outbox.ack(batch.receipt)
 
     def _run(self, page: Page, deaths: int) -> Outcome:
         task = page.task

@@ -1,5 +1,7 @@
 """What a processor does about scripts that would hold up the other projects."""
 
+import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +11,11 @@ from pyspider_like.model.project import Project, Script
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task
 from pyspider_like.processor.processor import Processor
+from pyspider_like.queues import codec
+from pyspider_like.queues.memory import MemoryQueues
+from pyspider_like.queues.protocol import Limits, Put, Queue
+from pyspider_like.runtime import loop
+from pyspider_like.runtime.stop import Stop
 from pyspider_like.script.running import time_limit
 
 SCRIPT = """\
@@ -38,6 +45,39 @@ def test_a_scripts_own_keyboard_interrupt_fails_only_its_task():
         pool.submit(time_limit.stop_watching)
     assert outcome.reason is Reason.SCRIPT_ERROR
     assert "p.py, line 6" in outcome.track.error
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        "def page(self): return asyncio.run(asyncio.sleep(0, threading.get_ident()))",
+        "async def page(self): return await asyncio.sleep(0, threading.get_ident())",
+    ],
+)
+def test_a_callback_can_use_asyncio_in_the_processors_own_thread(callback):
+    source = (
+        f"import asyncio, threading\nfrom pyspider_like import *\nclass Handler(BaseHandler):\n {callback}"
+    )
+    processor, stop = processor_of({"p": source}), Stop()
+
+    async def main():
+        broker = MemoryQueues(Limits()).join(info := processor.worker_info())
+        await broker.send([Put(Queue.PROCESS, codec.encode([PAGE]))])
+        running = asyncio.create_task(processor.run(broker, info, stop))
+        (delivery,) = await broker.get([Queue.RESULT, Queue.STATUS], 1, 10)
+        stop.set()
+        await running
+        return codec.decode(codec.OUTCOMES, delivery.body)
+
+    assert loop.run(main())[0].results == [str(threading.get_ident())]
+
+
+def test_an_error_while_the_loop_is_paused_reaches_the_coroutine():
+    async def main():
+        with pytest.raises(ZeroDivisionError):
+            await loop.call_paused(lambda: 1 / 0)
+
+    loop.run(main())
 
 
 def test_ctrl_c_still_ends_a_program():

@@ -306,13 +306,18 @@ def test_async_callbacks_share_a_loop_and_plain_ones_may_run_their_own():
     def plain(self):
         return asyncio.run(asyncio.sleep(0, 3))
 
-    async def as_a_processor(script):
-        return [run_page(script, page_of(options=Options(name))).results for name in "abca"]
-
     script = loaded(a=coroutine, b=generator, c=plain)
     with closing(script.caller):
-        assert asyncio.run(as_a_processor(script)) == [["1"], ["1", "2"], ["3"], ["1"]]
+        results = [run_page(script, page_of(options=Options(name))).results for name in "abca"]
+    assert results == [["1"], ["1", "2"], ["3"], ["1"]]
     assert len(loops) == 1
+
+
+def test_run_callback_works_in_an_async_test():
+    async def test():
+        return call(lambda self: asyncio.run(asyncio.sleep(0, 3))).results
+
+    assert asyncio.run(test()) == [3]
 
 
 async def exit_later(self):

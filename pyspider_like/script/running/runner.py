@@ -1,6 +1,5 @@
 """From a page to its outcome. Everything that runs a callback comes through here."""
 
-import asyncio
 import time
 from typing import Any
 
@@ -44,7 +43,7 @@ def run_page(
     time_limit: float = DEFAULT_TIME_LIMIT,
     debug_mode: DebugMode | None = None,
 ) -> Outcome:
-    """Never raises for anything that the script does."""
+    """Never raises for anything that the script does. No event loop may be running: a script can start its own."""
     task = page.task
     if page.status_code == NOT_MODIFIED or (task.is_duplicate and 200 <= page.status_code < 300):
         return _without_callback(page)
@@ -186,9 +185,6 @@ class _Attempt:
         limit = self._limit_for(name)
         handler._effects_, handler.response = self.effects, self.response
         vars(handler).pop("task", None)  # one that the script assigned would hide this task
-        # Scripts are written for a plain thread, where `asyncio.run` works.
-        our_loop = asyncio._get_running_loop()
-        asyncio._set_running_loop(None)
         try:
             with self.capture:
                 run_limited(lambda: self._invoke(name), limit)
@@ -201,7 +197,6 @@ class _Attempt:
             self.capture.add(script_traceback(error))
             return reason, summarize(error, self._script.files)
         finally:
-            asyncio._set_running_loop(our_loop)
             handler._effects_ = NO_TASK
             vars(handler).pop("response", None)
         return None
