@@ -18,8 +18,8 @@ from pyspider_like.compat.pyspider_folder import (
 )
 from pyspider_like.compat.pyspider_rows import (
     DamagedRowError,
-    legible,
-    stand_in,
+    dedupe_placeholder,
+    lossy_text,
     to_project,
     to_result,
     to_task,
@@ -38,7 +38,7 @@ _KINDS_OF_LOSS = 50
 
 @dataclass(slots=True)
 class Loss:
-    example: str
+    example: str  # the first of the rows that were left out, wholly or in part, for one reason
     rows: int = 0
 
 
@@ -50,21 +50,26 @@ class ProjectReport:
     results: int = 0
     old_tasks: int = 0  # already here, and left as they were
     old_results: int = 0
-    losses: dict[tuple[str, str], Loss] = field(default_factory=dict)  # by kind of row, and what befell it
+    losses: dict[tuple[str, str], Loss] = field(default_factory=dict)  # by kind of row, and what went wrong
     warnings: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)  # why the project, or a table of it, was not taken
 
-    def lose(self, row: TaskRow | ResultRow, fate: str) -> None:
+    def lose(self, row: TaskRow | ResultRow, problem: str) -> None:
         noun = "task" if isinstance(row, TaskRow) else "result"
-        if (noun, fate) not in self.losses and len(self.losses) >= _KINDS_OF_LOSS:
-            fate = "had other faults"
-        if (noun, fate) not in self.losses:
-            self.losses[noun, fate] = Loss(f"{legible(row.taskid)!r:.80} at {legible(row.url)!r:.200}")
-        self.losses[noun, fate].rows += 1
+        if (noun, problem) not in self.losses and len(self.losses) >= _KINDS_OF_LOSS:
+            problem = "had other faults"
+        if (noun, problem) not in self.losses:
+            self.losses[noun, problem] = Loss(
+                f"{lossy_text(row.taskid)!r:.80} at {lossy_text(row.url)!r:.200}"
+            )
+        self.losses[noun, problem].rows += 1
+
+    def lose_part(self, row: TaskRow, part: str) -> None:
+        self.lose(row, f"taken without {part}")
 
 
 def import_project(source: PyspiderFolder, store: ImportStore, row: ProjectRow) -> ProjectReport:
-    report = ProjectReport(legible(row.name))
+    report = ProjectReport(lossy_text(row.name))
     try:
         project = to_project(row)
     except DamagedRowError as error:
@@ -82,7 +87,7 @@ def import_project(source: PyspiderFolder, store: ImportStore, row: ProjectRow) 
         )
         return report
     report.accepted = True
-    report.warnings.extend(_script_faults(project.script.source))
+    report.warnings.extend(_script_warnings(project.script.source))
     for copy in (_copy_tasks, _copy_results):
         try:
             copy(source, store, project, report)
@@ -94,14 +99,14 @@ def import_project(source: PyspiderFolder, store: ImportStore, row: ProjectRow) 
 def folder_remarks(source: PyspiderFolder, rows: Sequence[ProjectRow]) -> Iterator[str]:
     for name in source.missing_files():
         yield f"The folder has no {name}. If pyspider kept that database on a server, its rows stay behind."
-    names = {legible(row.name).lower() for row in rows}
+    names = {lossy_text(row.name).lower() for row in rows}
     with suppress(UnreadableError):  # each project has reported it
         for name in sorted(source.projects_with_tables()):
             if name.lower() not in names:
                 yield f"{name}: its tables were left out, because project.db has no such project."
 
 
-def _script_faults(source: str) -> Iterator[str]:
+def _script_warnings(source: str) -> Iterator[str]:
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(source)
@@ -119,25 +124,21 @@ def _copy_tasks(source: PyspiderFolder, store: ImportStore, project: Project, re
     for rows in _batches(source.tasks(project.name)):
         now = time.time()
         pages: list[ImportedTask] = []
-        stand_ins: list[ImportedTask] = []
+        placeholders: list[ImportedTask] = []
         for row in rows:
             try:
-                task = to_task(row, now, partial(_lose_part, report, row))
+                task = to_task(row, now, partial(report.lose_part, row))
             except DamagedRowError as error:
                 report.lose(row, f"left out, because {error}")
                 continue
             if task is not None:
                 pages.append(task)
-                other = stand_in(row, task, script_names_ids, now)
+                other = dedupe_placeholder(row, task, script_names_ids, now)
                 if other is not None and not source.has_task(project.name, other.taskid):
-                    stand_ins.append(other)
-        new = sum(task.kind == Kind.PAGE for task in store.add_tasks(project.name, pages + stand_ins))
+                    placeholders.append(other)
+        new = sum(task.kind == Kind.PAGE for task in store.add_tasks(project.name, pages + placeholders))
         report.tasks += new
         report.old_tasks += len(pages) - new
-
-
-def _lose_part(report: ProjectReport, row: TaskRow, part: str) -> None:
-    report.lose(row, f"taken without {part}")
 
 
 def _copy_results(

@@ -36,9 +36,10 @@ from pyspider_like.storage.importing import ImportedResult, ImportedTask
 Made = TypeVar("Made")
 
 _STATES = {1: TaskState.QUEUED, 2: TaskState.SUCCEEDED, 3: TaskState.FAILED, 4: TaskState.CANCELLED}
+_PROCESS_KEYS = frozenset({"callback", "process_time_limit"})
 _OWN_CALLBACKS = (ON_START, ON_FINISHED, "_on_cronjob", "_on_get_info", "_on_message")
-# Orders that pyspider has already carried out, and its count of attempts.
-_SPENT = ("force_update", "cancel", "retried")
+# Options that pyspider has already acted on, and its count of attempts.
+_ALREADY_APPLIED = ("force_update", "cancel", "retried")
 # pyspider kept only libcurl's message. The first match wins.
 _FETCH_ERRORS = {
     "proxy": Reason.PROXY_ERROR,
@@ -63,18 +64,18 @@ def to_project(row: ProjectRow) -> Project:
         check_name(_text(row.name, "name")),
         Script(source.replace("\r\n", "\n")),
         state=ProjectState.STOP,
-        rate=_pace(row.rate, DEFAULT_RATE),
-        burst=_pace(row.burst, DEFAULT_BURST),
+        rate=_rate(row.rate, DEFAULT_RATE),
+        burst=_rate(row.burst, DEFAULT_BURST),
         burst_chosen=True,
-        group=legible(row.group) or None,
-        comments=legible(row.comments) or None,
+        group=lossy_text(row.group) or None,
+        comments=lossy_text(row.comments) or None,
     )
 
 
 def to_result(row: ResultRow, now: float) -> ImportedResult:
     # Encoded anew, so that a page which gives the same result again is seen to.
     result = encode_result(_json(row.result, "result"))
-    return ImportedResult(_taskid(row.taskid), legible(row.url), result, _amount(row.updatetime) or now)
+    return ImportedResult(_taskid(row.taskid), lossy_text(row.url), result, _amount(row.updatetime) or now)
 
 
 def to_task(row: TaskRow, now: float, lose: Callable[[str], None]) -> ImportedTask | None:
@@ -95,7 +96,7 @@ def to_task(row: TaskRow, now: float, lose: Callable[[str], None]) -> ImportedTa
 
     options = _options(schedule, fetch, process, lose)
     try:
-        track, reason = _record(_mapping(row.track, "track"))
+        track, reason = _last_attempt(_mapping(row.track, "track"))
     except DamagedRowError:
         lose("the record of the last attempt")
         track, reason = None, None
@@ -132,7 +133,9 @@ def to_task(row: TaskRow, now: float, lose: Callable[[str], None]) -> ImportedTa
     )
 
 
-def stand_in(row: TaskRow, task: ImportedTask, script_names_ids: bool, now: float) -> ImportedTask | None:
+def dedupe_placeholder(
+    row: TaskRow, task: ImportedTask, script_names_ids: bool, now: float
+) -> ImportedTask | None:
     """A POST, or a URL that we normalise differently, has another id here than the one it keeps. A row
     under that id makes a link to the page a duplicate. It is a cancelled call, so nothing runs or counts it."""
     fetch = decode_options(task.options).fetch
@@ -165,20 +168,16 @@ def _options(
             save = pack(fetch.pop("save"), "save")
         except ScriptError:
             lose("the option save")
-    schedule = {key: value for key, value in schedule.items() if key not in _SPENT}
+    schedule = {key: value for key, value in schedule.items() if key not in _ALREADY_APPLIED}
     return msgspec.structs.replace(
-        _usable(process, frozenset({"callback", "process_time_limit"}), _make_process, lose),
+        _from_valid_options(process, _PROCESS_KEYS, lambda given: convert(given, Options), lose),
         save=save,
-        schedule=_usable(schedule, SCHEDULE_KEYS, make_schedule, lose),
-        fetch=_usable(fetch, FETCH_KEYS - {"files"}, make_fetch, lose),
+        schedule=_from_valid_options(schedule, SCHEDULE_KEYS, make_schedule, lose),
+        fetch=_from_valid_options(fetch, FETCH_KEYS - {"files"}, make_fetch, lose),
     )
 
 
-def _make_process(given: dict[str, Any]) -> Options:
-    return convert(given, Options)
-
-
-def _usable(
+def _from_valid_options(
     given: dict[str, Any],
     keys: frozenset[str],
     make: Callable[[dict[str, Any]], Made],
@@ -191,22 +190,16 @@ def _usable(
             return make(given)
     kept: dict[str, Any] = {}
     for key in sorted(given):
-        if key in keys and _accepts(make, {**kept, key: given[key]}):
-            kept[key] = given[key]
-        else:
+        if key in keys:
+            with suppress(ScriptError):
+                make({**kept, key: given[key]})
+                kept[key] = given[key]
+        if key not in kept:
             lose(f"the option {key:.40}")
     return make(kept)
 
 
-def _accepts(make: Callable[[dict[str, Any]], object], given: dict[str, Any]) -> bool:
-    try:
-        make(given)
-    except ScriptError:
-        return False
-    return True
-
-
-def _record(track: dict[str, Any]) -> tuple[Track | None, Reason | None]:
+def _last_attempt(track: dict[str, Any]) -> tuple[Track | None, Reason | None]:
     """The last attempt, and why it failed if it did."""
     fetch, process = track.get("fetch") or {}, track.get("process") or {}
     if not (isinstance(fetch, dict) and isinstance(process, dict)):
@@ -216,12 +209,12 @@ def _record(track: dict[str, Any]) -> tuple[Track | None, Reason | None]:
     status = int(_amount(fetch.get("status_code")) or 0) or None
     reason, error = None, None
     if status == NO_RESPONSE:
-        error = legible(fetch.get("error"))
+        error = lossy_text(fetch.get("error"))
         reason = next(
             (why for sign, why in _FETCH_ERRORS.items() if sign in error.lower()), Reason.NETWORK_ERROR
         )
     elif status is not None and status >= 300 and status != 304:
-        reason, error = status_reason(status), legible(fetch.get("error"))
+        reason, error = status_reason(status), lossy_text(fetch.get("error"))
     elif process.get("ok") is False:
         reason = (
             Reason.SCRIPT_TIMEOUT if process.get("exception") == "process timeout" else Reason.SCRIPT_ERROR
@@ -232,13 +225,13 @@ def _record(track: dict[str, Any]) -> tuple[Track | None, Reason | None]:
         process_time=_amount(process.get("time")) or 0,
         results=int(bool(process.get("result"))),
         links=int(_amount(process.get("follows")) or 0),
-        error=None if process.get("ok") else error or legible(process.get("exception")) or None,
-        log=legible(process.get("logs")) or None,
+        error=None if process.get("ok") else error or lossy_text(process.get("exception")) or None,
+        log=lossy_text(process.get("logs")) or None,
     )
     return record, reason
 
 
-def legible(value: object) -> str:
+def lossy_text(value: object) -> str:
     """For text that is only read by people, and is better kept in part than lost."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else "" if value is None else str(value)
     return text.replace("\0", "\ufffd")
@@ -288,11 +281,11 @@ def _number(value: Any) -> float:
 
 
 def _amount(value: object) -> float | None:
-    """A time or a count, if it is a likely one."""
+    """A time or a count, if it is plausible."""
     number = _number(value)
     return number if 0 <= number <= 1e10 else None
 
 
-def _pace(cell: Cell, default: float) -> float:
+def _rate(cell: Cell, default: float) -> float:
     number = _number(cell)
     return number if number >= 0 else default

@@ -39,10 +39,10 @@ class Debugger:
 
     def check(self, project: Project) -> DebugJobResult:
         """Raises ScriptError unless its script loads."""
-        answer = self.sandbox.run(DebugJob(self._settings, project))
-        if answer.error is not None:
-            raise ScriptError(answer.error)
-        return answer
+        result = self.sandbox.run(DebugJob(self._settings, project))
+        if result.error is not None:
+            raise ScriptError(result.error)
+        return result
 
     def page(self, page_id: str) -> Page:
         with self._lock:
@@ -82,18 +82,18 @@ class Debugger:
             request.on_result,
             stored + origins,
         )
-        answer = self.sandbox.run(job)
-        file, outcome = script_filename(project), answer.outcome
-        run = Run(file=file, warnings=answer.warnings, callbacks=answer.callbacks)
+        result = self.sandbox.run(job)
+        file, outcome = script_filename(project), result.outcome
+        run = Run(file=file, warnings=result.warnings, callbacks=result.callbacks)
         if outcome is None:
-            return structs.replace(run, error=answer.error, line=line_in(answer.error, file))
+            return structs.replace(run, error=result.error, line=line_in(result.error, file))
         jar = cookies.changed(context.jar if context else (), outcome.cookie_changes, time.time())
-        depth = answer.page.task.depth + 1 if answer.page else 0
+        depth = result.page.task.depth + 1 if result.page else 0
         if outcome.url.startswith(WEB_SCHEMES) and (context is None or context.is_start):
             origins += (origin_of(outcome.url),)
         is_start = not url and step.callback != ON_FINISHED
         links = links_of(
-            self._control, name, answer, LinkContext(Options(), depth, jar, is_start, origins), _MOST_LISTED
+            self._control, name, result, LinkContext(Options(), depth, jar, is_start, origins), _MOST_LISTED
         )
         sent: list[tuple[str, Any]] = [
             (g.project, unpack(g.options.save)) for g in outcome.links if g.project
@@ -103,13 +103,13 @@ class Debugger:
             error=outcome.track.error,
             reason=outcome.reason,
             line=line_in(outcome.track.error, file),
-            page=answer.page and self._describe(answer.page, request.page),
-            results=[Raw(result) for result in outcome.results[:_MOST_LISTED]],
+            page=result.page and self._describe(result.page, request.page),
+            results=[Raw(each) for each in outcome.results[:_MOST_LISTED]],
             links=links,
             messages=[Message(receiver, _showable(content[1])) for receiver, content in sent[:_MOST_LISTED]],
             more={
                 "results": max(len(outcome.results) - _MOST_LISTED, 0),
-                "links": outcome.track.links - len(sent) + len(set(answer.dropped)) - len(links),
+                "links": outcome.track.links - len(sent) + len(set(result.dropped)) - len(links),
             },
             log=outcome.track.log or "",
             seconds=outcome.track.process_time,

@@ -12,7 +12,7 @@ from pyspider_like.script.running.debug_mode import Dropped
 
 
 class LinkContext(Struct, frozen=True):
-    """All that a link brings along besides its URL and callback."""
+    """What a task inherits from the debug run that found its link, besides its URL and callback."""
 
     options: Options
     depth: int = 0
@@ -22,6 +22,8 @@ class LinkContext(Struct, frozen=True):
 
 
 class DebugJob(Struct, frozen=True):
+    """What the subprocess is to do: load a script, and perhaps run one callback."""
+
     settings: Settings
     project: Project
     callback: str | None = None  # None: only load the script

@@ -1,4 +1,4 @@
-"""A run's links, each with what a crawl would do about it."""
+"""A debug run's links, each with what a crawl would do about it."""
 
 import itertools
 import time
@@ -23,14 +23,14 @@ _LONGEST_VALUE = 200
 
 
 def links_of(
-    control: Control, name: str, answer: DebugJobResult, context: LinkContext, most: int
+    control: Control, name: str, result: DebugJobResult, context: LinkContext, most: int
 ) -> list[Link]:
     """Those that the script asked for come first. Even one that the scheduler would drop can be stepped into.
     Each gets `context`, with its own options."""
-    assert answer.outcome is not None
-    asked = list(itertools.islice(_each(answer.outcome.links), most))
+    assert result.outcome is not None
+    asked = list(itertools.islice(_each(result.outcome.links), most))
     known = control.tasks.known(name, [taskid for _, taskid, _ in asked])
-    max_pages = answer.info.max_pages
+    max_pages = result.info.max_pages
     room = len(asked) if max_pages is None else max_pages - control.status(name).pages
 
     @cache
@@ -38,7 +38,7 @@ def links_of(
         stored = control.tasks.robots(origin)
         return stored and Rules(stored)
 
-    def fate(url: str, taskid: str, options: Options) -> Reason | None:
+    def drop_reason(url: str, taskid: str, options: Options) -> Reason | None:
         nonlocal room
         if old := known.get(taskid):
             before = decode_options(old.options), TaskState(old.state), old.lastcrawltime
@@ -46,9 +46,9 @@ def links_of(
                 return Reason.DUPLICATE
         elif (room := room - 1) < 0:
             return Reason.MAX_PAGES
-        fetch = options.fetch.over(answer.info.fetch)
-        obeys = fetch.robots_txt is not False and url.startswith(WEB_SCHEMES)
-        found = rules(origin_of(url)) if obeys else None
+        fetch = options.fetch.over(result.info.fetch)
+        checks_robots = fetch.robots_txt is not False and url.startswith(WEB_SCHEMES)
+        found = rules(origin_of(url)) if checks_robots else None
         return Reason.ROBOTS_TXT if found and not found.judge(url, fetch)[0] else None
 
     @cache
@@ -58,8 +58,10 @@ def links_of(
     links = []
     for url, taskid, options in asked:
         packed, readable = described(options)
-        links.append(Link(url, Step(url, options.callback, packed), readable, fate(url, taskid, options)))
-    dropped = list(dict.fromkeys(answer.dropped))[: most - len(links)]
+        links.append(
+            Link(url, Step(url, options.callback, packed), readable, drop_reason(url, taskid, options))
+        )
+    dropped = list(dict.fromkeys(result.dropped))[: most - len(links)]
     return links + [Link(url[:2000], dropped=reason) for url, reason in dropped]
 
 

@@ -1,5 +1,5 @@
-"""A page made fit to look at: its own scripts gone, its elements numbered, and its pictures and styles fetched
-by us, so that the user's browser never calls on the site."""
+"""A page made safe to display: its scripts removed, its elements numbered, and its pictures and styles fetched
+by us, so that the user's browser never contacts the site."""
 
 import copy
 import io
@@ -49,8 +49,8 @@ def preview(page: Page, asset_url: AssetUrl) -> str:
     for number, element in enumerate(list(root.iter(etree.Element))):
         element.set(NUMBER, str(number))
         try:
-            _defuse(element, base, asset_url)
-        except ValueError:  # lxml takes back no name or text that XML forbids
+            _sanitize(element, base, asset_url)
+        except ValueError:  # lxml refuses to set a name or text that XML forbids
             element.tag = "script"
     etree.strip_elements(root, *_REMOVED, etree.Comment, with_tail=False)
     return "" if root.tag in _REMOVED else html.tostring(root, encoding="unicode", with_tail=False)
@@ -86,23 +86,21 @@ def _as_text(response: Response, kind: str) -> str | None:
     return f"This is {kind}, not text. Its bytes are in response.content." if is_binary else response.text
 
 
-def _defuse(element: html.HtmlElement, base: can_ada.URL | None, asset_url: AssetUrl) -> None:
+def _sanitize(element: html.HtmlElement, base: can_ada.URL | None, asset_url: AssetUrl) -> None:
     attributes, tag = element.attrib, element.tag
     for name in list(attributes):
         if name.startswith("on") or name in ("srcset", "ping", "integrity"):
             del attributes[name]
     if "url(" in attributes.get("style", ""):
-        attributes["style"] = restyled(attributes["style"], base, asset_url)
+        attributes["style"] = _proxied_css(attributes["style"], base, asset_url)
     if tag == "style" and element.text:
-        element.text = restyled(element.text, base, asset_url)
+        element.text = _proxied_css(element.text, base, asset_url)
     elif tag == "link" and attributes.get("rel", "").lower().strip() == "stylesheet":
-        attributes["href"] = _through_us(attributes.get("href", ""), base, asset_url)
+        attributes["href"] = _proxied(attributes.get("href", ""), base, asset_url)
     elif tag == "link":
         element.tag = "script"
     elif tag == "img":
-        attributes["src"] = _through_us(
-            attributes.get("data-src") or attributes.get("src", ""), base, asset_url
-        )
+        attributes["src"] = _proxied(attributes.get("data-src") or attributes.get("src", ""), base, asset_url)
         attributes["loading"] = "lazy"
     else:
         for name in {"href", "src", "poster", "background", "xlink:href"} & set(attributes):
@@ -112,17 +110,17 @@ def _defuse(element: html.HtmlElement, base: can_ada.URL | None, asset_url: Asse
                     attributes["href"] = "#"
 
 
-def restyled(css: str, base: can_ada.URL | None, asset_url: AssetUrl) -> str:
+def _proxied_css(css: str, base: can_ada.URL | None, asset_url: AssetUrl) -> str:
     def replace(found: re.Match[str]) -> str:
         link = found[2] or found[5] or ""
         if link.startswith(("data:", "#")):
             return found[0]
-        return f'{found[3] or ""}url("{_through_us(link, base, asset_url)}")'
+        return f'{found[3] or ""}url("{_proxied(link, base, asset_url)}")'
 
     return _CSS_LINK.sub(replace, css)
 
 
-def _through_us(link: str, base: can_ada.URL | None, asset_url: AssetUrl) -> str:
+def _proxied(link: str, base: can_ada.URL | None, asset_url: AssetUrl) -> str:
     url = normalize(link, base) if link.strip() else ""
     return asset_url(url) if url.startswith(WEB_SCHEMES) else url if url.startswith("data:") else "data:,"
 
@@ -133,8 +131,8 @@ def asset_task(page: Page, url: str) -> Task:
     fetch = structs.replace(
         task.options.fetch, method=None, data=None, fetch_type=None, timeout=15, max_body_size=8 * 2**20
     )
-    is_home = task.url.startswith(WEB_SCHEMES) and origin_of(url) == origin_of(task.url)
-    hop = Hop(url, as_get=True, left_origin=not is_home, public_only=page.links_public_only)
+    is_same_origin = task.url.startswith(WEB_SCHEMES) and origin_of(url) == origin_of(task.url)
+    hop = Hop(url, as_get=True, left_origin=not is_same_origin, public_only=page.links_public_only)
     return structs.replace(task, url=url, options=structs.replace(task.options, fetch=fetch), hop=hop)
 
 
@@ -145,5 +143,5 @@ def asset_of(fetched: Page, asset_url: AssetUrl) -> tuple[str, bytes] | None:
         return None
     if kind != "text/css":
         return kind, fetched.body
-    css = restyled(Response(fetched).text, can_ada.parse(fetched.url), _limited(asset_url))
+    css = _proxied_css(Response(fetched).text, can_ada.parse(fetched.url), _limited(asset_url))
     return "text/css; charset=utf-8", css.encode()

@@ -1,4 +1,4 @@
-"""A debug run: what is asked for, and what it came to."""
+"""A debug run: the request and the response of the REST API."""
 
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ from pyspider_like.model.project import ON_START
 from pyspider_like.model.reasons import Reason
 
 
-class Step(Struct, frozen=True):
+class Step(Struct, frozen=True, rename={"context": "making"}):
     """A task to run. Each link of a run holds the step that follows it."""
 
     url: Annotated[str, Meta(description="Empty for a callback that takes no page.")] = ""

@@ -1,4 +1,4 @@
-"""Giving each order a new process, so that a script can neither hang nor end the web server."""
+"""Giving each debug job a new process, so that a script can neither hang nor end the web server."""
 
 import os
 import signal
@@ -45,20 +45,20 @@ class Sandbox:
             )
         finally:
             self._busy.discard(process)
-            _end(process)
+            _kill(process)
             self.warm_up()
 
     def close(self) -> None:
         for process in filter(None, (self._spare, *self._busy)):
-            _end(process)
+            _kill(process)
 
 
 def _start() -> subprocess.Popen[bytes]:
     return start_python(["-m", "pyspider_like.debugger.process"], subprocess.DEVNULL)
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """With whatever it has started, such as a browser."""
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Along with whatever it has started, such as a browser."""
     with suppress(OSError), process:
         if sys.platform == "win32":
             process.kill()

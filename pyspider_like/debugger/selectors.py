@@ -19,11 +19,11 @@ _QUOTABLE = re.compile(r"[^\W\d][\w.:\[\]-]{0,60}").fullmatch
 _GENERATED = re.compile(
     r"\d{2}|\d[a-zA-Z]+\d|^(css|sc|jsx|svelte)-|[_-][\da-zA-Z]*\d[a-zA-Z]|[a-z]*[A-Z]+[a-z]?[A-Z]"
 )
-_OF_THE_LOOK = re.compile(
+_PRESENTATIONAL = re.compile(
     r"^(active|selected|current|open|odd|even|first|last|clearfix|row|flex|grid|hidden|show"
     r"|(is|has|col|[mp][trblxyse]?|[wh]|d|bg|text|font|gap|float|pull|align|justify)-.*)$"
 )
-_TELLING_ATTRIBUTES = ("itemprop", "data-testid", "name", "property", "rel")
+_IDENTIFYING_ATTRIBUTES = ("itemprop", "data-testid", "name", "property", "rel")
 _ANCESTORS_TRIED = 6
 _STEPS_TRIED = 4
 _SAMPLES = 5
@@ -45,7 +45,9 @@ class Selection(Struct, frozen=True):
     texts: Annotated[list[str], Meta(description="Of the first few.")]
 
 
-class _Step(NamedTuple):
+class _Candidate(NamedTuple):
+    """A selector or one step of it. The lower its cost, the likelier it is to work on other pages."""
+
     cost: float
     css: str
 
@@ -71,9 +73,9 @@ def suggest(root: HtmlElement, targets: Sequence[HtmlElement]) -> str:
     if not own:
         return ", ".join(suggest(root, [target]) for target in targets)
     around = _shared([list(_ancestor_steps(root, target)) for target in targets])
-    candidates = own + [_Step(a.cost + b.cost + 0.5, f"{a.css} {b.css}") for a in around for b in own]
+    candidates = own + [_Candidate(a.cost + b.cost + 0.5, f"{a.css} {b.css}") for a in around for b in own]
     candidates += [
-        _Step(a.cost + b.cost + 1, f"{a.css} > {b.css}") for a in around[:_STEPS_TRIED] for b in own
+        _Candidate(a.cost + b.cost + 1, f"{a.css} > {b.css}") for a in around[:_STEPS_TRIED] for b in own
     ]
     best, fewest = "", 0
     for _, css in sorted(candidates):
@@ -89,8 +91,8 @@ def _matches(root: HtmlElement, css: str) -> list[HtmlElement]:
     return compile_selector(css)(root)
 
 
-def _shared(choices: list[list[_Step]]) -> list[_Step]:
-    """Each at the lowest cost that it has for the first, in the order of those."""
+def _shared(choices: list[list[_Candidate]]) -> list[_Candidate]:
+    """The selectors that are in every list, cheapest first, at their lowest cost in the first list."""
     names = set.intersection(*({step.css for step in steps} for steps in choices))
     cheapest = {step.css: step for step in sorted(choices[0], reverse=True) if step.css in names}
     return sorted(cheapest.values())
@@ -100,33 +102,33 @@ def _tag(element: HtmlElement) -> str:
     return str(element.tag) if _NAME(str(element.tag)) else "*"
 
 
-def _steps(element: HtmlElement) -> Iterator[_Step]:
+def _steps(element: HtmlElement) -> Iterator[_Candidate]:
     tag = _tag(element)
     # A bare tag says least: it is alone on this page more often by chance.
-    yield _Step(0.9 if tag in ("h1", "title", "main", "article") else 3, tag)
+    yield _Candidate(0.9 if tag in ("h1", "title", "main", "article") else 3, tag)
     if _NAME(name := element.get("id", "")) and not _GENERATED.search(name):
-        yield _Step(1, f"#{name}")
+        yield _Candidate(1, f"#{name}")
     elif _QUOTABLE(name) and not _GENERATED.search(name):
-        yield _Step(1.4, f'[id="{name}"]')
+        yield _Candidate(1.4, f'[id="{name}"]')
     classes = [
         name for name in element.get("class", "").split() if _NAME(name) and not _GENERATED.search(name)
     ]
-    for name in sorted(classes, key=lambda name: bool(_OF_THE_LOOK.match(name)))[:_STEPS_TRIED]:
-        cost = (4 if _OF_THE_LOOK.match(name) else 1.5) + len(name) / 100
-        yield from (_Step(cost, f".{name}"), _Step(cost + 0.4, f"{tag}.{name}"))
-    for attribute in _TELLING_ATTRIBUTES:
+    for name in sorted(classes, key=lambda name: bool(_PRESENTATIONAL.match(name)))[:_STEPS_TRIED]:
+        cost = (4 if _PRESENTATIONAL.match(name) else 1.5) + len(name) / 100
+        yield from (_Candidate(cost, f".{name}"), _Candidate(cost + 0.4, f"{tag}.{name}"))
+    for attribute in _IDENTIFYING_ATTRIBUTES:
         if _QUOTABLE(value := element.get(attribute, "")):
-            yield _Step(1.4, f'{tag}[{attribute}="{value}"]')
+            yield _Candidate(1.4, f'{tag}[{attribute}="{value}"]')
     if tag in ("td", "th"):  # in a table, the position is the meaning
-        yield _Step(3.2, f"{tag}:nth-child({_position(element)})")
+        yield _Candidate(3.2, f"{tag}:nth-child({_position(element)})")
 
 
-def _ancestor_steps(root: HtmlElement, element: HtmlElement) -> Iterator[_Step]:
+def _ancestor_steps(root: HtmlElement, element: HtmlElement) -> Iterator[_Candidate]:
     named = 0
     for distance, ancestor in enumerate(() if element is root else element.iterancestors()):
         steps = sorted(_steps(ancestor))[: _STEPS_TRIED if distance < 3 else 2]
-        if distance < 3 or steps[0].cost < 3:  # from afar, only a name says anything
-            yield from (_Step(step.cost + distance / 10, step.css) for step in steps)
+        if distance < 3 or steps[0].cost < 3:  # a distant ancestor helps only if it has a telling name
+            yield from (_Candidate(step.cost + distance / 10, step.css) for step in steps)
             named += 1
         if ancestor is root or named >= _ANCESTORS_TRIED:
             return
@@ -137,7 +139,7 @@ def _position(element: HtmlElement) -> int:
 
 
 def _by_position(root: HtmlElement, element: HtmlElement) -> str:
-    """Down from the nearest ancestor that has a name to itself."""
+    """Down from the nearest ancestor that a selector matches alone."""
     path: list[str] = []
     while True:
         for step in sorted(_steps(element)):
@@ -148,8 +150,8 @@ def _by_position(root: HtmlElement, element: HtmlElement) -> str:
         if element is root or parent is None:
             return " > ".join([_tag(element), *path])
         own = min(_steps(element)).css
-        rivals = [each for each in _matches(parent, own) if each.getparent() is parent]
+        siblings = [each for each in _matches(parent, own) if each.getparent() is parent]
         path.insert(
-            0, own if len(rivals) == 1 else f"{own.partition(':nth')[0]}:nth-child({_position(element)})"
+            0, own if len(siblings) == 1 else f"{own.partition(':nth')[0]}:nth-child({_position(element)})"
         )
         element = parent

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 
 from lxml import etree
 
-from pyspider_like.document.base import Base, LinkMemory, join
+from pyspider_like.document.base import Base, LinkCache, join
 from pyspider_like.document.limits import MOST_ELEMENTS
 
 LINK_ATTRIBUTES: dict[object, str] = {
@@ -26,30 +26,30 @@ _LEFT_ALONE = ("tel:", "callto:", "sms:")
 _REFUSED_BY_LXML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 _set = etree._Element.set  # HtmlElement wraps it in Python
-_memory = LinkMemory()
+_cache = LinkCache()
 
 
 class Tree:
     """A parsed page whose links are to read as absolute.
 
     Rewriting them all is a sixth of the cost of a typical page, and most scripts only read a few. So the
-    tree stays sealed, with its links as written, for as long as no element has left our hands. Whatever
-    could see an element, or a link other than through `link`, must call `open` first.
+    rewrite is pending until the script gets hold of an element, and `link` resolves one link at a time.
+    Whatever could expose an element or a link in another way must call `make_absolute` first.
     """
 
-    __slots__ = ("_base", "_known", "_root", "sealed")
+    __slots__ = ("_base", "_cached", "_root", "rewrite_pending")
 
     def __init__(self, root: etree._Element, base: Base, markup_size: int) -> None:
         """`markup_size` bounds the number of links. It is 0 if the script may have changed the tree."""
-        if base.may_overgrow(markup_size // len("<a href>") if markup_size else MOST_ELEMENTS):
+        if base.may_grow_too_much(markup_size // len("<a href>") if markup_size else MOST_ELEMENTS):
             base.check_growth(_written_links(root))
         self._root = root
         self._base = base
-        self._known = _memory.near(base)
-        self.sealed = base.url is not None
+        self._cached = _cache.for_page(base)
+        self.rewrite_pending = base.url is not None
 
     def link(self, written: str) -> str:
-        on_site, in_folder = self._known
+        on_site, in_folder = self._cached
         if url := on_site.get(written) or in_folder.get(written):
             return url
         base = self._base
@@ -63,12 +63,12 @@ class Tree:
                 return f"{url}#{fragment}"
         if (url := _join(target, base)) is None:
             return written
-        _memory.keep(self._known, base, target, url)
+        _cache.add(self._cached, base, target, url)
         return f"{url}#{fragment}" if mark else url
 
-    def open(self) -> None:
-        if self.sealed:
-            self.sealed = False
+    def make_absolute(self) -> None:
+        if self.rewrite_pending:
+            self.rewrite_pending = False
             for element in self._root.iter(_TAGS):
                 name = LINK_ATTRIBUTES[element.tag]
                 written = element.get(name)

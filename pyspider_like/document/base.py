@@ -1,4 +1,4 @@
-"""The URL that a page's links are relative to, and a memory of the links already joined to it."""
+"""The URL that a page's links are relative to, and a cache of the links already joined to it."""
 
 from collections.abc import Iterable
 
@@ -9,12 +9,12 @@ from pyspider_like.model.errors import PageError
 from pyspider_like.model.resolving import MOST_LINK_GROWTH
 from pyspider_like.model.urls import MAX_URL_LENGTH, WEB_SCHEMES
 
-_MAX_REMEMBERED = 40_000  # about 10 MB of ordinary links
-_MAX_REMEMBERED_LENGTH = 300
+_MAX_CACHED = 40_000  # about 10 MB of ordinary links
+_MAX_CACHED_LENGTH = 300
 _ROOTED = ("/", *WEB_SCHEMES)
 
-# The links that mean the same all over a page's site, and those that do in its folder.
-Known = tuple[dict[str, str], dict[str, str]]
+# URLs by link: for the links that resolve alike all over a site, and for those that do within one folder.
+CachedLinks = tuple[dict[str, str], dict[str, str]]
 
 
 class Base:
@@ -36,7 +36,7 @@ class Base:
         self.href = "" if url is None else url.href.partition("#")[0]
         self.path = self.href.partition("?")[0]  # with the scheme and host
 
-    def may_overgrow(self, links: int) -> bool:
+    def may_grow_too_much(self, links: int) -> bool:
         return len(self.href) * links > MOST_LINK_GROWTH
 
     def check_growth(self, links: Iterable[str]) -> None:
@@ -58,35 +58,35 @@ def join(base: can_ada.URL | None, link: str) -> can_ada.URL | None:
         return None
 
 
-class LinkMemory:
-    """What links came to, by site and by folder. Neighbouring pages share most of theirs.
+class LinkCache:
+    """Absolute URLs by link, for each site and folder. Neighbouring pages share most of their links.
 
     Threads need no lock: a race can only lose an entry or miscount.
     """
 
     def __init__(self) -> None:
-        self._places: dict[str, dict[str, str]] = {}
+        self._by_prefix: dict[str, dict[str, str]] = {}
         self._size = 0
 
-    def near(self, base: Base) -> Known:
+    def for_page(self, base: Base) -> CachedLinks:
         path = base.path
-        if not path.startswith(WEB_SCHEMES) or len(path) > _MAX_REMEMBERED_LENGTH:
+        if not path.startswith(WEB_SCHEMES) or len(path) > _MAX_CACHED_LENGTH:
             return {}, {}
-        if self._size > _MAX_REMEMBERED:
-            self._places = {}
+        if self._size > _MAX_CACHED:
+            self._by_prefix = {}
             self._size = 0
         site, folder = path[: path.index("/", len("https://"))], path[: path.rindex("/") + 1]
-        return self._places.get(site) or self._new(site), self._places.get(folder) or self._new(folder)
+        return self._by_prefix.get(site) or self._new(site), self._by_prefix.get(folder) or self._new(folder)
 
-    def _new(self, place: str) -> dict[str, str]:
-        self._size += place not in self._places
-        return self._places.setdefault(place, {})
+    def _new(self, prefix: str) -> dict[str, str]:
+        self._size += prefix not in self._by_prefix
+        return self._by_prefix.setdefault(prefix, {})
 
-    def keep(self, known: Known, base: Base, link: str, url: str) -> None:
-        if len(link) > _MAX_REMEMBERED_LENGTH:
+    def add(self, cached: CachedLinks, base: Base, link: str, url: str) -> None:
+        if len(link) > _MAX_CACHED_LENGTH:
             return
         self._size += 1
-        on_site, in_folder = known
+        on_site, in_folder = cached
         if link.startswith(_ROOTED):
             on_site[link] = url
         # A link to the page itself, such as `?page=2`, may mean something else on the page next to it.

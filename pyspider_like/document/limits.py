@@ -17,7 +17,7 @@ MOST_IN_A_TAG = 20_000
 # Tags with more attributes than this share that allowance, or many that are just under it would add up.
 _LONG_TAG = 1_000
 _UNCHECKED_BYTES = 128 * 1024
-# An attribute takes two bytes or more, so a tag over the limit still has _LONG_TAG of them after some probe.
+# The quick test looks at the markup this often. A tag over the limit has _LONG_TAG attributes after some probe.
 _PROBE_BYTES = 16 * 1024
 _SEPARATORS = b"\t\n\f\r /\"'"
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from lxml import etree
 
-from pyspider_like.document.base import Base, LinkMemory
+from pyspider_like.document.base import Base, LinkCache
 from pyspider_like.document.selectors import compile_selector
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.reasons import Reason
@@ -26,18 +26,18 @@ _EVERY_ANCHOR = ("a[href]", "a")
 _anchor_links = etree.XPath("descendant-or-self::a/@href", regexp=False, smart_strings=False)
 _inner_links = etree.XPath("descendant::*[self::a or self::area]/@href", regexp=False, smart_strings=False)
 
-_memory = LinkMemory()
+_cache = LinkCache()
 
 
-def sift(
+def extract_links(
     root: etree._Element, base: Base, css: str, allow: Patterns, deny: Patterns
 ) -> tuple[list[str], dict[Reason, list[str]]]:
     """The URLs in document order, and the distinct links that were left out for each reason."""
-    on_site, in_folder = known = _memory.near(base)
+    on_site, in_folder = cached = _cache.for_page(base)
     found: dict[str, None] = {}
     left_out: dict[Reason, list[str]] = {}
     links = {link.strip().partition("#")[0]: None for link in _written_links(root, css)}
-    if base.may_overgrow(len(links)):
+    if base.may_grow_too_much(len(links)):
         base.check_growth(links)
     for link in links:
         url = on_site.get(link) or in_folder.get(link)
@@ -46,7 +46,7 @@ def sift(
             if isinstance(url, Reason):
                 left_out.setdefault(url, []).append(link)
                 continue
-            _memory.keep(known, base, link, url)
+            _cache.add(cached, base, link, url)
         found[url] = None
     urls = list(found)
     if allow and (wanted := _searches(allow, "allow")):

@@ -23,7 +23,7 @@ _FEED_ROOTS = (b"rss", b"feed", b"rdf:rdf")
 _XML_PIECE = re.compile(
     rb"<!\[CDATA\[(.*?)(?:]]>|\Z)|<!--.*?(?:-->|\Z)|(</?)(?=[A-Za-z_\x80-\xff])", re.DOTALL
 )
-_DISGUISE = "x-"
+_TAG_PREFIX = "x-"
 
 
 def _element_classes() -> etree.ElementClassLookup:
@@ -67,25 +67,25 @@ def _is_xml(markup: bytes) -> bool:
 
 def _parse_xml(markup: bytes) -> html.HtmlElement:
     """The HTML parser forgives a feed's stray `&`, and folds names as selectors expect. But it empties
-    `<link>`, moves `<body>` and knows no CDATA, so it is shown only tags that mean nothing to it."""
-    disguised, end = bytearray(), 0  # `sub` would hold over 200 bytes for each tag
+    `<link>`, moves `<body>` and knows no CDATA, so each tag gets a prefix until it is parsed."""
+    prefixed, end = bytearray(), 0  # `sub` would hold over 200 bytes for each tag
     for count, piece in enumerate(_XML_PIECE.finditer(markup)):
         if count > 3 * MOST_ELEMENTS:  # a start tag, a CDATA section and an end tag for each
             raise too_large(f"over {MOST_ELEMENTS:,} elements")
-        disguised += markup[end : piece.start()] + _disguised(piece)
+        prefixed += markup[end : piece.start()] + _prefixed(piece)
         end = piece.end()
-    disguised += markup[end:]
-    root = _parse_html(bytes(disguised))
+    prefixed += markup[end:]
+    root = _parse_html(bytes(prefixed))
     for element in root.iter(etree.Element):
         with suppress(ValueError):  # a name that lxml will read, but not write
-            element.tag = str(element.tag).removeprefix(_DISGUISE)
+            element.tag = str(element.tag).removeprefix(_TAG_PREFIX)
     return root
 
 
-def _disguised(piece: re.Match[bytes]) -> bytes:
+def _prefixed(piece: re.Match[bytes]) -> bytes:
     if piece[1] is not None:
         return piece[1].replace(b"&", b"&amp;").replace(b"<", b"&lt;")
-    return piece[2] + _DISGUISE.encode() if piece[2] else piece[0]
+    return piece[2] + _TAG_PREFIX.encode() if piece[2] else piece[0]
 
 
 def _parse_html(markup: bytes) -> html.HtmlElement:
@@ -104,13 +104,13 @@ def _parse_html(markup: bytes) -> html.HtmlElement:
         )
     top = root.getroottree().getroot()
     if top.getnext() is not None and next(top.itersiblings("html"), None) is not None:
-        # A fragment's root was chosen without the strays in view, so start again from the whole document.
+        # A fragment's root was chosen without what follows `</html>`, so start again from the whole document.
         root = top if root is top else html.document_fromstring(markup, parser=parser)
-        _adopt_strays(root)
+        _move_trailing_content(root)
     return root
 
 
-def _adopt_strays(root: html.HtmlElement) -> None:
+def _move_trailing_content(root: html.HtmlElement) -> None:
     """Move what follows `</html>` to the end of the body, as a browser does; libxml2 leaves it outside."""
     body = root.find("body")
     if body is None:

@@ -11,19 +11,13 @@ from pyquery import PyQuery
 from pyquery.pyquery import no_default
 
 from pyspider_like.document.absolute import LINK_ATTRIBUTES, Tree
-from pyspider_like.document.selectors import (
-    SUBTREE,
-    TRANSLATOR,
-    compile_selector,
-    tests_links,
-    to_xpath,
-)
+from pyspider_like.document.selectors import SUBTREE, TRANSLATOR, compile_selector, tests_links, to_xpath
 from pyspider_like.document.text import text_of
 
 _Element = etree._Element
 _allocate, _append, _extend = list.__new__, list.append, list.extend
 _PLAIN_NAME = re.compile(r"[\w-]*[^\W_]").fullmatch  # not `class_`, nor a name with a namespace
-# These reach a selection's elements without opening its tree.
+# These reach a selection's elements without making its tree's links absolute.
 _elements: Callable[[Any], Iterator[Any]] = list.__iter__
 _element_at = list.__getitem__
 _stock_attr = vars(PyQuery)["attr"].pget
@@ -34,12 +28,12 @@ def _reader(name: str) -> Callable[["Attributes"], Any]:
     encoded = name.encode()
 
     def read(attributes: "Attributes") -> Any:
-        held = attributes._selection
-        if not held:
+        selected = attributes._selection
+        if not selected:
             return None
-        element, tree = _element_at(held, 0), held._tree
+        element, tree = _element_at(selected, 0), selected._tree
         value = element.get(encoded)
-        if value is not None and tree and tree.sealed and LINK_ATTRIBUTES.get(element.tag) == name:
+        if value is not None and tree and tree.rewrite_pending and LINK_ATTRIBUTES.get(element.tag) == name:
             return tree.link(value)
         return value
 
@@ -51,7 +45,7 @@ class Attributes(Struct, gc=False, eq=False):
 
     _selection: Any
 
-    # Reaching `__getattr__` costs a failed lookup, which the most wanted names are spared.
+    # Reaching `__getattr__` costs a failed lookup, which these common names avoid.
     href = property(_reader("href"))
     src = property(_reader("src"))
     title = property(_reader("title"))
@@ -84,7 +78,7 @@ class Document(PyQuery):  # type: ignore[misc]
 
     # `selection` skips `__init__`. With these slots and these defaults, it needs no instance dict either.
     __slots__ = ("_parent", "_tree")
-    _tree: Tree | None  # the page of all its elements, if that may still be sealed
+    _tree: Tree | None  # its elements' page, if that may still have relative links
     _base_url = parser = namespaces = None
     _translator = TRANSLATOR
 
@@ -95,11 +89,11 @@ class Document(PyQuery):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
 
     def __getstate__(self) -> Any:
-        _open(self)  # a copy leaves the page behind
+        _make_absolute(self)  # a copy leaves the page behind
         return vars(self) or None, {"_parent": self._parent, "_tree": None}
 
     def __radd__(self, _other: Any) -> Any:
-        _open(self)  # a plain list is about to copy the elements
+        _make_absolute(self)  # a plain list is about to copy the elements
         return NotImplemented
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -127,7 +121,7 @@ class Document(PyQuery):  # type: ignore[misc]
                 item._tree = tree
                 yield item
             else:
-                _open(self)
+                _make_absolute(self)
                 yield self._copy(element, parent=self)
 
     def text(self, value: Any = no_default, **kwargs: Any) -> Any:
@@ -137,7 +131,7 @@ class Document(PyQuery):  # type: ignore[misc]
         for element in _elements(self):
             tag = element.tag
             if tag == "textarea" or not isinstance(tag, str):
-                _open(self)
+                _make_absolute(self)
                 texts.append(PyQuery(element).text())
             else:
                 texts.append(text_of(element))
@@ -146,18 +140,18 @@ class Document(PyQuery):  # type: ignore[misc]
     # PyQuery wants these arguments to be of the receiver's own class, which a script's PyQuery is not.
 
     def __add__(self, other: Any) -> Any:
-        return super().__add__(_adopt(other))
+        return super().__add__(_as_document(other))
 
     def extend(self, other: Any) -> Any:
-        _open(self)
-        return super().extend(_adopt(other))
+        _make_absolute(self)
+        return super().extend(_as_document(other))
 
     def html(self, value: Any = no_default, **kwargs: Any) -> Any:
-        return super().html(_adopt(value), **kwargs)
+        return super().html(_as_document(value), **kwargs)
 
     def _select(self, css: str, roots: Iterable[Any]) -> "Document":
         if tests_links(css):
-            _open(self)
+            _make_absolute(self)
         select = compile_selector(css)
         found = _allocate(Document)
         found._parent = self
@@ -182,17 +176,17 @@ class Document(PyQuery):  # type: ignore[misc]
         return PyQuery(*args, parent=parent, **kwargs)
 
 
-def _open(document: Document) -> None:
+def _make_absolute(document: Document) -> None:
     if document._tree is not None:
-        document._tree.open()
+        document._tree.make_absolute()
 
 
-def _opening(method: Callable[..., Any]) -> Callable[..., Any]:
-    def open_first(self: Document, *args: Any, **kwargs: Any) -> Any:
-        _open(self)
+def _absolute_first(method: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(self: Document, *args: Any, **kwargs: Any) -> Any:
+        _make_absolute(self)
         return method(self, *args, **kwargs)
 
-    return open_first
+    return wrapper
 
 
 # Every way to take elements out of a list, or to put others in. PyQuery's own methods all use these.
@@ -201,7 +195,7 @@ for _name in (
     *("__setitem__", "__iadd__", "insert"),
     *("__contains__", "__eq__", "__ne__", "index", "count"),  # these show elements to another's `__eq__`
 ):
-    setattr(Document, _name, _opening(getattr(list, _name)))
+    setattr(Document, _name, _absolute_first(getattr(list, _name)))
 
 
 def selection(elements: Iterable[Any], parent: Any = no_default, tree: Tree | None = None) -> Document:
@@ -212,5 +206,5 @@ def selection(elements: Iterable[Any], parent: Any = no_default, tree: Tree | No
     return document
 
 
-def _adopt(value: Any) -> Any:
+def _as_document(value: Any) -> Any:
     return selection(value) if isinstance(value, PyQuery) else value

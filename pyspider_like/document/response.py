@@ -10,7 +10,7 @@ from w3lib.encoding import to_unicode
 
 from pyspider_like.document.absolute import Tree
 from pyspider_like.document.base import Base
-from pyspider_like.document.links import Patterns, sift
+from pyspider_like.document.links import Patterns, extract_links
 from pyspider_like.document.parsing import parse
 from pyspider_like.document.query import Document, selection
 from pyspider_like.document.selectors import tests_links
@@ -52,7 +52,7 @@ class Response:
     """Nothing is decoded or parsed until it is asked for. A script may assign to any attribute but `ok`."""
 
     _chosen_encoding: str | None = None
-    _based: tuple[HtmlElement, str, Base] | None = None
+    _cached_base: tuple[HtmlElement, str, Base] | None = None
 
     def __init__(self, page: Page, save: object = None) -> None:
         self._page = page
@@ -72,15 +72,17 @@ class Response:
 
     @property
     def ok(self) -> bool:
-        return self._complaint(allow_redirects=True) is None
+        return self._failure(allow_redirects=True) is None
 
     def isok(self) -> bool:
         return self.ok
 
     def raise_for_status(self, allow_redirects: bool = True) -> None:
         """Raise HTTPError for a failed fetch, a 4xx or a 5xx; for a redirect too, unless they are allowed."""
-        if (complaint := self._complaint(allow_redirects)) is not None:
-            raise self._http_error(complaint)
+        if (failure := self._failure(allow_redirects)) is not None:
+            error = HTTPError(failure)
+            error.response = self  # type: ignore[attr-defined]  # scripts read it, as on pyspider's
+            raise error
 
     @_lazy
     def headers(self) -> Headers:
@@ -141,7 +143,7 @@ class Response:
     def etree(self) -> HtmlElement:
         """The tree that `doc` wraps. Its links are as written until `doc` is first used."""
         if "_tree" in self.__dict__:
-            self._tree.open()
+            self._tree.make_absolute()
         return self._root
 
     @_lazy
@@ -150,7 +152,7 @@ class Response:
         root = self._current_root()
         self._tree = Tree(root, self._base_of(root), 0 if "etree" in self.__dict__ else len(self._markup))
         if "etree" in self.__dict__:  # the script holds elements already
-            self._tree.open()
+            self._tree.make_absolute()
         return selection((root,), tree=self._tree)
 
     def links(self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None) -> list[str]:
@@ -159,16 +161,16 @@ class Response:
         `css` selects elements with a link (`a`, `img`, `link`...), or containers of anchors. `allow` and
         `deny` are each a regular expression or a list of them, searched for in the URL.
         """
-        return self.sift_links(css, allow, deny)[0]
+        return self.links_and_drops(css, allow, deny)[0]
 
-    def sift_links(
+    def links_and_drops(
         self, css: str = "a[href]", allow: Patterns = None, deny: Patterns = None
     ) -> tuple[list[str], dict[Reason, list[str]]]:
         """`links`, and the distinct links that were left out for each reason."""
         if tests_links(css):
             _ = self.doc, self.etree  # so that `a[href^="http"]` selects what it does there
         root = self._current_root()
-        return sift(root, self._base_of(root), css, allow, deny)
+        return extract_links(root, self._base_of(root), css, allow, deny)
 
     @_lazy
     def _root(self) -> HtmlElement:
@@ -180,10 +182,10 @@ class Response:
 
     def _base_of(self, root: HtmlElement) -> Base:
         """Found once, unless the script has had the means to change `<base>`."""
-        is_exposed = "etree" in self.__dict__ or ("_tree" in self.__dict__ and not self._tree.sealed)
-        if is_exposed or self._based is None or self._based[:2] != (root, self.url):
-            self._based = root, self.url, Base(root, self.url)
-        return self._based[2]
+        is_exposed = "etree" in self.__dict__ or ("_tree" in self.__dict__ and not self._tree.rewrite_pending)
+        if is_exposed or self._cached_base is None or self._cached_base[:2] != (root, self.url):
+            self._cached_base = root, self.url, Base(root, self.url)
+        return self._cached_base[2]
 
     @_lazy
     def _content(self) -> bytes | str:
@@ -224,7 +226,7 @@ class Response:
 
     @_lazy
     def _markup(self) -> bytes:
-        """`text` for the parser, so that the two always agree. Sound UTF-8 need not be encoded again."""
+        """`text` for the parser, so that the two always agree. Valid UTF-8 need not be encoded again."""
         text, content = self.text, self._content
         encoding, decoded = self._decoded
         if encoding == "utf-8" and text is decoded and isinstance(content, bytes) and "\ufffd" not in text:
@@ -235,7 +237,7 @@ class Response:
         for name in _FROM_CONTENT:
             self.__dict__.pop(name, None)
 
-    def _complaint(self, allow_redirects: bool) -> str | None:
+    def _failure(self, allow_redirects: bool) -> str | None:
         status = self.status_code
         if status == 304:
             return None
@@ -244,8 +246,3 @@ class Response:
         if 400 <= status < 600:
             return f"{status} {'Client' if status < 500 else 'Server'} Error"
         return f"{status} Redirection" if 300 <= status < 400 and not allow_redirects else None
-
-    def _http_error(self, complaint: str) -> HTTPError:
-        error = HTTPError(complaint)
-        error.response = self  # type: ignore[attr-defined]  # scripts read it, as on pyspider's
-        return error

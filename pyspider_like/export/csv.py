@@ -1,4 +1,4 @@
-"""CSV that Excel opens as it is meant."""
+"""CSV that Excel opens in the right encoding, and without running formulas."""
 
 import csv
 import io
@@ -9,9 +9,9 @@ from datetime import datetime
 from pyspider_like.export.job import Job
 from pyspider_like.export.table import Cell, table_of
 
-# Spreadsheets skip blanks and NULs before a formula. A text that already has the guard gets another, so
-# that taking one off always restores it. A plain negative number computes nothing.
-_needs_guard = re.compile(r"'*(?:[\t\r]|[\s\0]*(?!-[0-9]+(?:\.[0-9]+)?\Z)[-=+@－＝＋＠])").match
+# Spreadsheets skip blanks and NULs before a formula. A text that already has the leading quote gets
+# another, so that taking one off always restores it. A plain negative number computes nothing.
+_needs_quote = re.compile(r"'*(?:[\t\r]|[\s\0]*(?!-[0-9]+(?:\.[0-9]+)?\Z)[-=+@－＝＋＠])").match
 
 
 def chunks(job: Job) -> Iterator[bytes]:
@@ -34,7 +34,7 @@ def _lines(rows: Iterable[Iterable[object]]) -> bytes:
 
 def _shown(cell: Cell) -> object:
     if isinstance(cell, str):
-        return f"'{cell}" if _needs_guard(cell) else cell
+        return f"'{cell}" if _needs_quote(cell) else cell
     if isinstance(cell, bytes):
         return cell.decode()
     if isinstance(cell, bool):

@@ -6,19 +6,19 @@ from pyspider_like.storage.results import Result, ResultStore
 
 
 class ResultFeed:
-    """Results as they are stored. A failed run's wait until the end, since a retry may replace them."""
+    """Results as they are stored. Those of a failed attempt wait until the end, since a retry may replace them."""
 
     def __init__(self, store: ResultStore, projects: Sequence[str]) -> None:
         self._store = store
-        self._places = dict.fromkeys(projects, 0)
+        self._last_ids = dict.fromkeys(projects, 0)
 
     def fresh(self) -> Iterator[Result]:
-        for project, after in list(self._places.items()):
-            for place, result in self._store.read(project, after, succeeded=True):
-                self._places[project] = place
+        for project, after in list(self._last_ids.items()):
+            for row_id, result in self._store.read(project, after, succeeded=True):
+                self._last_ids[project] = row_id
                 yield result
 
     def rest(self) -> Iterator[Result]:
         yield from self.fresh()
-        for project in self._places:
+        for project in self._last_ids:
             yield from (result for _, result in self._store.read(project, succeeded=False))

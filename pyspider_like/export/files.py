@@ -22,19 +22,19 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears complete or not at all. Opening it first shows a bad path before any work is done."""
     is_special = path.exists() and not path.is_file()  # such as /dev/stdout or a named pipe
     target = path if is_special else path.resolve()
-    draft = target if is_special else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
+    part_file = target if is_special else target.with_name(f".{target.name[:100]}.{os.getpid()}.part")
     try:
-        with draft.open("wb") as output:
+        with part_file.open("wb") as output:
             yield output
             if not is_special:
                 output.flush()
                 os.fsync(output.fileno())
         if not is_special:
-            draft.replace(target)
+            part_file.replace(target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
-        if not is_special and draft.exists():
-            draft.unlink()
+        if not is_special and part_file.exists():
+            part_file.unlink()

@@ -61,8 +61,8 @@ class Column:
 
 
 class Table:
-    def __init__(self, job: Job, part_file: IO[bytes]) -> None:
-        self._part_file = part_file
+    def __init__(self, job: Job, temp_file: IO[bytes]) -> None:
+        self._temp_file = temp_file
         self._batch_sizes: list[int] = []
         self._found: dict[Key, Column] = {key: Column(name, key) for key, name in enumerate(PAGE_COLUMNS)}
         self.row_count = 0
@@ -74,9 +74,9 @@ class Table:
     def batches(self) -> Iterator[list[list[Cell]]]:
         """A few rows at a time, as the cells of each column."""
         step = max(1, _BATCH_CELLS // len(self.columns))
-        self._part_file.seek(0)
+        self._temp_file.seek(0)
         for size in self._batch_sizes:
-            batch = marshal.loads(self._part_file.read(size))
+            batch = marshal.loads(self._temp_file.read(size))
             batch[_UPDATETIME] = list(map(datetime.fromtimestamp, batch[_UPDATETIME], repeat(UTC)))
             empty = [None] * len(batch[_URL])
             for start in range(0, len(empty), step):
@@ -96,11 +96,11 @@ class Table:
                 names |= {name: record[name] for name in record if name in wanted} if wanted else record
                 size += _ROW_BYTES
                 if size >= _BATCH_BYTES or len(records) * len(names) >= _BATCH_CELLS:
-                    self._keep(pages, records, names)
+                    self._write_batch(pages, records, names)
                     pages, records, names, size = [], [], {}, 0
-        self._keep(pages, records, names)
+        self._write_batch(pages, records, names)
 
-    def _keep(self, pages: list[Result], records: list[dict[str, Raw]], names: Iterable[str]) -> None:
+    def _write_batch(self, pages: list[Result], records: list[dict[str, Raw]], names: Iterable[str]) -> None:
         batch: dict[Key, list[Any]] = {
             key: list(map(attrgetter(name), pages)) for key, name in enumerate(PAGE_COLUMNS)
         }
@@ -109,7 +109,7 @@ class Table:
         for key, cells in batch.items():
             (self._found.get(key) or self._found.setdefault(key, Column(str(key), key))).measure(cells)
         self.row_count += len(pages)
-        self._batch_sizes.append(self._part_file.write(marshal.dumps(batch)))
+        self._batch_sizes.append(self._temp_file.write(marshal.dumps(batch)))
 
     def _all(self) -> list[Column]:
         """A field keeps its name, so the page's column of that name gives way."""
@@ -134,8 +134,8 @@ class Table:
 
 @contextmanager
 def table_of(job: Job) -> Iterator[Table]:
-    with tempfile.TemporaryFile() as part_file:
-        yield Table(job, part_file)
+    with tempfile.TemporaryFile() as temp_file:
+        yield Table(job, temp_file)
 
 
 def utf16_length(text: str) -> int:

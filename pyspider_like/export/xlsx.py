@@ -21,7 +21,7 @@ _PIECE = LONGEST_CELL - 1  # leaves room to finish a surrogate pair
 _EXACT_BELOW = 10**15  # Excel keeps 15 digits
 
 
-class _Exact(float):
+class _ExactFloat(float):
     """XlsxWriter prints 16 digits, and some floats need 17."""
 
     def __format__(self, spec: str) -> str:
@@ -105,7 +105,7 @@ def _write(sheet: Any, line: int, place: int, cell: Cell, dated: object) -> None
     elif isinstance(cell, bool):
         sheet.write_boolean(line, place, cell)
     elif isinstance(cell, float):
-        sheet.write_number(line, place, _Exact(cell))
+        sheet.write_number(line, place, _ExactFloat(cell))
     elif isinstance(cell, datetime):
         sheet.write_datetime(line, place, cell, dated)
     elif isinstance(cell, int) and abs(cell) < _EXACT_BELOW:

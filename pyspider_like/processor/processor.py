@@ -19,7 +19,7 @@ from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.worker import Batch, Worker
 from pyspider_like.script.loading.importer import FindProject
 from pyspider_like.script.loading.loader import LoadedScript
-from pyspider_like.script.running.runner import run_page, unrunnable
+from pyspider_like.script.running.runner import outcome_without_script, run_page
 
 log = logging.getLogger(__name__)
 
@@ -65,34 +65,30 @@ class Processor(Worker[Page]):
                 outbox.put(Queue.STATUS, outcome)
         outbox.ack(batch.receipt)
 
-    def _run(self, page: Page, deaths: int) -> Outcome:
+    def _attempt(self, page: Page, deaths: int) -> Outcome:
         task = page.task
         if deaths > 2:  # the last attempt left the callback out, so now none of the script may run
-            return unrunnable(page, _DIED_AGAIN, Reason.PROCESSOR_DIED)
+            return outcome_without_script(page, _DIED_AGAIN, Reason.PROCESSOR_DIED)
         if deaths > 1:
             page = failed_page(task, Reason.PROCESSOR_DIED, _DIED)
         try:
             script = self._scripts.get(task.project, task.revision)
         except ScriptError as error:
-            return unrunnable(page, str(error))
+            return outcome_without_script(page, str(error))
         outcome = run_page(script, page, self._time_limit)
         if self.inspect is not None:
             self.inspect(script, page, outcome)
         return outcome
 
     def process(self, page: Page, deaths: int = 0) -> Outcome:
-        task, outcome = page.task, self._run(page, deaths)
+        task, outcome = page.task, self._attempt(page, deaths)
         if outcome.reason is not None:
-            future = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
-            future = future if outcome.charged else "waiting for the host"
+            plan = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
+            plan = plan if outcome.charged else "waiting for the host"
             url = without_passwords(task.url)[:300]
             log.warning(
                 "%s: %s failed (%s), %s: %s",
-                task.project,
-                url,
-                outcome.reason,
-                future,
-                outcome.track.error,
+                *(task.project, url, outcome.reason, plan, outcome.track.error),
                 extra={"project": task.project, "reason": outcome.reason},
             )
             return self._sampler.attach(outcome, page)

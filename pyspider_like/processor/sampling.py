@@ -1,4 +1,4 @@
-"""Choosing the failed pages that are sent along to be kept."""
+"""Choosing the failed pages that go with their outcomes to the scheduler, which stores them for debugging."""
 
 import time
 from collections import Counter
@@ -10,13 +10,13 @@ from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page, pack_sample
 from pyspider_like.model.task import Kind
 
-_FOR_A_CAUSE = 3
-_IN_ALL = 100
+_MOST_PER_CAUSE = 3
+_MOST_IN_ALL = 100
 _PERIOD_SECONDS = 60
 
 
 class Sampler:
-    """Few, or a project whose every page fails would send the whole site through the scheduler."""
+    """Only a few a minute, or a project whose every page fails would send the whole site through the scheduler."""
 
     def __init__(self) -> None:
         self._sent: Counter[tuple[str, int, str]] = Counter()
@@ -32,7 +32,7 @@ class Sampler:
             page.task.revision,
             cause_of(outcome.reason, page.status_code, outcome.track.error),
         )
-        if self._sent[key] >= _FOR_A_CAUSE or self._sent.total() >= _IN_ALL:
+        if self._sent[key] >= _MOST_PER_CAUSE or self._sent.total() >= _MOST_IN_ALL:
             return outcome
         self._sent[key] += 1
         return structs.replace(outcome, sample=pack_sample(page))

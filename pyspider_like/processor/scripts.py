@@ -12,10 +12,10 @@ from pyspider_like.script.loading.loader import LoadedScript, digest_of, load
 
 log = logging.getLogger(__name__)
 
-_REST_FACTOR = 10  # a script that is slow to fail gets a tenth of the processor's time, and no more
+_RETRY_DELAY_FACTOR = 10  # a script that is slow to fail gets a tenth of the processor's time at most
 
 
-class _Failure(NamedTuple):
+class _LoadFailure(NamedTuple):
     digest: str
     error: str
     until: float
@@ -26,10 +26,10 @@ class Scripts:
         self._find_project = find_project
         self._loaded = dict(loaded)
         self._checked: dict[str, int] = {}
-        self._failures: dict[str, _Failure] = {}
+        self._failures: dict[str, _LoadFailure] = {}
 
     def get(self, name: str, revision: int) -> LoadedScript:
-        """Each task says how new the projects were when it left, so projectdb is read only after a change."""
+        """Each task carries the projects' revision at its dispatch, so projectdb is read only after a change."""
         if revision > self._checked.get(name, -1):
             self._refresh(name)
             self._checked[name] = revision
@@ -41,7 +41,7 @@ class Scripts:
             raise ScriptError(f"This processor's projectdb has no project {name}.")
         running = self._loaded.get(name)
         if running is not None and running.is_current(project, self._find_project):
-            running.describe(project)
+            running.set_project(project)
             return
         try:
             self._loaded[name] = self._load(project)
@@ -61,6 +61,6 @@ class Scripts:
         try:
             return load(project, self._find_project)
         except ScriptError as error:
-            until = started + (time.monotonic() - started) * _REST_FACTOR
-            self._failures[project.name] = _Failure(digest, str(error), until)
+            until = started + (time.monotonic() - started) * _RETRY_DELAY_FACTOR
+            self._failures[project.name] = _LoadFailure(digest, str(error), until)
             raise

@@ -29,7 +29,9 @@ Waiters = set[asyncio.Future[None]]
 _NO_RECEIPT = Receipt(Queue.STATUS, "", 0, 0)
 
 
-class _Line:
+class _Channel:
+    """One queue, or one worker's inbox, with the futures that wait to read from it or write to it."""
+
     def __init__(self) -> None:
         self.waiting: deque[Delivery] = deque()
         self.depth = Depth()
@@ -42,9 +44,9 @@ class MemoryQueues:
         self.limits = limits
         self.lock = threading.Lock()
         self.epoch = os.urandom(8).hex()
-        self.lines = {queue: _Line() for queue in Queue}
+        self.channels = {queue: _Channel() for queue in Queue}
         self.workers: dict[str, WorkerInfo] = {}
-        self.letterboxes: dict[str, _Line] = {}
+        self.inboxes: dict[str, _Channel] = {}
         self.rejected: deque[bytes] = deque(maxlen=REJECTED_KEPT)
         self.rejected_count = 0
         self.ids = itertools.count()
@@ -52,7 +54,7 @@ class MemoryQueues:
     def join(self, worker_info: WorkerInfo) -> "MemoryBroker":
         with self.lock:
             self.workers[worker_info.name] = worker_info
-            self.letterboxes[worker_info.name] = _Line()
+            self.inboxes[worker_info.name] = _Channel()
         return MemoryBroker(self, worker_info)
 
 
@@ -69,42 +71,43 @@ class MemoryBroker:
         with self._queues.lock:
             for receipt in acks:
                 if self._held.pop(receipt.id, None) is not None:
-                    line = self._queues.lines[receipt.queue]
-                    line.depth = Depth(line.depth.items - receipt.items, line.depth.size - receipt.size)
-                    _wake(line.writers)
+                    channel = self._queues.channels[receipt.queue]
+                    channel.depth = Depth(
+                        channel.depth.items - receipt.items, channel.depth.size - receipt.size
+                    )
+                    _wake(channel.writers)
 
     def _put_or_wait(self, put: Put) -> asyncio.Future[None] | None:
-        line = self._queues.lines[put.queue]
+        channel = self._queues.channels[put.queue]
         with self._queues.lock:
-            if not self._queues.limits.admit(line.depth, put):
+            if not self._queues.limits.admit(channel.depth, put):
                 room = asyncio.get_running_loop().create_future()
-                line.writers.add(room)
+                channel.writers.add(room)
                 return room
             receipt = Receipt(put.queue, str(next(self._queues.ids)), put.items, len(put.body))
-            line.waiting.append(Delivery(receipt, put.body, put.deaths))
-            line.depth = Depth(line.depth.items + receipt.items, line.depth.size + receipt.size)
-            _wake(line.readers)
+            channel.waiting.append(Delivery(receipt, put.body, put.deaths))
+            channel.depth = Depth(channel.depth.items + receipt.items, channel.depth.size + receipt.size)
+            _wake(channel.readers)
         return None
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
-        return await self._take([self._queues.lines[queue] for queue in queues], limit, timeout, self._held)
+        return await self._take(
+            [self._queues.channels[queue] for queue in queues], limit, timeout, self._held
+        )
 
-    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
+    async def tell(self, messages: Sequence[DirectMessage]) -> None:
         with self._queues.lock:
-            for direct_message in direct_messages:
-                if box := self._queues.letterboxes.get(direct_message.to):
-                    box.waiting.append(Delivery(_NO_RECEIPT, direct_message.body))
-                    _wake(box.readers)
+            for message in messages:
+                if inbox := self._queues.inboxes.get(message.to):
+                    inbox.waiting.append(Delivery(_NO_RECEIPT, message.body))
+                    _wake(inbox.readers)
 
     async def listen(self, timeout: float) -> list[bytes]:
-        box = self._queues.letterboxes[self._worker_info.name]
-        return [
-            direct_message.body
-            for direct_message in await self._take([box], DIRECT_MESSAGES_PER_READ, timeout, {})
-        ]
+        inbox = self._queues.inboxes[self._worker_info.name]
+        return [each.body for each in await self._take([inbox], DIRECT_MESSAGES_PER_READ, timeout, {})]
 
     async def _take(
-        self, lines: list[_Line], limit: int, timeout: float, held: dict[str, Delivery]
+        self, channels: list[_Channel], limit: int, timeout: float, held: dict[str, Delivery]
     ) -> list[Delivery]:
         loop = asyncio.get_running_loop()
         deadline = loop.time() + timeout
@@ -113,22 +116,22 @@ class MemoryBroker:
         while True:
             with self._queues.lock:
                 taken = [
-                    line.waiting.popleft() for line in lines for _ in range(min(limit, len(line.waiting)))
+                    each.waiting.popleft() for each in channels for _ in range(min(limit, len(each.waiting)))
                 ]
                 if taken or loop.time() >= deadline:
                     held.update((delivery.receipt.id, delivery) for delivery in taken)
                     return taken
                 arrival = loop.create_future()
-                for line in lines:
-                    line.readers.add(arrival)
-            alarm = loop.call_later(max(deadline - loop.time(), 0.001), _resolve, arrival)
+                for channel in channels:
+                    channel.readers.add(arrival)
+            timer = loop.call_later(max(deadline - loop.time(), 0.001), _resolve, arrival)
             try:
                 await arrival
             finally:
-                alarm.cancel()
+                timer.cancel()
                 with self._queues.lock:
-                    for line in lines:
-                        line.readers.discard(arrival)
+                    for channel in channels:
+                        channel.readers.discard(arrival)
 
     async def describe(self, worker_info: WorkerInfo) -> None:
         with self._queues.lock:
@@ -143,18 +146,18 @@ class MemoryBroker:
     async def snapshot(self) -> QueueSnapshot:
         queues = self._queues
         with queues.lock:
-            depths = {queue: line.depth for queue, line in queues.lines.items()}
+            depths = {queue: channel.depth for queue, channel in queues.channels.items()}
             return QueueSnapshot(queues.epoch, depths, list(queues.workers.values()), queues.rejected_count)
 
     async def close(self, died: bool = False) -> None:
         with self._queues.lock:
             self._queues.workers.pop(self._worker_info.name, None)
-            self._queues.letterboxes.pop(self._worker_info.name, None)
+            self._queues.inboxes.pop(self._worker_info.name, None)
             while self._held:
                 _, delivery = self._held.popitem()
-                line = self._queues.lines[delivery.receipt.queue]
-                line.waiting.appendleft(structs.replace(delivery, deaths=delivery.deaths + died))
-                _wake(line.readers)
+                channel = self._queues.channels[delivery.receipt.queue]
+                channel.waiting.appendleft(structs.replace(delivery, deaths=delivery.deaths + died))
+                _wake(channel.readers)
 
 
 def _wake(waiters: Waiters) -> None:

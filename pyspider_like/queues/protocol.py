@@ -33,17 +33,17 @@ class Role(StrEnum):
 
     @property
     def label(self) -> str:
-        """As a sentence names it."""
+        """The name to use in a sentence."""
         return self.replace("_", " ")
 
 
 class WorkerInfo(Struct, frozen=True):
-    """One user of the queues. What it has read and not acknowledged goes back when it leaves or dies."""
+    """One client of the queues. Its unacknowledged messages are delivered again when it leaves or dies."""
 
     role: Role
     name: str
     capacity: int = 1
-    installation: str = ""  # a scheduler's task database
+    installation: str = ""  # identifies a scheduler's task database
     standing_by: bool = False
     trouble: str | None = None  # why it cannot work just now
     held: dict[str, str] = {}  # the projects whose results it cannot store just now, each with why
@@ -63,15 +63,17 @@ class Depth(Struct, frozen=True):
 
 
 class Put(Struct, frozen=True, array_like=True, gc=False):
+    """A message to add to a queue."""
+
     queue: Queue
     body: bytes
     items: int = 1
-    wait: bool = False  # for room
-    deaths: int = 0
+    wait: bool = False  # block while the queue is full
+    deaths: int = 0  # as in Delivery
 
 
 class DirectMessage(Struct, frozen=True, array_like=True, gc=False):
-    to: str  # a member's name
+    to: str  # a worker's name
     body: bytes
 
 
@@ -86,6 +88,8 @@ class Limits(Struct, frozen=True):
 
 
 class Receipt(Struct, frozen=True, array_like=True, gc=False):
+    """Identifies a delivered message, so that it can be acknowledged."""
+
     queue: Queue
     id: str
     items: int
@@ -95,7 +99,7 @@ class Receipt(Struct, frozen=True, array_like=True, gc=False):
 class Delivery(Struct, frozen=True, array_like=True, gc=False):
     receipt: Receipt
     body: bytes
-    deaths: int = 0  # members that died holding it
+    deaths: int = 0  # workers that died holding it
 
 
 class QueueSnapshot(Struct, frozen=True):
@@ -106,7 +110,7 @@ class QueueSnapshot(Struct, frozen=True):
 
 
 class Broker(Protocol):
-    """One member's connection. Methods raise QueueError when the queues cannot be reached."""
+    """One worker's connection. Methods raise QueueError when the queues cannot be reached."""
 
     async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
         """Put messages in order, waiting for room where they ask to; then acknowledge."""
@@ -114,20 +118,20 @@ class Broker(Protocol):
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         """Lease up to `limit` messages from each queue, blocking until there is one or time is up."""
 
-    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
-        """Write to single members. Letters are not leased, and are lost if their reader has left."""
+    async def tell(self, messages: Sequence[DirectMessage]) -> None:
+        """Send to single workers. These messages are not leased, and are lost if their reader has left."""
 
     async def listen(self, timeout: float) -> list[bytes]:
-        """Take this member's letters, blocking until there is one or time is up."""
+        """Take this worker's direct messages, blocking until there is one or time is up."""
 
     async def describe(self, worker_info: WorkerInfo) -> None:
-        """Change what snapshots say of this member. Its name stays."""
+        """Change what snapshots say of this worker. Its name stays."""
 
     async def set_aside(self, delivery: Delivery) -> None:
         """Take an unreadable message out of its queue, and count it."""
 
     async def snapshot(self) -> QueueSnapshot:
-        """Return dead members' messages to their queues, and say what is there."""
+        """Return dead workers' messages to their queues, then report the depths and the live workers."""
 
     async def close(self, died: bool = False) -> None:
-        """Leave. Never raises."""
+        """Disconnect, and return unacknowledged messages to their queues. Never raises."""

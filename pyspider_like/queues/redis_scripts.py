@@ -2,10 +2,10 @@
 
 GROUP = "workers"
 
-# Return a member's unacknowledged messages to the end of their queue, where a blocked reader sees them.
-_GIVE_BACK = f"""
-local function give_back(stream, member, died)
-    for _, held in ipairs(redis.call('XPENDING', stream, '{GROUP}', '-', '+', 1000000, member)) do
+# Return a worker's unacknowledged messages to the end of their queue, where a blocked reader sees them.
+_REQUEUE = f"""
+local function requeue(stream, worker, died)
+    for _, held in ipairs(redis.call('XPENDING', stream, '{GROUP}', '-', '+', 1000000, worker)) do
         local entry = redis.call('XRANGE', stream, held[1], held[1])[1]
         if entry then
             local fields = entry[2]
@@ -14,12 +14,12 @@ local function give_back(stream, member, died)
             redis.call('XDEL', stream, held[1])
         end
     end
-    redis.call('XGROUP', 'DELCONSUMER', stream, '{GROUP}', member)
+    redis.call('XGROUP', 'DELCONSUMER', stream, '{GROUP}', worker)
 end
 """
 
 # ARGV: prefix, then queue, id, items and size for each message.
-# A message that was given back has a new id, so its first holder's late acknowledgement does nothing.
+# A message that was requeued has a new id, so its first holder's late acknowledgement does nothing.
 ACK = f"""
 for i = 2, #ARGV, 4 do
     local stream = ARGV[1] .. ARGV[i]
@@ -33,30 +33,30 @@ for i = 2, #ARGV, 4 do
 end
 """
 
-# ARGV: prefix, member, 1 if it died or else 0, then the queues.
+# ARGV: prefix, worker, 1 if it died or else 0, then the queues.
 LEAVE = f"""
-{_GIVE_BACK}
+{_REQUEUE}
 redis.call('DEL', ARGV[1] .. 'member:' .. ARGV[2])
 redis.call('SREM', ARGV[1] .. 'members', ARGV[2])
-for i = 4, #ARGV do give_back(ARGV[1] .. ARGV[i], ARGV[2], tonumber(ARGV[3])) end
+for i = 4, #ARGV do requeue(ARGV[1] .. ARGV[i], ARGV[2], tonumber(ARGV[3])) end
 """
 
-# ARGV: prefix, then the queues. Returns the marker, the depths, the live members and the rejected count.
+# ARGV: prefix, then the queues. Returns the marker, the depths, the live workers and the rejected count.
 SNAPSHOT = f"""
-{_GIVE_BACK}
-local prefix, depths, members = ARGV[1], {{}}, {{}}
+{_REQUEUE}
+local prefix, depths, workers = ARGV[1], {{}}, {{}}
 for i = 2, #ARGV do
     local stream = prefix .. ARGV[i]
     for _, consumer in ipairs(redis.call('XINFO', 'CONSUMERS', stream, '{GROUP}')) do
         if redis.call('EXISTS', prefix .. 'member:' .. consumer[2]) == 0 then
-            give_back(stream, consumer[2], 1)
+            requeue(stream, consumer[2], 1)
         end
     end
     table.insert(depths, redis.call('HMGET', stream .. ':depth', 'items', 'size'))
 end
 for _, name in ipairs(redis.call('SMEMBERS', prefix .. 'members')) do
-    local member = redis.call('GET', prefix .. 'member:' .. name)
-    if member then table.insert(members, member) else redis.call('SREM', prefix .. 'members', name) end
+    local info = redis.call('GET', prefix .. 'member:' .. name)
+    if info then table.insert(workers, info) else redis.call('SREM', prefix .. 'members', name) end
 end
-return {{redis.call('GET', prefix .. 'marker'), depths, members, redis.call('GET', prefix .. 'rejected:count')}}
+return {{redis.call('GET', prefix .. 'marker'), depths, workers, redis.call('GET', prefix .. 'rejected:count')}}
 """

@@ -51,11 +51,11 @@ def split_prefix(url: str) -> tuple[str, str]:
 class RedisBroker:
     def __init__(self, url: str, worker_info: WorkerInfo, limits: Limits) -> None:
         self._url, self._prefix = split_prefix(url)
-        self._place = mask_password(url)
+        self._shown_url = mask_password(url)
         self._worker_info = worker_info
-        self._member_key = f"{self._prefix}member:{worker_info.name}"
+        self._heartbeat_key = f"{self._prefix}member:{worker_info.name}"
         self._limits = limits
-        # No silent retries: a read whose reply was lost would leave messages leased to a live member.
+        # No silent retries: a read whose reply was lost would leave messages leased to a live worker.
         self._redis: Any = redis.asyncio.Redis.from_url(
             self._url, retry=Retry(NoBackoff(), 0), **CLIENT_OPTIONS
         )
@@ -78,7 +78,7 @@ class RedisBroker:
 
     async def _join(self) -> None:
         try:
-            with self._reporting():
+            with self._as_queue_errors():
                 pipe = self._redis.pipeline(transaction=False)
                 pipe.set(self._prefix + "marker", os.urandom(8).hex(), nx=True)
                 for queue in Queue:
@@ -91,34 +91,36 @@ class RedisBroker:
         except QueueError:
             await self._redis.aclose()
             raise
-        # A thread, because a callback may hold the event loop for longer than the silence we allow.
+        # A thread, because a callback may hold the event loop for longer than SILENCE_SECONDS.
         run_id = replies[-1]["run_id"]
-        threading.Thread(target=self._beat, args=[run_id], name="heartbeat", daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, args=[run_id], name="heartbeat", daemon=True).start()
 
     def _add_heartbeat(self, pipe: Any) -> None:
-        pipe.set(self._member_key, msgspec.msgpack.encode(self._worker_info), px=int(SILENCE_SECONDS * 1000))
+        pipe.set(
+            self._heartbeat_key, msgspec.msgpack.encode(self._worker_info), px=int(SILENCE_SECONDS * 1000)
+        )
         pipe.sadd(self._prefix + "members", self._worker_info.name)
 
-    def _beat(self, run_id: str) -> None:
+    def _send_heartbeats(self, run_id: str) -> None:
         with redis.Redis.from_url(self._url, **CLIENT_OPTIONS) as client:
             while not self._leaving.wait(HEARTBEAT_SECONDS):
-                with suppress(redis.RedisError, OSError):  # the member's own calls report it
+                with suppress(redis.RedisError, OSError):  # the worker's own calls report it
                     pipe = client.pipeline(transaction=False)
                     self._add_heartbeat(pipe)
                     self._restarted = pipe.info("server").execute()[-1]["run_id"] != run_id
-                    if self._leaving.is_set():  # this beat may have landed after our leave
-                        client.delete(self._member_key)
+                    if self._leaving.is_set():  # this heartbeat may have arrived after LEAVE
+                        client.delete(self._heartbeat_key)
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _as_queue_errors(self) -> Iterator[None]:
         try:
             yield
         except (redis.RedisError, OSError) as error:
             cause = str(error).rstrip(".")
-            raise QueueError(f"Cannot use Redis at {self._place}: {cause}. {_advice(cause)}") from None
+            raise QueueError(f"Cannot use Redis at {self._shown_url}: {cause}. {_advice(cause)}") from None
 
     async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
-        with self._reporting():
+        with self._as_queue_errors():
             admitted: list[Put] = []
             for put in map(_compressed, puts):
                 # Readers only lower a depth, so the last one we saw saves a round trip. Each other
@@ -158,12 +160,12 @@ class RedisBroker:
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
         if self._restarted:
-            # redis-py replaces an idle connection without a word. A snapshot may have us holding messages
-            # that we have long since acknowledged, and they would take up room until we left.
-            raise QueueError(f"Redis at {self._place} has restarted.")
+            # redis-py reconnects silently. The dump that Redis loaded may show us holding messages that
+            # we have since acknowledged, and they would take up room until we left.
+            raise QueueError(f"Redis at {self._shown_url} has restarted.")
         streams = {self._prefix + queue: ">" for queue in queues}
         block = max(1, int(min(timeout, _LONGEST_BLOCK) * 1000)) if timeout > 0 else None
-        with self._reporting():
+        with self._as_queue_errors():
             reply = await self._redis.xreadgroup(
                 GROUP, self._worker_info.name, streams, count=limit, block=block
             )
@@ -173,36 +175,38 @@ class RedisBroker:
             for entry_id, fields in entries
         ]
 
-    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
-        with self._reporting():
+    async def tell(self, messages: Sequence[DirectMessage]) -> None:
+        with self._as_queue_errors():
             pipe = self._redis.pipeline()
-            for direct_message in direct_messages:
-                box = f"{self._prefix}letters:{direct_message.to}"
-                pipe.rpush(box, direct_message.body).expire(box, _DIRECT_MESSAGE_SECONDS)
+            for message in messages:
+                inbox = f"{self._prefix}letters:{message.to}"
+                pipe.rpush(inbox, message.body).expire(inbox, _DIRECT_MESSAGE_SECONDS)
             await pipe.execute()
 
     async def listen(self, timeout: float) -> list[bytes]:
-        box = f"{self._prefix}letters:{self._worker_info.name}"
-        with self._reporting():
-            first = await self._redis.blpop([box], min(max(timeout, 0.01), _LONGEST_BLOCK))
-            return [first[1], *(await self._redis.lpop(box, DIRECT_MESSAGES_PER_READ) or ())] if first else []
+        inbox = f"{self._prefix}letters:{self._worker_info.name}"
+        with self._as_queue_errors():
+            first = await self._redis.blpop([inbox], min(max(timeout, 0.01), _LONGEST_BLOCK))
+            return (
+                [first[1], *(await self._redis.lpop(inbox, DIRECT_MESSAGES_PER_READ) or ())] if first else []
+            )
 
     async def describe(self, worker_info: WorkerInfo) -> None:
         self._worker_info = worker_info
-        with self._reporting():
+        with self._as_queue_errors():
             pipe = self._redis.pipeline(transaction=False)
             self._add_heartbeat(pipe)
             await pipe.execute()
 
     async def set_aside(self, delivery: Delivery) -> None:
         key = self._prefix + "rejected"
-        with self._reporting():
+        with self._as_queue_errors():
             pipe = self._redis.pipeline().lpush(key, delivery.body).ltrim(key, 0, REJECTED_KEPT - 1)
             await pipe.incr(key + ":count").execute()
         await self.send((), [delivery.receipt])
 
     async def snapshot(self) -> QueueSnapshot:
-        with self._reporting():
+        with self._as_queue_errors():
             pipe = self._redis.pipeline(transaction=False)
             pipe.info("server").eval(
                 redis_scripts.SNAPSHOT, 0, self._prefix, *(queue.value for queue in Queue)
@@ -211,7 +215,7 @@ class RedisBroker:
         return QueueSnapshot(
             epoch=f"{server['run_id']}:{marker}",
             depths={queue: _depth(depth) for queue, depth in zip(Queue, depths, strict=True)},
-            workers=list(_readable(workers)),
+            workers=list(_decode_workers(workers)),
             rejected=int(rejected or 0),
         )
 
@@ -248,7 +252,7 @@ def _compressed(put: Put) -> Put:
     return msgspec.structs.replace(put, body=lz4.block.compress(put.body, mode="fast", acceleration=8))
 
 
-def _readable(workers: Sequence[bytes]) -> Iterator[WorkerInfo]:
+def _decode_workers(workers: Sequence[bytes]) -> Iterator[WorkerInfo]:
     for worker_info in workers:
         with suppress(msgspec.DecodeError):  # another version's, with a role that we do not know
             yield msgspec.msgpack.decode(worker_info, type=WorkerInfo)

@@ -1,7 +1,7 @@
 """The embedded queues, served to other processes on this host.
 
-The socket is on loopback, and a caller must open with the secret in the URL. A member is alive for as
-long as its connection is, so a killed worker's messages return at once.
+The socket is on loopback, and a caller must open with the secret in the URL. A worker counts as alive for
+as long as its connection is open, so a killed one's messages return to their queues at once.
 """
 
 import asyncio
@@ -10,9 +10,10 @@ import itertools
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec import Struct, msgpack
+from msgspec import Raw, msgpack
 
 from pyspider_like.model.errors import ConfigError, QueueError
 from pyspider_like.model.urls import mask_password
@@ -34,55 +35,19 @@ _BUFFER = 2**24
 _CLOSED = (OSError, asyncio.IncompleteReadError)
 _served: dict[str, MemoryQueues] = {}
 
-
-class _Request(Struct, array_like=True, tag=True):
-    id: int
-
-
-class _Send(_Request):
-    puts: Sequence[Put]
-    acks: Sequence[Receipt]
-
-
-class _Get(_Request):
-    queues: Sequence[Queue]
-    limit: int
-    timeout: float
-
-
-class _Tell(_Request):
-    direct_messages: Sequence[DirectMessage]
-
-
-class _Listen(_Request):
-    timeout: float
-
-
-class _SetAside(_Request):
-    delivery: Delivery
-
-
-class _Describe(_Request):
-    worker_info: WorkerInfo
-
-
-class _Snapshot(_Request):
-    pass
-
-
-class _Leave(_Request):
-    pass
-
-
-class _Reply(Struct, array_like=True):
-    id: int
-    deliveries: list[Delivery] = []
-    snapshot: QueueSnapshot | None = None
-    direct_messages: list[bytes] = []
-
-
-_requests = msgpack.Decoder(_Send | _Get | _Tell | _Listen | _SetAside | _Describe | _Snapshot | _Leave)
-_replies = msgpack.Decoder(_Reply)
+# A request is an id, a method of Broker and its arguments. A reply is that id and what the method returned.
+_decode_request = msgpack.Decoder(tuple[int, str, Raw]).decode
+_decode_reply = msgpack.Decoder(tuple[int, Raw]).decode
+_ARGUMENTS: dict[str, msgpack.Decoder[Any]] = {
+    "send": msgpack.Decoder(tuple[list[Put], list[Receipt]]),
+    "get": msgpack.Decoder(tuple[list[Queue], int, float]),
+    "tell": msgpack.Decoder(tuple[list[DirectMessage]]),
+    "listen": msgpack.Decoder(tuple[float]),
+    "describe": msgpack.Decoder(tuple[WorkerInfo]),
+    "set_aside": msgpack.Decoder(tuple[Delivery]),
+    "snapshot": msgpack.Decoder(tuple[()]),
+}
+_decode_deliveries = msgpack.Decoder(list[Delivery]).decode
 
 
 async def _read_frame(reader: asyncio.StreamReader) -> bytes:
@@ -108,7 +73,7 @@ async def serve(queues: MemoryQueues) -> AsyncIterator[str]:
             if hmac.compare_digest(offered, secret):
                 worker_info = msgpack.decode(await _read_frame(reader), type=WorkerInfo)
                 writer.write(secret)
-                await _attend(queues.join(worker_info), reader, writer)
+                await _answer_requests(queues.join(worker_info), reader, writer)
         callers.discard(writer)
         writer.close()
 
@@ -124,34 +89,23 @@ async def serve(queues: MemoryQueues) -> AsyncIterator[str]:
             writer.close()
 
 
-async def _attend(broker: MemoryBroker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    async def answer(request: _Request) -> None:
-        reply = _Reply(request.id)
-        match request:
-            case _Send():
-                await broker.send(request.puts, request.acks)
-            case _Get():
-                reply.deliveries = await broker.get(request.queues, request.limit, request.timeout)
-            case _Tell():
-                await broker.tell(request.direct_messages)
-            case _Listen():
-                reply.direct_messages = await broker.listen(request.timeout)
-            case _SetAside():
-                await broker.set_aside(request.delivery)
-            case _Describe():
-                await broker.describe(request.worker_info)
-            case _Snapshot():
-                reply.snapshot = await broker.snapshot()
-        _write_frame(writer, reply)
+async def _answer_requests(
+    broker: MemoryBroker, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    async def answer(request_id: int, method: str, arguments: Sequence[object]) -> None:
+        _write_frame(writer, (request_id, await getattr(broker, method)(*arguments)))
 
     answering: set[asyncio.Task[None]] = set()
     died = True
     try:
-        while not isinstance(request := _requests.decode(await _read_frame(reader)), _Leave):
-            task = asyncio.create_task(answer(request))
+        while True:
+            request_id, method, arguments = _decode_request(await _read_frame(reader))
+            if method == "close":
+                died = False
+                return
+            task = asyncio.create_task(answer(request_id, method, _ARGUMENTS[method].decode(arguments)))
             answering.add(task)
             task.add_done_callback(answering.discard)
-        died = False
     finally:
         for task in answering:
             task.cancel()
@@ -193,55 +147,53 @@ class SocketBroker:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
         self._ids = itertools.count()
-        self._calls: dict[int, asyncio.Future[_Reply]] = {}
-        self._listening = asyncio.create_task(self._listen(reader))
+        self._calls: dict[int, asyncio.Future[Raw]] = {}
+        self._reading = asyncio.create_task(self._read_replies(reader))
 
-    async def _listen(self, reader: asyncio.StreamReader) -> None:
+    async def _read_replies(self, reader: asyncio.StreamReader) -> None:
         with suppress(*_CLOSED):
             while True:
-                reply = _replies.decode(await _read_frame(reader))
-                call = self._calls.pop(reply.id)
+                request_id, reply = _decode_reply(await _read_frame(reader))
+                call = self._calls.pop(request_id)
                 if not call.done():
                     call.set_result(reply)
         for call in self._calls.values():
             if not call.done():
                 call.set_exception(_gone())
 
-    async def _call(self, request: _Request) -> _Reply:
-        if self._listening.done():
+    async def _call(self, method: str, *arguments: object) -> Raw:
+        if self._reading.done():
             raise _gone()
-        call: asyncio.Future[_Reply] = asyncio.get_running_loop().create_future()
-        self._calls[request.id] = call
-        _write_frame(self._writer, request)
-        return await call
+        request_id = next(self._ids)
+        self._calls[request_id] = asyncio.get_running_loop().create_future()
+        _write_frame(self._writer, (request_id, method, arguments))
+        return await self._calls[request_id]
 
     async def send(self, puts: Sequence[Put], acks: Sequence[Receipt] = ()) -> None:
-        await self._call(_Send(next(self._ids), puts, acks))
+        await self._call("send", puts, acks)
 
     async def get(self, queues: Sequence[Queue], limit: int, timeout: float) -> list[Delivery]:
-        return (await self._call(_Get(next(self._ids), queues, limit, timeout))).deliveries
+        return _decode_deliveries(await self._call("get", queues, limit, timeout))
 
-    async def tell(self, direct_messages: Sequence[DirectMessage]) -> None:
-        await self._call(_Tell(next(self._ids), direct_messages))
+    async def tell(self, messages: Sequence[DirectMessage]) -> None:
+        await self._call("tell", messages)
 
     async def listen(self, timeout: float) -> list[bytes]:
-        return (await self._call(_Listen(next(self._ids), timeout))).direct_messages
+        return msgpack.decode(await self._call("listen", timeout), type=list[bytes])
 
     async def describe(self, worker_info: WorkerInfo) -> None:
-        await self._call(_Describe(next(self._ids), worker_info))
+        await self._call("describe", worker_info)
 
     async def set_aside(self, delivery: Delivery) -> None:
-        await self._call(_SetAside(next(self._ids), delivery))
+        await self._call("set_aside", delivery)
 
     async def snapshot(self) -> QueueSnapshot:
-        snapshot = (await self._call(_Snapshot(next(self._ids)))).snapshot
-        assert snapshot is not None
-        return snapshot
+        return msgpack.decode(await self._call("snapshot"), type=QueueSnapshot)
 
     async def close(self, died: bool = False) -> None:
         if not died:
-            _write_frame(self._writer, _Leave(next(self._ids)))
+            _write_frame(self._writer, (next(self._ids), "close", ()))
             # The server hangs up once it has returned our messages.
-            await asyncio.wait([self._listening], timeout=1)
-        self._listening.cancel()
+            await asyncio.wait([self._reading], timeout=1)
+        self._reading.cancel()
         self._writer.close()

@@ -25,8 +25,8 @@ class SinkError(CrawlError):
         self.is_repeat = is_repeat  # it raised for the same result the last time
 
 
-class _Saves:
-    """The `self.resultdb` of the user's class. What it is asked to save goes into the worker's one commit."""
+class _ResultBuffer:
+    """The `self.resultdb` of the user's class. What it saves is kept for the worker's next commit."""
 
     def __init__(self) -> None:
         self.rows: list[_Row] = []
@@ -37,11 +37,11 @@ class _Saves:
 
 class Sink:
     def __init__(self, worker_class: type[ResultWorker]) -> None:
-        self._saves = _Saves()
+        self._buffer = _ResultBuffer()
         # By project: the lease of the outcome that failed, how many of its results were taken, and their rows.
         self._unfinished: dict[str, tuple[int, int, list[_Row]]] = {}
         try:
-            self._worker = worker_class(resultdb=self._saves, inqueue=None)
+            self._worker = worker_class(resultdb=self._buffer, inqueue=None)
         except Exception as error:
             raise ConfigError(f"--result-cls {worker_class.__name__} failed to start: {error!r}") from None
 
@@ -52,7 +52,7 @@ class Sink:
         if lease != outcome.lease:
             start, rows = 0, []
         for position in range(start, len(outcome.results)):
-            self._saves.rows = []
+            self._buffer.rows = []
             try:
                 self._worker.on_result(task, msgspec.json.decode(outcome.results[position]))
             except Exception as error:
@@ -63,7 +63,7 @@ class Sink:
                     script_traceback(error).rstrip() or repr(error),
                     is_repeat=(lease, start) == (outcome.lease, position),
                 ) from None
-            rows += self._saves.rows
+            rows += self._buffer.rows
         saved: dict[tuple[str, str], Outcome] = {}
         for project, taskid, url, text in rows:
             blank = msgspec.structs.replace(outcome, project=project, result_id=taskid, url=url, results=[])

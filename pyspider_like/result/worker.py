@@ -1,27 +1,18 @@
-"""Storing a batch of outcomes in one commit, before the scheduler hears of them.
+"""Storing a batch of outcomes in one commit, before the scheduler hears of them."""
 
-When `--result-cls` raises, that project is held and the others go on. Its outcomes are put in the queue again, in
-messages of their own that count as no items, and so take no other project's room. The worker that reads those
-leaves them unacknowledged until they are stored, so they outlive it. Meanwhile the scheduler sends out no more of
-the project's tasks.
-"""
-
-import asyncio
 import logging
-import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import takewhile
 
 from msgspec import structs
 
-from pyspider_like.model.outcome import Outcome, Track
+from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.urls import without_passwords
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Broker, Put, Queue, Role, WorkerInfo
+from pyspider_like.result.holds import Holds
 from pyspider_like.result.sink import Sink, SinkError
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.stop import Stop, first_to_end
@@ -29,22 +20,6 @@ from pyspider_like.runtime.worker import Batch, Worker
 from pyspider_like.storage.results import ResultStore
 
 log = logging.getLogger(__name__)
-
-_FIRST_PAUSE = 1.0
-_LONGEST_PAUSE = 30.0
-_MOST_HELD_BYTES = 8 * 2**20  # a quarter of the queue's
-_REFETCH_SECONDS = 2.0  # by when the scheduler knows of the hold
-
-
-@dataclass(slots=True)
-class _Hold:
-    """One project's outcomes that wait for the sink."""
-
-    why: str = ""
-    pause: float = 0
-    until: float = 0
-    batches: deque[tuple[Batch[Outcome], int]] = field(default_factory=deque)  # each with its size
-    size: int = 0
 
 
 class ResultWriter(Worker[Outcome]):
@@ -57,14 +32,11 @@ class ResultWriter(Worker[Outcome]):
         self._store = store
         self._sink = sink
         self.on_stored: Callable[[], None] = lambda: None
-        self._holds: dict[str, _Hold] = {}
+        self._holds = Holds(self._publish_holds)
 
     async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
-        self._holds.clear()  # an earlier run's messages have gone back to the queue
-        self._announced: dict[str, str] = {}
-        self._has_news = asyncio.Event()
-        self._announcing = asyncio.Lock()
-        await first_to_end(super().run(broker, worker_info, stop), self._retry_forever())
+        self._holds = Holds(self._publish_holds)  # any earlier ones' messages have gone back to the queue
+        await first_to_end(super().run(broker, worker_info, stop), self._holds.retry_forever(self._retry))
 
     async def handle(self, batches: list[Batch[Outcome]], outbox: Outbox) -> None:
         self._outbox = outbox
@@ -74,45 +46,37 @@ class ResultWriter(Worker[Outcome]):
         puts, receipts = [], []
         for batch in batches:
             for outcome in batch.items:
-                is_held = outcome.results and outcome.project in self._holds
+                is_held = outcome.results and outcome.project in self._holds.projects
                 if not is_held and self._offer(outcome, rows):
                     taken.append(outcome)
                 else:
                     waiting[outcome.project].append(outcome)
-            if waiting and not batch.receipt.items:
+            if waiting and not batch.receipt.items:  # one held project's message, queued again below
                 ((project, outcomes),) = waiting.items()
-                if not self._keep(self._holds[project], Batch(outcomes, batch.receipt, batch.deaths)):
+                if not self._holds.keep(project, Batch(outcomes, batch.receipt, batch.deaths), outbox):
                     receipts.append(batch.receipt)
             else:
                 puts += [Put(Queue.RESULT, codec.encode(outcomes), items=0) for outcomes in waiting.values()]
                 receipts.append(batch.receipt)
             waiting.clear()
         self._commit(taken, rows)
-        if self._holds:
-            self._has_news.set()
-            await self._announce()  # first, or the scheduler could take these tasks for lost
+        if self._holds.projects:
+            self._holds.changed.set()
+            await self._holds.publish()  # first, or the scheduler could take these tasks for lost
             await self._broker.send(puts)
         for receipt in receipts:
             outbox.ack(receipt)
         await outbox.room()
 
     def _offer(self, outcome: Outcome, rows: list[Outcome]) -> bool:
-        """Add what resultdb is to get of it to `rows`. False if the sink raised, which holds its project."""
+        """Add to `rows` what is to be stored for it. False if the sink raised, which holds its project."""
         try:
             rows += self._sink.offer(outcome) if self._sink and outcome.results else (outcome,)
         except SinkError as error:
-            hold = self._holds.setdefault(outcome.project, _Hold())
-            hold.pause = min(max(hold.pause * 2 * error.is_repeat, _FIRST_PAUSE), _LONGEST_PAUSE)
-            hold.why, hold.until = str(error), time.monotonic() + hold.pause
+            pause, url = self._holds.back_off(outcome.project, error), without_passwords(outcome.url)
             log.error(
                 "%s: on_result failed for %s (%s). The project waits, and tries again in %g s.\n%s",
-                *(
-                    outcome.project,
-                    without_passwords(outcome.url),
-                    Reason.RESULT_SINK,
-                    hold.pause,
-                    error.traceback,
-                ),
+                *(outcome.project, url, Reason.RESULT_SINK, pause, error.traceback),
                 extra={"project": outcome.project, "reason": Reason.RESULT_SINK},
             )
             return False
@@ -125,73 +89,25 @@ class ResultWriter(Worker[Outcome]):
         self.on_stored()
         # Only now, with the results on disk, may the scheduler hear that these tasks are done.
         for outcome in outcomes:
-            told = outcome.results if outcome.options and outcome.options.waiter else []
-            self._outbox.put(Queue.STATUS, structs.replace(outcome, results=told, options=None))
+            for_waiter = outcome.results if outcome.options and outcome.options.waiter else []
+            self._outbox.put(Queue.STATUS, structs.replace(outcome, results=for_waiter, options=None))
 
-    def _keep(self, hold: _Hold, batch: Batch[Outcome]) -> bool:
-        """False if there is no room. Its tasks then go back to the scheduler, to be fetched again."""
-        size = len(codec.encode(batch.items))
-        if hold.batches and size + sum(each.size for each in self._holds.values()) > _MOST_HELD_BYTES:
-            for outcome in batch.items:
-                self._outbox.put(Queue.STATUS, _postponed(outcome, hold.why))
-            return False
-        hold.batches.append((batch, size))
-        hold.size += size
-        return True
+    async def _retry(self, project: str, batch: Batch[Outcome]) -> None:
+        floor = self._store.floor(project)  # a reset gets rid of a result that the sink will never accept
+        rows: list[Outcome] = []
+        taken = list(takewhile(lambda each: each.lease <= floor or self._offer(each, rows), batch.items))
+        self._commit(taken, rows)
+        del batch.items[: len(taken)]
+        if not batch.items:
+            self._outbox.ack(batch.receipt)
+        await self._outbox.sent()
 
-    async def _retry_forever(self) -> None:
-        while True:
-            self._has_news.clear()
-            for project, hold in list(self._holds.items()):
-                if hold.until <= time.monotonic():
-                    await self._retry(project, hold)
-            soonest = min((hold.until - time.monotonic() for hold in self._holds.values()), default=None)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(soonest):
-                    await self._has_news.wait()
-
-    async def _retry(self, project: str, hold: _Hold) -> None:
-        """One message at a time, so that the other projects have their turns."""
-        if hold.batches:
-            batch, size = hold.batches[0]
-            floor = self._store.floor(project)  # a reset gets rid of a result that can never be taken
-            rows: list[Outcome] = []
-            taken = list(takewhile(lambda each: each.lease <= floor or self._offer(each, rows), batch.items))
-            self._commit(taken, rows)
-            del batch.items[: len(taken)]
-            if not batch.items:
-                hold.batches.popleft()
-                hold.size -= size
-                self._outbox.ack(batch.receipt)
-            await self._outbox.sent()
-        else:
-            del self._holds[project]
-        await self._announce()
-
-    async def _announce(self) -> None:
-        async with self._announcing:
-            if (held := {project: hold.why for project, hold in self._holds.items()}) != self._announced:
-                await self._broker.describe(structs.replace(self._worker_info, held=held))
-                self._announced = held
+    async def _publish_holds(self, held: dict[str, str]) -> None:
+        await self._broker.describe(structs.replace(self._worker_info, held=held))
 
 
 def _superseded(outcome: Outcome) -> Iterator[Outcome]:
-    """For each task that held its page before, a success with no results."""
+    """An empty success for each task that had this page before, which deletes its results."""
     for taskid in outcome.supersedes:
         if taskid != outcome.result_id:
             yield Outcome(outcome.project, outcome.lease, taskid, outcome.url)
-
-
-def _postponed(outcome: Outcome, why: str) -> Outcome:
-    """With no validators, so that the next fetch cannot end in a 304."""
-    return Outcome(
-        outcome.project,
-        outcome.lease,
-        outcome.result_id,
-        outcome.url,
-        Track(error=why),
-        Reason.RESULT_SINK,
-        retry_in=_REFETCH_SECONDS,
-        charged=False,
-        cookie_changes=outcome.cookie_changes,
-    )

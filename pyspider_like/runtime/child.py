@@ -1,6 +1,6 @@
 """A component in a subprocess: both ends of the pipe that ties it to its supervisor.
 
-The child reads its orders from standard input, so no password shows in a process list, and it stops when
+The child reads its settings from standard input, so no password shows in a process list, and it stops when
 that pipe closes, which also happens when the supervisor is killed.
 """
 
@@ -16,9 +16,9 @@ from typing import IO
 
 from pyspider_like.model.errors import CrawlError
 from pyspider_like.runtime.stop import Stop, first_to_end
-from pyspider_like.runtime.supervisor import GRACE_SECONDS, DiedError, overdue
+from pyspider_like.runtime.supervisor import GRACE_SECONDS, DiedError, grace_expired
 
-_REFUSAL = b"\0cannot start: "
+_FATAL_PREFIX = b"\0cannot start: "
 
 
 def start_python(arguments: Sequence[str], stderr: int) -> subprocess.Popen[bytes]:
@@ -44,11 +44,11 @@ class Child:
         self._process = start_python(arguments, subprocess.STDOUT)
         assert self._process.stdin and self._process.stdout
         self._stdin = self._process.stdin
-        self._refusal: str | None = None
+        self._fatal_error: str | None = None
         self._relay = threading.Thread(target=self._relay_output, args=[self._process.stdout], daemon=True)
         self._relay.start()
 
-    async def run(self, orders: bytes, stop: Stop) -> None:
+    async def run(self, config: bytes, stop: Stop) -> None:
         event_loop = asyncio.get_running_loop()
         exited = asyncio.Event()
 
@@ -60,27 +60,27 @@ class Child:
         threading.Thread(target=watch, daemon=True).start()
         try:
             with suppress(OSError):  # it has died already
-                self._stdin.write(orders.hex().encode() + b"\n")
+                self._stdin.write(config.hex().encode() + b"\n")
                 self._stdin.flush()
             await first_to_end(exited.wait(), stop.wait())
-            self._hang_up()
-            await first_to_end(exited.wait(), overdue(stop))
+            self._close_stdin()
+            await first_to_end(exited.wait(), grace_expired(stop))
         finally:
             self.kill()
         status = self._process.returncode
-        if self._refusal is not None:
-            raise CrawlError(self._refusal)
+        if self._fatal_error is not None:
+            raise CrawlError(self._fatal_error)
         if not stop.is_set():
             raise DiedError(
                 f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
             )
 
-    def _hang_up(self) -> None:
+    def _close_stdin(self) -> None:
         with suppress(OSError):
             self._stdin.close()
 
     def kill(self) -> None:
-        self._hang_up()
+        self._close_stdin()
         self._process.kill()
         self._process.wait()
         self._relay.join(0.2)  # a program that a script started may hold the pipe open for good
@@ -89,25 +89,25 @@ class Child:
         """Through our own standard error, so that the lines do not tear the live display."""
         with output:
             for line in output:
-                if line.startswith(_REFUSAL):
-                    self._refusal = line.removeprefix(_REFUSAL).decode(errors="replace").strip()
+                if line.startswith(_FATAL_PREFIX):
+                    self._fatal_error = line.removeprefix(_FATAL_PREFIX).decode(errors="replace").strip()
                     continue
                 with suppress(OSError, ValueError):
                     sys.stderr.write(line.decode(errors="replace"))
 
 
 def refuse(error: CrawlError) -> None:
-    """In the child: tell the supervisor of trouble that a restart would not mend."""
-    os.write(1, _REFUSAL + " ".join(str(error).split()).encode(errors="replace") + b"\n")
+    """In the child: tell the supervisor of an error that a restart would not fix."""
+    os.write(1, _FATAL_PREFIX + " ".join(str(error).split()).encode(errors="replace") + b"\n")
 
 
 def await_orders(stop: Stop) -> bytes:
-    """In the child. Empty if the supervisor has gone without giving any."""
+    """In the child. Empty if the supervisor has gone without sending any."""
     pipe = os.dup(0)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)  # a script must not read the pipe
     with open(pipe, "rb", closefd=False) as lines:
-        orders = bytes.fromhex(lines.readline().decode())
+        config = bytes.fromhex(lines.readline().decode())
 
     def watch() -> None:
         os.read(pipe, 1)
@@ -116,4 +116,4 @@ def await_orders(stop: Stop) -> bytes:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
-    return orders
+    return config

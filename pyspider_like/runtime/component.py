@@ -50,7 +50,7 @@ async def serve(
     component: Component, queue_url: Callable[[], str], limits: Limits, stop: Stop, patient: bool = False
 ) -> None:
     """Run until told to stop. If the queues or a database go away, start over when they are back: a
-    component holds nothing that they do not. Unless `patient`, a first failure to join is the user's to mend."""
+    component keeps no state of its own. Unless `patient`, a failure to connect at first is raised."""
     outage = Outage(component.worker_info().role)
     while not stop.is_set():
         try:
@@ -72,11 +72,10 @@ async def serve(
 async def _run_once(
     component: Component, broker: Broker, worker_info: WorkerInfo, outage: Outage, stop: Stop
 ) -> None:
-    async def recover() -> None:
+    async def end_outage() -> None:
         if outage.cause is not None:
             await asyncio.sleep(_RECOVERED_SECONDS)
-            roll = (await broker.snapshot()).workers
-            for listed in roll:
+            for listed in (await broker.snapshot()).workers:
                 if listed.name == worker_info.name and listed.trouble == str(outage.cause):
                     await broker.describe(structs.replace(listed, trouble=None))
             outage.end()
@@ -84,9 +83,9 @@ async def _run_once(
 
     died = False
     try:
-        # It waits for a database as a member, so that `status` can say what it waits for.
+        # It stays connected while it waits for a database, so that `status` can say what it waits for.
         if not (isinstance(outage.cause, StorageError) and await outage.pause(stop)):
-            await first_to_end(component.run(broker, worker_info, stop), recover())
+            await first_to_end(component.run(broker, worker_info, stop), end_outage())
     except Exception as error:
         died = not isinstance(error, QueueError | StorageError)
         raise

@@ -1,4 +1,4 @@
-"""What a worker has to hand on. It leaves at once when the worker is idle, and gathers while it is busy."""
+"""A worker's outgoing items: sent at once when the worker is idle, and batched while it is busy."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,9 +9,9 @@ from pyspider_like.queues.protocol import Broker, Put, Queue, Receipt
 # Small enough to share out among the readers of the next queue. The scheduler reads its queue alone.
 _ITEMS_PER_MESSAGE = {Queue.STATUS: 1024, Queue.PROCESS: 128, Queue.RESULT: 256}
 _BYTES_PER_MESSAGE = 4 * 2**20
-# Each message costs the later stages a commit, which is worth far more than an item.
-_GATHER_SECONDS_PER_ITEM = 0.0002
-_LONGEST_GATHER = 0.02
+# Each message costs the later stages a commit, so a short wait for a larger batch pays.
+_WAIT_SECONDS_PER_ITEM = 0.0002
+_LONGEST_WAIT = 0.02
 
 
 class Outbox:
@@ -23,12 +23,12 @@ class Outbox:
         self._open_size = dict.fromkeys(_ITEMS_PER_MESSAGE, 0)
         self._puts: list[Put] = []
         self._acks: list[Receipt] = []
-        self._coming = 0
+        self._expected = 0
         self._has_pending = asyncio.Event()
-        self._hurry = asyncio.Event()
-        self._roomy = asyncio.Event()
+        self._send_now = asyncio.Event()
+        self._has_room = asyncio.Event()
         self._sent = asyncio.Event()
-        self._roomy.set()
+        self._has_room.set()
         self._sent.set()
 
     def put(self, queue: Queue, item: object, size: int = 0) -> None:
@@ -36,30 +36,30 @@ class Outbox:
         items.append(item)
         self._open_size[queue] += size
         if len(items) >= _ITEMS_PER_MESSAGE[queue] or self._open_size[queue] >= _BYTES_PER_MESSAGE:
-            self._seal(queue)
-            self._roomy.clear()
-            self._hurry.set()
-        self._ring()
+            self._close_message(queue)
+            self._has_room.clear()
+            self._send_now.set()
+        self._wake_sender()
 
     def put_back(self, queue: Queue, item: object, deaths: int) -> None:
         """Return an item to its queue, as a message of its own. It had room there, so it does not wait."""
         self._puts.append(Put(queue, codec.encode([item]), deaths=deaths))
-        self._ring()
+        self._wake_sender()
 
     def ack(self, receipt: Receipt) -> None:
         """Acknowledge a message, after everything that has been put so far."""
         self._acks.append(receipt)
-        self._ring()
+        self._wake_sender()
 
     def expect(self, items: int) -> None:
         """Say how many more items are being worked on, and so are worth a moment's wait."""
-        self._coming = items
+        self._expected = items
         if not items:
-            self._hurry.set()
+            self._send_now.set()
 
     async def room(self) -> None:
         """Wait while full messages are piling up behind a full queue."""
-        await self._roomy.wait()
+        await self._has_room.wait()
 
     async def sent(self) -> None:
         await self._sent.wait()
@@ -67,15 +67,15 @@ class Outbox:
     async def deliver_forever(self) -> None:
         while True:
             await self._has_pending.wait()
-            if self._coming and not self._puts:
-                await self._gather()
+            if self._expected and not self._puts:
+                await self._wait_for_more()
             self._has_pending.clear()
             for queue in self._open:
-                self._seal(queue)
-            # News for the scheduler never waits, so it goes ahead of what may.
+                self._close_message(queue)
+            # Reports to the scheduler never block, so they go ahead of the puts that may.
             puts, self._puts = sorted(self._puts, key=lambda put: put.wait), []
             acks, self._acks = self._acks, []
-            self._roomy.set()
+            self._has_room.set()
             sending = self.unsent
             await self._broker.send(puts, acks)
             del puts  # or an idle worker would hold its last bodies
@@ -84,19 +84,19 @@ class Outbox:
             if not self._has_pending.is_set():
                 self._sent.set()
 
-    async def _gather(self) -> None:
-        self._hurry.clear()
-        patience = min(self._coming * _GATHER_SECONDS_PER_ITEM, _LONGEST_GATHER)
-        alarm = asyncio.get_running_loop().call_later(patience, self._hurry.set)
-        await self._hurry.wait()
-        alarm.cancel()
+    async def _wait_for_more(self) -> None:
+        self._send_now.clear()
+        seconds = min(self._expected * _WAIT_SECONDS_PER_ITEM, _LONGEST_WAIT)
+        timer = asyncio.get_running_loop().call_later(seconds, self._send_now.set)
+        await self._send_now.wait()
+        timer.cancel()
 
-    def _ring(self) -> None:
+    def _wake_sender(self) -> None:
         if not self._has_pending.is_set():
             self._has_pending.set()
             self._sent.clear()
 
-    def _seal(self, queue: Queue) -> None:
+    def _close_message(self, queue: Queue) -> None:
         if items := self._open[queue]:
             self._puts.append(Put(queue, codec.encode(items), len(items), wait=queue is not Queue.STATUS))
             self.unsent += self._open_size[queue]

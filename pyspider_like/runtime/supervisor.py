@@ -38,9 +38,9 @@ async def supervise(leader: tuple[str, Unit], others: Sequence[tuple[str, Unit]]
             then.set()
 
     runs = [run(*leader, stop, others_stop), *(run(name, unit, others_stop, stop) for name, unit in others)]
-    for ending in await asyncio.gather(*runs, return_exceptions=True):
-        if ending is not None:
-            raise ending
+    for error in await asyncio.gather(*runs, return_exceptions=True):
+        if error is not None:
+            raise error
 
 
 async def _keep_running(name: str, unit: Unit, stop: Stop) -> None:
@@ -83,11 +83,11 @@ def in_thread(name: str, unit: Unit) -> Unit:
         async def ended() -> None:
             await asyncio.wrap_future(start_thread(name, lambda: loop.run(unit(stop))))
 
-        await first_to_end(ended(), overdue(stop))
+        await first_to_end(ended(), grace_expired(stop))
 
     return run
 
 
-async def overdue(stop: Stop) -> None:
+async def grace_expired(stop: Stop) -> None:
     await stop.wait()
     await asyncio.sleep(GRACE_SECONDS)

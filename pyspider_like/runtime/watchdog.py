@@ -16,13 +16,13 @@ from contextlib import contextmanager, suppress
 
 _GRACE_SECONDS = 10.0  # longer than an orderly stop may take
 _SECOND_GRACE_SECONDS = 0.5
-_NUMBERS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ONE_SIGNAL = b"Stack (most recent call first)"
 
 
 @contextmanager
 def watchdog() -> Iterator[Callable[[], None]]:
-    """Enter it in the main thread, after the signals' own handlers are set. It gives a way to call it off."""
+    """Enter it in the main thread, after the signals' own handlers are set. It yields a function that disarms it."""
     if sys.platform == "win32":
         yield lambda: None
         return
@@ -34,7 +34,7 @@ def watchdog() -> Iterator[Callable[[], None]]:
     ) as process:
         assert process.stdin is not None
         try:
-            for number in _NUMBERS:
+            for number in _SIGNALS:
                 faulthandler.register(number, process.stdin, all_threads=False, chain=True)
             os.register_at_fork(after_in_child=_unregister)  # a signal to a script's own child is not for us
             yield _unregister
@@ -44,19 +44,19 @@ def watchdog() -> Iterator[Callable[[], None]]:
 
 
 def _unregister() -> None:
-    for number in _NUMBERS:
+    for number in _SIGNALS:
         # That puts back the handler of the time when it was registered, which may since have been changed.
         if faulthandler.unregister(number):  # type: ignore[func-returns-value]  # it says whether it was
             signal.signal(number, signal.getsignal(number) or signal.SIG_DFL)
 
 
 def _watch(parent: int) -> None:
-    heard, deadline = b"", None
+    received, deadline = b"", None
     while select.select([0], [], [], None if deadline is None else max(deadline - time.monotonic(), 0))[0]:
         if not (more := os.read(0, 65536)):
             return
-        heard += more
-        if signals := heard.count(_ONE_SIGNAL):
+        received += more
+        if signals := received.count(_ONE_SIGNAL):
             due = time.monotonic() + (_GRACE_SECONDS if signals == 1 else _SECOND_GRACE_SECONDS)
             deadline = min(deadline or due, due)
     if os.getppid() == parent:

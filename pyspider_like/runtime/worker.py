@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Generic
 
-from msgspec import structs
-
 from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec
 from pyspider_like.queues.codec import Item
@@ -41,18 +39,14 @@ class Worker(ABC, Generic[Item]):
 
     @abstractmethod
     async def handle(self, batches: list[Batch[Item]], outbox: Outbox) -> None:
-        """Return when ready for more. Acknowledge each batch once all that it came to is in the outbox."""
+        """Return when ready for more. Acknowledge each batch once all its output is in the outbox."""
 
     def resources(self) -> AbstractContextManager[object]:
-        """Whatever must last as long as one run of the loop."""
+        """Whatever must stay open while the loop runs."""
         return nullcontext()
 
     def worker_info(self) -> WorkerInfo:
         return WorkerInfo.new(self.role, self.capacity)
-
-    async def report_trouble(self, trouble: str | None) -> None:
-        """Say why it cannot work just now, or with None that it can again."""
-        await self._broker.describe(structs.replace(self._worker_info, trouble=trouble))
 
     async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
         self._broker, self._worker_info = broker, worker_info

@@ -1,4 +1,4 @@
-"""What a set of `self.crawl` keywords comes to for one handler, worked out once."""
+"""Merging `self.crawl` keywords with a handler's defaults, once for each distinct set of keywords."""
 
 import logging
 from collections.abc import Callable
@@ -13,13 +13,13 @@ from pyspider_like.http.options import merge
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.task import Options
 from pyspider_like.model.values import pack
-from pyspider_like.script.options import MAKING_KEYS, callback_name, check_keys, make_options
+from pyspider_like.script.options import CREATION_KEYS, callback_name, check_keys, make_options
 
 log = logging.getLogger(__name__)
 
 _IMMUTABLE = frozenset({str, int, float, bool, NoneType, MethodType})
-_KEPT = 256
-_LARGEST_KEPT = 8192
+_MOST_CACHED = 256
+_LARGEST_SNAPSHOT = 8192
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,24 +30,24 @@ class CompiledOptions:
     get_taskid: Callable[[dict[str, Any]], object] | None
     needs_ids: bool  # the URL and the session alone do not give the task's id
     followed: dict[bool, Options]  # its options when `self.follow` asks, by `same_host`
-    is_reusable: bool  # equal keywords are sure to mean the same later on, and URLs can be taken as they come
-    changeable: list[Any]  # the dicts and lists among its defaults
-    snapshot: bytes | None  # of those, as they were
+    is_reusable: bool  # a later call with equal keywords need only add its URL
+    mutable_defaults: list[Any]  # dicts and lists, which the script may change in place
+    snapshot: bytes | None  # of those, to detect such a change
 
 
 class OptionsCompiler:
     def __init__(self, handler: Any, get_taskid: Callable[[dict[str, Any]], object] | None) -> None:
-        self.crawl_config: dict[str, Any] = {}  # as it was when the latest recipe was asked for
+        self.crawl_config: dict[str, Any] = {}  # the handler's, as of the latest `get`
         self._handler = handler
         self._get_taskid = get_taskid
-        self._known: dict[tuple[Any, ...], CompiledOptions] = {}
+        self._cache: dict[tuple[Any, ...], CompiledOptions] = {}
         self._warned: set[str] = set()
 
     def get(self, keywords: dict[str, Any]) -> CompiledOptions:
-        if self._handler.crawl_config != self.crawl_config or len(self._known) > _KEPT:
+        if self._handler.crawl_config != self.crawl_config or len(self._cache) > _MOST_CACHED:
             self.crawl_config = dict(self._handler.crawl_config)
-            self._known.clear()
-        # `save=1` and `save=True` compare equal, but must not be taken for each other. Nor two such itags.
+            self._cache.clear()
+        # `save=1` and `save=True` compare equal, but must not be taken for each other. Likewise `itag`.
         is_simple = (
             _IMMUTABLE.issuperset(map(type, keywords.values()))
             and type(keywords.get("save", "")) is type(keywords.get("itag", "")) is str
@@ -55,10 +55,10 @@ class OptionsCompiler:
         )
         key = tuple(keywords.items()) if is_simple else _key_by_content(keywords)
         if key is None:
-            return self._make(keywords, is_simple)
-        compiled = self._known.get(key)
-        if compiled is None or (compiled.changeable and not _is_unchanged(compiled)):
-            compiled = self._known[key] = self._make(keywords, is_simple)
+            return self._compile(keywords, is_simple)
+        compiled = self._cache.get(key)
+        if compiled is None or (compiled.mutable_defaults and not _is_unchanged(compiled)):
+            compiled = self._cache[key] = self._compile(keywords, is_simple)
         return compiled
 
     def warn_once(self, topic: str, warning: str) -> None:
@@ -66,9 +66,9 @@ class OptionsCompiler:
             self._warned.add(topic)
             log.warning("%s: %s", self._handler.project_name, warning)
 
-    def _make(self, keywords: dict[str, Any], is_simple: bool) -> CompiledOptions:
+    def _compile(self, keywords: dict[str, Any], is_simple: bool) -> CompiledOptions:
         check_keys(keywords, "self.crawl")
-        defaults = {key: value for key, value in self.crawl_config.items() if key in MAKING_KEYS}
+        defaults = {key: value for key, value in self.crawl_config.items() if key in CREATION_KEYS}
         name = callback_name(self._handler, keywords.get("callback") or defaults.get("callback"), "callback")
         config = getattr(getattr(self._handler, name), "_config", {})
         given = merge(defaults, config, keywords, {"callback": name})
@@ -80,7 +80,7 @@ class OptionsCompiler:
         fetch, taskid = options.fetch, given.get("taskid")
         query = encode_form(given["params"], "params").decode() if given.get("params") else ""
         needs_ids = taskid is not None or self._get_taskid is not None or not fetch.is_plain_get
-        changeable = [
+        mutable_defaults = [
             value for value in (*defaults.values(), *config.values()) if type(value) not in _IMMUTABLE
         ]
         return CompiledOptions(
@@ -90,9 +90,9 @@ class OptionsCompiler:
             self._get_taskid,
             needs_ids,
             {each: replace(options, followed=not needs_ids, same_host=each) for each in (False, True)},
-            is_reusable=is_simple and not (changeable or needs_ids or query),
-            changeable=changeable,
-            snapshot=_snapshot(changeable),
+            is_reusable=is_simple and not (mutable_defaults or needs_ids or query),
+            mutable_defaults=mutable_defaults,
+            snapshot=_snapshot(mutable_defaults),
         )
 
 
@@ -102,11 +102,11 @@ def _snapshot(value: object) -> bytes | None:
         packed = pack(value, "")
     except ScriptError:
         return None
-    return packed if len(packed) <= _LARGEST_KEPT else None
+    return packed if len(packed) <= _LARGEST_SNAPSHOT else None
 
 
 def _is_unchanged(compiled: CompiledOptions) -> bool:
-    return compiled.snapshot is not None and compiled.snapshot == _snapshot(compiled.changeable)
+    return compiled.snapshot is not None and compiled.snapshot == _snapshot(compiled.mutable_defaults)
 
 
 def _key_by_content(keywords: dict[str, Any]) -> tuple[Any, ...] | None:

@@ -1,4 +1,4 @@
-"""Stopping in a callback to talk to a person."""
+"""Opening an interactive console or pdb from a callback."""
 
 import sys
 from collections.abc import Callable
@@ -6,12 +6,12 @@ from typing import Any
 
 from pyspider_like.script.running import time_limit
 
-# Set by whatever draws on the terminal, which must keep still from then on.
+# Set by whatever draws on the terminal, which must stop drawing once a console opens.
 on_takeover: list[Callable[[], None]] = []
 
 
 def take_over() -> None:
-    time_limit.lift()
+    time_limit.suspend()
     for listener in on_takeover:
         listener()
 

@@ -30,7 +30,7 @@ def catch_status_code_error(function: Function) -> Function:
 
 
 def not_send_status(function: Function) -> Function:
-    """Accepted for pyspider's scripts. Every task's status is recorded here, since that is what ends it."""
+    """Accepted for pyspider's scripts. It does nothing: a task ends only when its status is recorded."""
     return function
 
 

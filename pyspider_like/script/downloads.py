@@ -25,7 +25,7 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
     if not isinstance(url, str):
         raise ScriptError(f"self.download takes one URL, as text, not {url!r:.60}.")
     compiled = effects.compiler.get({"callback": "_downloaded_", "timeout": 0, "fetch_type": "", **keywords})
-    for address in effects.admit(
+    for address in effects.crawlable(
         compiled.options, [add_query(url, compiled.query) if compiled.query else url]
     ):
         if not address.startswith(WEB_SCHEMES):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class _NoTask:
-    """Stands in for the effects between callbacks."""
+    """The handler's `_effects_` while no callback runs."""
 
     view = debug_mode = None
 
@@ -89,7 +89,7 @@ class BaseHandler:
             raise ScriptError(
                 "self.follow reads links from a page, and this callback has none. Use self.crawl."
             )
-        urls, dropped = self.response.sift_links(css, allow, deny)
+        urls, dropped = self.response.links_and_drops(css, allow, deny)
         for reason, links in dropped.items():
             effects.drop(links, reason)
         if same_host:
@@ -97,7 +97,7 @@ class BaseHandler:
             if len(urls) < len(found):
                 kept = set(urls)
                 effects.drop([url for url in found if url not in kept], Reason.OTHER_HOST)
-        effects.sifted = urls.copy()  # a script's own `crawl` may change the list
+        effects.followed_urls = urls.copy()  # a script's own `crawl` may change the list
         with effects.following(same_host):
             self.crawl(urls, **options)
 

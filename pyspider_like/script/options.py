@@ -12,16 +12,9 @@ from pyspider_like.model.task import Fetch, Options, Schedule
 from pyspider_like.model.values import pack, printable
 
 SCHEDULE_KEYS = frozenset(Schedule.__struct_fields__)
-# Those of `crawl_config` that are fixed when a task is made. Its fetch keys apply when the task runs.
-MAKING_KEYS = SCHEDULE_KEYS | {
-    "callback",
-    "errback",
-    "save",
-    "params",
-    "process_time_limit",
-    "max_depth",
-}
-CRAWL_KEYS = MAKING_KEYS | FETCH_KEYS | {"taskid"}
+# The keys of `crawl_config` that are fixed when a task is created. Its fetch keys apply at each attempt.
+CREATION_KEYS = SCHEDULE_KEYS | {"callback", "errback", "save", "params", "process_time_limit", "max_depth"}
+CRAWL_KEYS = CREATION_KEYS | FETCH_KEYS | {"taskid"}
 PROJECT_KEYS = frozenset({"host_concurrency", "host_delay", "max_pages", "credentials_for"})
 _MOST = {"age": 10**12, "retries": 2**31 - 1}  # scripts write "for ever" as inf or sys.maxsize
 

@@ -1,5 +1,7 @@
 """`self.crawl_sitemap`: sitemaps, their indexes, and a robots.txt that lists them."""
 
+import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -20,13 +22,13 @@ MOST_NODES = 3_000_000
 _DEEPEST_NESTING = 5
 _ROBOTS_LINE = re.compile(r"^[^\S\n]*+sitemap\s*+:\s*+([^\s#]+)", re.IGNORECASE | re.MULTILINE)
 _URL_LINE = re.compile(r"^[^\S\n]*+(https?://\S++)[^\S\n]*+$", re.MULTILINE)
-_ABOUT_THE_REQUEST = FETCH_KEYS - {"method", "data", "files", "max_body_size", "etag", "last_modified"}
+_INHERITED_KEYS = FETCH_KEYS - {"method", "data", "files", "max_body_size", "etag", "last_modified"}
 
 
 def request_sitemap(
-    handler: BaseHandler, url: Any, options: dict[str, Any], above: tuple[str, ...] = ()
+    handler: BaseHandler, url: Any, options: dict[str, Any], parents: tuple[str, ...] = ()
 ) -> None:
-    """`above` holds the sitemaps that led here."""
+    """`parents` holds the sitemaps that led here."""
     check_keys(options, "self.crawl_sitemap")
     if "taskid" in options:
         raise ScriptError("self.crawl_sitemap takes no taskid, since it makes many tasks.")
@@ -39,7 +41,7 @@ def request_sitemap(
     handler.crawl(
         url,
         callback="_read_sitemap_",
-        save={"options": {**options, **names, **times}, "above": above},
+        save={"options": {**options, **names, **times}, "above": parents},
         # Read in full each time it is asked for: its `lastmod`s and the pages' `age` decide what runs again.
         age=0,
         auto_recrawl=False,
@@ -47,12 +49,12 @@ def request_sitemap(
         last_modified=False,
         max_depth=2**31,
         max_body_size=LARGEST_SITEMAP,
-        **{key: value for key, value in options.items() if key in _ABOUT_THE_REQUEST or key == "priority"},
+        **{key: value for key, value in options.items() if key in _INHERITED_KEYS or key == "priority"},
     )
 
 
 def read_sitemap(handler: BaseHandler, response: Response) -> None:
-    options, above = response.save["options"], (*response.save["above"], response.orig_url)
+    options, parents = response.save["options"], (*response.save["above"], response.orig_url)
     # Each URL goes in a list, where it cannot be taken for a cURL command.
     entries = list(islice(_entries(response), MOST_ENTRIES + 1))
     if len(entries) > MOST_ENTRIES:
@@ -60,8 +62,8 @@ def read_sitemap(handler: BaseHandler, response: Response) -> None:
     for is_sitemap, url, lastmod in entries:
         if not is_sitemap:
             handler.crawl([url], **{"itag": lastmod, **options})
-        elif url not in above and len(above) < _DEEPEST_NESTING:
-            request_sitemap(handler, [url], options, above)
+        elif url not in parents and len(parents) < _DEEPEST_NESTING:
+            request_sitemap(handler, [url], options, parents)
 
 
 def _entries(response: Response) -> Iterator[tuple[bool, str, str | None]]:
@@ -97,9 +99,6 @@ def _entries(response: Response) -> Iterator[tuple[bool, str, str | None]]:
 
 
 def _gunzip(packed: bytes) -> bytes:
-    import gzip
-    import io
-
     try:
         content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(LARGEST_SITEMAP + 1)
     except (OSError, EOFError, zlib.error) as error:

@@ -10,14 +10,14 @@ from pyspider_like.model.task import Fetch, Schedule, Task
 from pyspider_like.model.values import unpack
 
 
-def _given(options: Schedule | Fetch) -> dict[str, Any]:
+def _non_default(options: Schedule | Fetch) -> dict[str, Any]:
     defaults = structs.asdict(type(options)())
     return {key: value for key, value in structs.asdict(options).items() if value != defaults[key]}
 
 
 def task_view(task: Task) -> dict[str, Any]:
     options = task.options
-    fetch = _given(options.fetch)
+    fetch = _non_default(options.fetch)
     fetch.update({key: dict(fetch[key]) for key in ("headers", "cookies") if key in fetch})
     if options.fetch.data is not None:
         fetch.update(
@@ -25,7 +25,7 @@ def task_view(task: Task) -> dict[str, Any]:
         )
     if options.save is not None:
         fetch["save"] = unpack(options.save)
-    schedule = _given(options.schedule)
+    schedule = _non_default(options.schedule)
     if task.failures:
         schedule["retried"] = task.failures
     process: dict[str, Any] = {"callback": options.callback}

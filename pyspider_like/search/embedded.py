@@ -20,10 +20,10 @@ from pyspider_like.storage.searching import Edition
 
 _FORMAT = 2
 _ID_BITS = 40
-_GAP = "\u200b"  # parts words for the tokenizer, and can be taken out of a snippet again
+_GAP = "\u200b"  # separates words for the tokenizer, and can be taken out of a snippet again
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _SNIPPET_WORDS = 40
-_TITLES_WEIGHED = 200
+_MOST_TITLES = 200
 _DROPPED_PER_COMMIT = 5000
 _SCHEMA = f"""
 PRAGMA journal_mode=WAL;
@@ -107,7 +107,7 @@ class EmbeddedIndex:
                 for entry in entries
                 for each in entry.documents
             ]
-            # One statement for all rows, which then lets go of the interpreter once and not for each.
+            # One statement for all rows, which then releases the GIL once and not for each.
             values = (last_id + 1, _as_json(rows))
             taskid, url, title, text = (f"json_extract(value, '$[{column}]')" for column in range(4))
             run(f"INSERT INTO documents SELECT ? + key, {number}, {taskid}, {url} FROM json_each(?)", values)
@@ -128,7 +128,7 @@ class EmbeddedIndex:
                     return
 
     def refresh(self) -> None:
-        """A commit has done it."""
+        """Nothing to do: a commit makes it searchable."""
 
     def search(
         self, query: Query, counted: Collection[str], listed: Collection[str], offset: int, limit: int
@@ -137,7 +137,7 @@ class EmbeddedIndex:
         unwanted = "".join(f" NOT {_phrase(term)}" for term in query.unwanted)
         match = f"({wanted}){unwanted}"
         # The phrase brings no more matches, but has its part in their score.
-        scored = " OR ".join([*(f"{_phrase(row)}{unwanted}" for row in query.in_a_row), match])
+        scored = " OR ".join([*(f"{_phrase(phrase)}{unwanted}" for phrase in query.whole_phrase), match])
         counts = {}
         best: list[tuple[float, int, str]] = []
         with self._opened() as connection:
@@ -156,9 +156,7 @@ class EmbeddedIndex:
             ]
 
     def suggest(self, words: Sequence[str], keys: Collection[str]) -> list[str]:
-        found = (
-            f"SELECT title FROM titles WHERE titles MATCH :match AND {_IN_EDITION} LIMIT {_TITLES_WEIGHED}"
-        )
+        found = f"SELECT title FROM titles WHERE titles MATCH :match AND {_IN_EDITION} LIMIT {_MOST_TITLES}"
         match = " ".join(map(_phrase, words)) + "*"
         titles: list[tuple[str]] = []
         with self._opened() as connection:

@@ -1,7 +1,7 @@
 """What every search back end offers.
 
-A project's documents are kept under its edition, which is new whenever they must all be made again. So those of
-a project that has been reset are out of every search at once, and can be swept away later.
+A project's documents are stored under its edition: a key that changes whenever they must all be indexed again.
+So those of a project that has been reset vanish from searches at once, and can be deleted later.
 """
 
 from collections.abc import Collection, Sequence
@@ -12,7 +12,7 @@ from pyspider_like.search.query import Query
 from pyspider_like.storage.searching import Edition
 
 TITLE_WEIGHT = 8
-# Round a match. No indexed text holds them. A search server would trim control characters off a snippet's ends.
+# Around a match. No indexed text holds them. A search server would trim control characters off a snippet's ends.
 MARK, END_MARK = "\ufdd0", "\ufdd1"
 EMBEDDED_FILE = "search.sqlite"
 
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
     taskid: str
     url: str
-    place: int  # of its last row in resultdb
+    place: int  # the id of its last row in resultdb
     updatetime: float
     documents: list[tuple[str, str]]
 
@@ -31,7 +31,7 @@ class Match(NamedTuple):
     edition: str
     taskid: str
     url: str
-    title: str  # marked
+    title: str  # with MARK and END_MARK around each match
     snippet: str
     score: float
 
@@ -40,7 +40,7 @@ class Index(Protocol):
     """Methods raise SearchError when it cannot be used. Any number of processes may write."""
 
     def places(self) -> dict[str, int]:
-        """How far into resultdb each edition that it holds has come."""
+        """For each edition that it holds, the id of the last row of resultdb that is indexed."""
 
     def write(self, edition: Edition, after: int, entries: Sequence[Entry]) -> None:
         """Add what follows `after`. Another writer may have done so already."""

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 _ENTRIES_PER_WRITE = 2000
 _CHARACTERS_PER_WRITE = 4 * 2**20
-_SHORTEST_REST = 0.5  # so that a busy crawl is indexed in batches
-_LONGEST_REST = 2.0  # for what other processes do: a reset, an import, another worker's results
+_SHORTEST_PAUSE = 0.5  # so that a busy crawl is indexed in batches
+_LONGEST_PAUSE = 2.0  # for what other processes do: a reset, an import, another worker's results
 
 
 def catch_up(source: SearchSource, index: Index) -> int:
@@ -82,17 +82,17 @@ def _texts(field: Raw) -> Iterator[str]:
 
 
 class Follower:
-    """Catches up in a thread of its own, so that the index never holds a crawl back."""
+    """Indexes new results in a thread of its own, so that the index never holds a crawl back."""
 
     def __init__(self, source: SearchSource, index: Index) -> None:
         self._source = source
         self._index = index
-        self._has_news = threading.Event()
-        self._is_over = threading.Event()
-        self._trouble: str | None = None
+        self._has_new_results = threading.Event()
+        self._stopping = threading.Event()
+        self._last_error: str | None = None
 
     def wake(self) -> None:
-        self._has_news.set()
+        self._has_new_results.set()
 
     @contextmanager
     def running(self, last_seconds: float) -> Iterator[None]:
@@ -101,27 +101,27 @@ class Follower:
         try:
             yield
         finally:
-            self._is_over.set()
+            self._stopping.set()
             self.wake()
             thread.join(last_seconds)
 
     def _follow(self) -> None:
-        while not self._is_over.is_set():
-            self._try()
-            self._is_over.wait(_SHORTEST_REST)
-            self._has_news.wait(_LONGEST_REST)
-            self._has_news.clear()
-        self._try()
+        while not self._stopping.is_set():
+            self._catch_up()
+            self._stopping.wait(_SHORTEST_PAUSE)
+            self._has_new_results.wait(_LONGEST_PAUSE)
+            self._has_new_results.clear()
+        self._catch_up()
 
-    def _try(self) -> None:
+    def _catch_up(self) -> None:
         try:
             catch_up(self._source, self._index)
         except Exception as error:
-            if str(error) != self._trouble:
-                is_foreseen = isinstance(error, SearchError | StorageError)
-                log.warning("The search index will catch up later. %s", error, exc_info=not is_foreseen)
-            self._trouble = str(error)
+            if str(error) != self._last_error:
+                is_expected = isinstance(error, SearchError | StorageError)
+                log.warning("The search index will catch up later. %s", error, exc_info=not is_expected)
+            self._last_error = str(error)
         else:
-            if self._trouble is not None:
+            if self._last_error is not None:
                 log.info("The search index has caught up.")
-            self._trouble = None
+            self._last_error = None

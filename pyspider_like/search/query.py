@@ -23,7 +23,7 @@ class Query(NamedTuple):
     unwanted: list[str]
 
     @property
-    def in_a_row(self) -> list[str]:
+    def whole_phrase(self) -> list[str]:
         """The whole of it as a phrase, which ranks higher, if it has several terms."""
         return [" ".join(self.wanted)] if len(self.wanted) > 1 else []
 

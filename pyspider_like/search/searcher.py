@@ -12,7 +12,7 @@ from pyspider_like.search.index import END_MARK, MARK, Index, Match
 from pyspider_like.search.query import parse
 from pyspider_like.storage.searching import Edition, SearchSource
 
-DEEPEST = 10_000  # as far as a search server pages
+DEEPEST = 10_000  # the largest offset that a search server allows
 _SUGGESTIONS = 8
 _LONGEST_SHOWN = 400
 
@@ -108,6 +108,6 @@ def _unmarked(marked: str) -> tuple[str, list[tuple[int, int]]]:
 
 
 def pieces(text: str, marks: Sequence[tuple[int, int]]) -> list[tuple[str, bool]]:
-    """Each with whether it is a match."""
+    """The text split at the marks, each piece with whether it is a match."""
     edges = [0, *(edge for mark in marks for edge in mark), len(text)]
     return [(text[edges[at] : edges[at + 1]], bool(at % 2)) for at in range(len(edges) - 1)]

@@ -16,10 +16,10 @@ from pyspider_like.storage.searching import Edition
 
 _DEFAULT_NAME = "pyspider_like"
 _TIMEOUTS = (5, 120)
-_FORBIDDEN, _MISSING, _OVERTAKEN = 403, 404, 409
+_FORBIDDEN, _MISSING, _CONFLICT = 403, 404, 409
 _SNIPPET_CHARACTERS = 200
 _MOST_EDITIONS = 10_000
-_TITLES_WEIGHED = 32
+_MOST_TITLES = 32
 _FOLDING = ["lowercase", "asciifolding"]
 _KEYWORD = {"type": "keyword"}
 # Without offsets, a long text cannot be highlighted.
@@ -63,7 +63,7 @@ _DEFINITION = {
 
 class ServerIndex:
     def __init__(self, url: str) -> None:
-        self._place = mask_password(url)
+        self._shown_url = mask_password(url)
         try:
             parts = urlsplit(url)
             self._name = parts.path.strip("/") or _DEFAULT_NAME
@@ -71,8 +71,8 @@ class ServerIndex:
                 raise ValueError(parts.port)
         except ValueError:
             raise ConfigError(
-                f"--search-url {self._place} is not valid. Write it as http://USER:PASSWORD@HOST:9200/INDEX, with the "
-                "index's name in small letters."
+                f"--search-url {self._shown_url} is not valid. Write it as http://USER:PASSWORD@HOST:9200/INDEX, "
+                "with the index's name in small letters."
             ) from None
         self._progress = f"{self._name}-progress"
         self._root = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/"
@@ -105,9 +105,9 @@ class ServerIndex:
         raise self._unusable(problem)
 
     def _unusable(self, problem: str) -> SearchError:
-        return SearchError(f"Cannot use the search server at {self._place}: {problem}.")
+        return SearchError(f"Cannot use the search server at {self._shown_url}: {problem}.")
 
-    def _identity(self) -> str | None:
+    def _index_uuid(self) -> str | None:
         """New when the index has been deleted and made again, so that its progress no longer counts."""
         found = self._call(
             "GET", f"{self._name}/_settings/index.uuid,index.analysis.tokenizer*", allowed=_MISSING
@@ -122,43 +122,45 @@ class ServerIndex:
         return str(settings["uuid"])
 
     def places(self) -> dict[str, int]:
-        if (identity := self._identity()) is None:
+        if (uuid := self._index_uuid()) is None:
             return {}
         found = self._call("POST", f"{self._progress}/_search", {"size": _MOST_EDITIONS}, _MISSING)
         states = [hit["_source"] for hit in found["hits"]["hits"]] if found else []
-        return {state["edition"]: state["place"] for state in states if state["index"] == identity}
+        return {state["edition"]: state["place"] for state in states if state["index"] == uuid}
 
     def write(self, edition: Edition, after: int, entries: Sequence[Entry]) -> None:
-        if (identity := self._identity()) is None:
+        if (uuid := self._index_uuid()) is None:
             for name, definition in ((self._progress, {"settings": _REPLICAS}), (self._name, _DEFINITION)):
                 try:
                     self._call("PUT", name, definition)
                 except SearchError as error:
                     if "resource_already_exists" not in str(error):
                         raise
-            identity = self._identity()
+            uuid = self._index_uuid()
         if not after:  # another writer may just have made them
             ready = f"_cluster/health/{self._name},{self._progress}?wait_for_status=yellow"
             self._call("GET", f"{ready}&wait_for_no_initializing_shards=true", allowed=_FORBIDDEN)
-        state = self._call("GET", f"{self._progress}/_doc/{identity}-{edition.key}", allowed=_MISSING)
+        state = self._call("GET", f"{self._progress}/_doc/{uuid}-{edition.key}", allowed=_MISSING)
         if (state["_source"]["place"] if state else 0) != after:
             return
         firsts = {"ids": [_id(edition, entry, 0) for entry in entries]}
         before = self._call("POST", f"{self._name}/_mget?_source=siblings", firsts)["docs"]
         if failed := [doc["error"] for doc in before if "error" in doc]:
             raise self._unusable(str(failed[0])[:300])
-        had = [doc.get("_source", {}).get("siblings", 0) for doc in before]
-        lines = [line for pair in zip(entries, had, strict=True) for line in _changes(edition, *pair)]
+        old_counts = [doc.get("_source", {}).get("siblings", 0) for doc in before]
+        lines = [line for pair in zip(entries, old_counts, strict=True) for line in _changes(edition, *pair)]
         if lines:
             outcome = self._call(
                 "POST", f"{self._name}/_bulk?filter_path=items.*.error,items.*.status", lines
             )
             for item in outcome["items"]:
-                if "error" in (result := next(iter(item.values()))) and result["status"] != _OVERTAKEN:
+                if "error" in (result := next(iter(item.values()))) and result["status"] != _CONFLICT:
                     raise self._unusable(str(result["error"])[:300])
         place = entries[-1].place
-        path = f"{self._progress}/_doc/{identity}-{edition.key}?refresh=true&version_type=external&version={place}"
-        self._call("PUT", path, {"index": identity, "edition": edition.key, "place": place}, _OVERTAKEN)
+        path = (
+            f"{self._progress}/_doc/{uuid}-{edition.key}?refresh=true&version_type=external&version={place}"
+        )
+        self._call("PUT", path, {"index": uuid, "edition": edition.key, "place": place}, _CONFLICT)
 
     def drop(self, key: str) -> None:
         self.refresh()
@@ -172,7 +174,7 @@ class ServerIndex:
     def search(
         self, query: Query, counted: Collection[str], listed: Collection[str], offset: int, limit: int
     ) -> tuple[dict[str, int], list[Match]]:
-        wanted, unwanted, in_a_row = (
+        wanted, unwanted, whole_phrase = (
             [
                 {
                     "multi_match": {
@@ -184,7 +186,7 @@ class ServerIndex:
                 }
                 for term in terms
             ]
-            for terms in (*query, query.in_a_row)
+            for terms in (*query, query.whole_phrase)
         )
         text_marks = {
             "fragment_size": _SNIPPET_CHARACTERS,
@@ -198,7 +200,12 @@ class ServerIndex:
         }
         body = {
             "query": {
-                "bool": {"must": wanted, "should": in_a_row, "must_not": unwanted, "filter": _within(counted)}
+                "bool": {
+                    "must": wanted,
+                    "should": whole_phrase,
+                    "must_not": unwanted,
+                    "filter": _within(counted),
+                }
             },
             "post_filter": _within(listed),
             "aggs": {"editions": {"terms": {"field": "edition", "size": len(counted)}}},
@@ -222,7 +229,7 @@ class ServerIndex:
         first = {"prefix": {"title.whole": {"value": words[0], "boost": 100}}}
         body = {
             "query": {"bool": {"must": typed, "should": first, "filter": _within(keys)}},
-            "size": _TITLES_WEIGHED,
+            "size": _MOST_TITLES,
             "_source": ["title"],
         }
         found = self._call("POST", f"{self._name}/_search", {**body, "track_total_hits": False}, _MISSING)
@@ -237,13 +244,13 @@ def _id(edition: Edition, entry: Entry, position: int) -> str:
     return f"{edition.key}-{md5string(entry.taskid)}-{position}"
 
 
-def _changes(edition: Edition, entry: Entry, had: int) -> Iterator[dict[str, Any]]:
+def _changes(edition: Edition, entry: Entry, old_count: int) -> Iterator[dict[str, Any]]:
     """A document's version is its place in resultdb, so that a slower writer cannot bring an old one back."""
 
     def target(position: int) -> dict[str, Any]:
         return {"_id": _id(edition, entry, position), "version": entry.place, "version_type": "external"}
 
-    for position in range(len(entry.documents), had):
+    for position in range(len(entry.documents), old_count):
         yield {"delete": target(position)}
     for position, (title, text) in enumerate(entry.documents):
         yield {"index": target(position)}

@@ -75,7 +75,7 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """One that writes must start with a write: SQLite waits for a busy writer only then."""
-        with self._reporting(), self.engine.begin() as connection:
+        with self._as_storage_errors(), self.engine.begin() as connection:
             yield connection
 
     @contextmanager
@@ -83,13 +83,13 @@ class Database:
         """The rows of one snapshot, a few at a time, for as long as the reader likes."""
         with (
             self.transaction() as connection,
-            nullcontext() if self.file else servers.unhurried(connection),
+            nullcontext() if self.file else servers.without_idle_timeout(connection),
             connection.execute(query.execution_options(yield_per=200)) as rows,
         ):
             yield rows
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _as_storage_errors(self) -> Iterator[None]:
         try:
             yield
         except DBAPIError as error:
@@ -112,7 +112,7 @@ class Database:
                 return None
         except OSError as error:
             raise self._unusable(error.strerror or str(error)) from None
-        with self._looking() as connection:
+        with self._read_only_connection() as connection:
             return self._version_in(connection)
 
     def _version_in(self, connection: Connection) -> str | None:
@@ -130,15 +130,15 @@ class Database:
         return version
 
     @contextmanager
-    def _looking(self) -> Iterator[Connection]:
-        """Closing an ordinary connection would fold the log that a crash left into the file. A read-only
-        one does not, but where there is no log it leaves an empty one behind."""
+    def _read_only_connection(self) -> Iterator[Connection]:
+        """Closing an ordinary connection would checkpoint the WAL that a crash left behind. A read-only
+        one does not, but where there is no WAL it leaves an empty one."""
         engine = self.engine
         if self.file and Path(f"{self.file}-wal").exists():
             uri = f"{self.file.absolute().as_uri()}?mode=ro"
             read_only = partial(sqlite3.connect, uri, timeout=_BUSY_SECONDS, uri=True)
             engine = create_engine("sqlite://", creator=read_only, poolclass=NullPool)
-        with self._reporting(), engine.connect() as connection:
+        with self._as_storage_errors(), engine.connect() as connection:
             yield connection
 
     def _refuse_foreign(self, names: Sequence[str]) -> None:
@@ -166,13 +166,13 @@ class Database:
                 permissions.create_database_file(self.file)
             # Components that start together must not create the tables together.
             with FileLock(self.file.with_name(".migration.lock")) if self.file else nullcontext():
-                self._bring_to_head()
+                self._create_or_upgrade()
         except OSError as error:
             raise self._unusable(error.strerror or str(error)) from None
         finally:
             self.close()  # which frees a server's lock
 
-    def _bring_to_head(self) -> None:
+    def _create_or_upgrade(self) -> None:
         with self.transaction() as connection:
             if self.file:
                 connection.exec_driver_sql("PRAGMA journal_mode=WAL")

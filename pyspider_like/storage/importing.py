@@ -81,7 +81,7 @@ class ImportStore:
             if new:
                 # As `TaskStore.rewriting` does, but without counting the whole project for every batch.
                 edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1))
-                # With a lease, a task is known to have run before, and so perhaps to have results.
+                # With a lease, a task is known to have had an attempt, and so perhaps to have results.
                 _INSERT_TASK.run(connection, [(*task, project, 0, edition, edition) for task in new])
                 _open_host_queues(connection, project, new)
                 tally = progress.read(connection, project).get(project, Progress(0, Tally())).tally
@@ -94,7 +94,7 @@ class ImportStore:
     def add_results(self, project: str, batch: Sequence[ImportedResult]) -> int:
         """Returns how many were new."""
         with self._databases[Part.RESULTDB].transaction() as connection:
-            # Every run that may still write has a lease above the floor, and the next reset raises it.
+            # Every attempt that may still write has a lease above the floor, and the next reset raises it.
             lease, fields = lock_counts(connection, project)
             missing = _missing(connection, results.c.taskid, project, [result.taskid for result in batch])
             _INSERT_RESULT.run(connection, [(*batch[place], project, 0, lease, True) for place in missing])

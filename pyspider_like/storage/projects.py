@@ -83,7 +83,7 @@ class ProjectStore:
             return connection.scalar(newest) or 0
 
     def savetimes(self, name: str) -> list[tuple[int, float]]:
-        """Of each version, newest first."""
+        """Each version's number and time, newest first."""
         history = script_versions.c
         query = select(history.version, history.savetime).where(history.project == name)
         with self._database.transaction() as connection:
@@ -136,7 +136,7 @@ def insert_version(connection: Connection, project: Project, version: int) -> No
 
 
 def _columns(project: Project) -> dict[str, Any]:
-    """Those that each save writes."""
+    """The columns that each save writes."""
     return {
         "script": _json(project.script),
         "info": _json(project.info),

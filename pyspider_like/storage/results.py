@@ -41,7 +41,7 @@ _INSERT = Bulk.insert(
     results, "project", "taskid", "position", "url", "result", "lease", "succeeded", "updatetime"
 )
 _DELETE = Bulk(results.delete().where(*_of_task), "name", "task")
-_CONFIRM = Bulk(
+_RENEW = Bulk(
     results.update().where(*_of_task).values(lease=bindparam("lease"), updatetime=bindparam("updatetime")),
     *("name", "task", "lease", "updatetime"),
 )
@@ -62,12 +62,12 @@ class Result(Struct, frozen=True, gc=False):
     updatetime: float
 
 
-class _Attempt(NamedTuple):
+class _AttemptRows(NamedTuple):
     lease: int
     succeeded: bool
     results: list[str]
 
-    def replaces(self, stored: "_Attempt") -> bool:
+    def replaces(self, stored: "_AttemptRows") -> bool:
         if self.succeeded != stored.succeeded:
             return self.succeeded
         return self.lease > stored.lease
@@ -89,7 +89,7 @@ class ResultStore:
                     _write_project(connection, project, by_project[project])
 
     def clear(self, project: str, floor: int) -> None:
-        """Delete the results of leases up to `floor`, and ignore those that they may still bring."""
+        """Delete the results of leases up to `floor`, and ignore any that arrive from them later."""
         left = select(_c.result).where(_c.project == project, _c.result.is_not(None))
         with self._database.transaction() as connection:
             floor = max(floor, lock_counts(connection, project)[0])  # two resets may get here in either order
@@ -141,24 +141,24 @@ class ResultStore:
     def read(
         self, project: str, after: int = 0, succeeded: bool | None = None, since: float | None = None
     ) -> Generator[tuple[int, Result], None, None]:
-        """Stream one snapshot of a project's results, oldest first, each with its place for `after`."""
+        """Stream one snapshot of a project's results, oldest first, each with its row id for `after`."""
         query = _ROWS.where(_c.project == project, _c.id > after).order_by(_c.id)
         if succeeded is not None:
             query = query.where(_c.succeeded == succeeded)
         if since is not None:
             query = query.where(_c.updatetime >= since)
         with self._database.streaming(query) as rows:
-            for place, taskid, url, result, updatetime in rows:
-                if "@" in result or "@" in url or "@" in taskid:  # most rows are spared the calls
-                    yield place, _result(taskid, url, result, updatetime)
+            for row_id, taskid, url, result, updatetime in rows:
+                if "@" in result or "@" in url or "@" in taskid:  # most rows need no masking
+                    yield row_id, _result(taskid, url, result, updatetime)
                 else:
-                    yield place, Result(taskid, url, Raw(result), updatetime)
+                    yield row_id, Result(taskid, url, Raw(result), updatetime)
 
     def snapshot(self, projects: Iterable[str], since: float | None = None) -> Generator[Result, None, None]:
         """Each project's results as they were at one moment, for an export."""
         for project in projects:
-            with closing(self.read(project, since=since)) as placed:
-                yield from map(itemgetter(1), placed)
+            with closing(self.read(project, since=since)) as rows:
+                yield from map(itemgetter(1), rows)
 
 
 def _result(taskid: str, url: str, result: str, updatetime: float) -> Result:
@@ -184,11 +184,11 @@ def add_counts(connection: Connection, project: str, added: int, fields: Fields)
     _ADD_COUNT.run(connection, added, msgpack.encode(fields), project)
 
 
-def _stored_attempts(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _Attempt]:
-    attempts: dict[str, _Attempt] = {}
+def _stored_attempts(connection: Connection, project: str, taskids: Sequence[str]) -> dict[str, _AttemptRows]:
+    attempts: dict[str, _AttemptRows] = {}
     for ids in in_chunks(taskids):
         for taskid, lease, succeeded, result in _STORED.rows(connection, project, among=ids):
-            attempt = attempts.setdefault(taskid, _Attempt(lease, bool(succeeded), []))
+            attempt = attempts.setdefault(taskid, _AttemptRows(lease, bool(succeeded), []))
             if result is not None:
                 attempt.results.append(result)
     return attempts
@@ -206,25 +206,25 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
     _REFRESH.run(connection, unchanged)
     taskids = {outcome.result_id for outcome in outcomes if not outcome.keeps_results}
     stored = _stored_attempts(connection, project, list(taskids))
-    winners: dict[str, _Attempt] = {}
+    winners: dict[str, _AttemptRows] = {}
     urls = {}
     for outcome in outcomes:
-        attempt = _Attempt(outcome.lease, outcome.reason is None, outcome.results)
-        rival = winners.get(outcome.result_id) or stored.get(outcome.result_id)
+        attempt = _AttemptRows(outcome.lease, outcome.reason is None, outcome.results)
+        current = winners.get(outcome.result_id) or stored.get(outcome.result_id)
         if outcome.keeps_results:
-            if outcome.result_id in winners and rival and rival.succeeded:  # not yet written
-                winners[outcome.result_id] = rival._replace(lease=max(rival.lease, attempt.lease))
-        elif attempt.lease > floor and (rival is None or attempt.replaces(rival)):
+            if outcome.result_id in winners and current and current.succeeded:  # not yet written
+                winners[outcome.result_id] = current._replace(lease=max(current.lease, attempt.lease))
+        elif attempt.lease > floor and (current is None or attempt.replaces(current)):
             winners[outcome.result_id] = attempt
             urls[outcome.result_id] = outcome.url
 
-    confirmed, deleted, inserted = [], [], []
+    renewed, deleted, inserted = [], [], []
     added = 0
     for taskid, attempt in winners.items():
         if old := stored.get(taskid):
             if (old.succeeded, old.results) == (attempt.succeeded, attempt.results):
                 # The rows keep their ids, so a reader who follows them does not get them twice.
-                confirmed.append((project, taskid, attempt.lease, now))
+                renewed.append((project, taskid, attempt.lease, now))
                 fields.count(attempt.results, 0, arrived=True)
                 continue
             fields.count(old.results, -1, arrived=False)
@@ -237,7 +237,7 @@ def _write_project(connection: Connection, project: str, outcomes: Sequence[Outc
             inserted.append(
                 (project, taskid, position, urls[taskid], result, attempt.lease, attempt.succeeded, now)
             )
-    _CONFIRM.run(connection, confirmed)
+    _RENEW.run(connection, renewed)
     _DELETE.run(connection, deleted)
     _INSERT.run(connection, inserted)
     add_counts(connection, project, added, fields)

@@ -1,4 +1,4 @@
-"""A few of the pages that failed, kept in taskdb so that a script can be mended against them."""
+"""A few of the pages that failed, kept in taskdb so that a script can be debugged against them."""
 
 from sqlalchemy import Connection, select
 
@@ -11,7 +11,7 @@ _c = samples.c
 
 
 def keep(connection: Connection, project: str, cause: str, taskid: str, page: bytes) -> None:
-    """The newest stay."""
+    """Store the page, and delete the oldest that are over the limits."""
     connection.execute(samples.delete().where(_c.project == project, _c.taskid == taskid))
     connection.execute(samples.insert(), {"project": project, "cause": cause, "taskid": taskid, "page": page})
     newest_first = select(_c.id, _c.cause).where(_c.project == project).order_by(_c.id.desc())

@@ -24,10 +24,12 @@ _EDITIONS = (
 
 
 class Edition(NamedTuple):
+    """One generation of a project's search index. Its key changes when all must be indexed again."""
+
     project: str
     key: str
     fields: list[str]
-    last_place: int
+    last_place: int  # the id of its newest row
 
 
 class SearchSource:
@@ -46,7 +48,7 @@ class SearchSource:
                 connection.execute(result_counts.update().where(_counts.project == project), values)
 
     def editions(self) -> list[Edition]:
-        """A reset raises the floor, and so begins another."""
+        """A reset raises the floor, and so begins a new edition."""
         with self._database.transaction() as connection:
             return [
                 Edition(
@@ -59,6 +61,6 @@ class SearchSource:
             ]
 
     def rows(self, project: str, after: int) -> AbstractContextManager[Iterable[Row[*tuple[Any, ...]]]]:
-        """A task's lie together. A run that gave no result has one, with none in it."""
+        """A task's rows are adjacent. An attempt that gave no result has one row, whose result is NULL."""
         query = select(_c.id, _c.taskid, _c.url, _c.result, _c.updatetime)
         return self._database.streaming(query.where(_c.project == project, _c.id > after).order_by(_c.id))

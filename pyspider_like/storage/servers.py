@@ -45,24 +45,24 @@ def engine_options(url: URL) -> dict[str, Any]:
     }
 
 
-def _silence_limit(backend: str, seconds: int) -> str:
+def _idle_timeout_sql(backend: str, seconds: int) -> str:
     if backend == "postgresql":
         return f"SET idle_in_transaction_session_timeout = '{seconds}s'"
     return f"SET SESSION wait_timeout = {seconds}, net_write_timeout = {max(seconds, 60)}"
 
 
-def _watch_link(link: socket.socket) -> None:
+def _set_keepalive(sock: socket.socket) -> None:
     """Without this, a client waits two hours for the answer of a host that has vanished."""
     for name, value in _TCP_OPTIONS.items():
         with suppress(AttributeError, OSError):  # a system that lacks it, or a Unix socket
-            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def tune_session(backend: str, durable: bool, connection: Any, _record: object) -> None:
-    if link := getattr(connection, "_sock", None):  # PyMySQL's, which has no options for it
-        _watch_link(link)
+    if sock := getattr(connection, "_sock", None):  # PyMySQL's, which has no options for it
+        _set_keepalive(sock)
     cursor = connection.cursor()
-    cursor.execute(_silence_limit(backend, SILENCE_SECONDS))
+    cursor.execute(_idle_timeout_sql(backend, SILENCE_SECONDS))
     if backend == "postgresql" and not durable:
         cursor.execute("SET synchronous_commit = off")
     cursor.close()
@@ -70,7 +70,7 @@ def tune_session(backend: str, durable: bool, connection: Any, _record: object) 
 
 
 def watch_for_frozen(engine: Engine) -> None:
-    """PostgreSQL's limit on silence does not run in the midst of a batch of statements. So while this engine
+    """PostgreSQL's idle timeout does not run in the midst of a batch of statements. So while this engine
     has a session in use, which may be waiting, end those of ours that have stopped there holding a lock."""
     watched = weakref.ref(engine)
     own = create_engine(engine.url, poolclass=NullPool, **engine_options(engine.url))
@@ -90,15 +90,15 @@ def watch_for_frozen(engine: Engine) -> None:
 
 
 @contextmanager
-def unhurried(connection: Connection) -> Iterator[None]:
+def without_idle_timeout(connection: Connection) -> Iterator[None]:
     """For a read that goes at the pace of whoever takes its rows."""
     backend = connection.dialect.name
-    connection.exec_driver_sql(_silence_limit(backend, _DAY))
+    connection.exec_driver_sql(_idle_timeout_sql(backend, _DAY))
     try:
         yield
     finally:
         with suppress(SQLAlchemyError):  # the session is lost, or the rollback will undo it
-            connection.exec_driver_sql(_silence_limit(backend, SILENCE_SECONDS))
+            connection.exec_driver_sql(_idle_timeout_sql(backend, SILENCE_SECONDS))
 
 
 def may_be_too_large(error: DBAPIError) -> bool:

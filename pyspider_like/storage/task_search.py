@@ -17,7 +17,7 @@ from pyspider_like.storage.tables import progress, tasks
 from pyspider_like.storage.tasks import STANDS_IN, TaskRecord, task_record
 
 Conditions = list[ColumnElement[bool]]
-Found = list[tuple[tuple[Any, ...], TaskRecord]]
+KeyedRecords = list[tuple[tuple[Any, ...], TaskRecord]]
 
 MOST_COUNTED = 1000
 _MOST_GROUPS = 50
@@ -53,22 +53,22 @@ class TaskSearch:
         self, project: str, wanted: TaskFilter, cursor_text: str | None, size: int, thorough: bool = False
     ) -> Listing[TaskRecord]:
         """By state, then host, then the order of dispatch. No index knows callbacks or URLs, so a request looks
-        through a bounded stretch for those: a longer one if it is `thorough`."""
+        through a bounded number of rows for those: more if it is `thorough`."""
         cursor = Cursor.read(cursor_text, tuple[TaskState, Text, float, RowId, RowId])
-        sieve = _sieve(wanted)
+        filters = _unindexed_filters(wanted)
         index = "tasks_cause" if wanted.cause else "tasks_frontier"
-        stretch = _FURTHER_SEARCH if thorough else _FIRST_SEARCH
-        found: Found = []
+        most_scanned = _FURTHER_SEARCH if thorough else _FIRST_SEARCH
+        found: KeyedRecords = []
         with self._database.transaction() as connection:
-            for conditions, free in _stretches(wanted, cursor):
+            for conditions, free in _index_ranges(wanted, cursor):
                 order = [column.desc() if cursor.backwards else column for column in free]
                 within = [_c.project == project, *conditions]
-                query, edge = _along(index, tasks).where(*within), None
-                if sieve:
-                    keys = _along(index, _c.state, *_ORDER).where(*within).order_by(*order)
-                    edge = connection.execute(keys.offset(stretch - 1).limit(1)).first()
-                    near = keys.limit(stretch).subquery()
-                    query = select(tasks).join(near, near.c.id == _c.id).where(*sieve)
+                query, edge = _select_by_index(index, tasks).where(*within), None
+                if filters:
+                    keys = _select_by_index(index, _c.state, *_ORDER).where(*within).order_by(*order)
+                    edge = connection.execute(keys.offset(most_scanned - 1).limit(1)).first()
+                    near = keys.limit(most_scanned).subquery()
+                    query = select(tasks).join(near, near.c.id == _c.id).where(*filters)
                 rows = connection.execute(
                     query.where(~STANDS_IN).order_by(*order).limit(size + 1 - len(found))
                 )
@@ -87,7 +87,7 @@ class TaskSearch:
             while len(groups) < _MOST_GROUPS:
                 later = (_c.project == project, _c.cause > (groups[-1].cause if groups else ""))
                 row = connection.execute(
-                    _along("tasks_cause", tasks).where(*later).order_by(_c.cause, _c.id).limit(1)
+                    _select_by_index("tasks_cause", tasks).where(*later).order_by(_c.cause, _c.id).limit(1)
                 ).first()
                 if row is None:
                     break
@@ -129,7 +129,7 @@ def _still_failing(connection: Connection, project: str) -> list[Row[Any]]:
     return sorted((row for row in rows if row.cause == causes[row.taskid]), key=lambda row: -row.updatetime)
 
 
-def _along(index: str, *columns: Any) -> Select[Any]:
+def _select_by_index(index: str, *columns: Any) -> Select[Any]:
     """Left to itself, MariaDB reads from the start of the index's equal columns, and not from a range's bound."""
     query = select(*columns)
     for dialect in ("mysql", "mariadb"):
@@ -137,7 +137,7 @@ def _along(index: str, *columns: Any) -> Select[Any]:
     return query
 
 
-def _stretches(wanted: TaskFilter, cursor: Cursor) -> Iterator[tuple[Conditions, tuple[Any, ...]]]:
+def _index_ranges(wanted: TaskFilter, cursor: Cursor) -> Iterator[tuple[Conditions, tuple[Any, ...]]]:
     """The ranges of an index that lie beyond the cursor, nearest first. MariaDB reads the whole index to compare
     rows of values, so each column has a range of its own. Each comes with the columns that vary within it:
     ordered by a fixed one too, MariaDB sorts the whole range."""
@@ -181,17 +181,17 @@ def _host(wanted: TaskFilter) -> str:
     return hosts.pop() if len(hosts) == 1 else ""
 
 
-def _sieve(wanted: TaskFilter) -> Conditions:
-    sieve = []
+def _unindexed_filters(wanted: TaskFilter) -> Conditions:
+    filters = []
     if starts := _prefixes(wanted):
-        sieve.append(or_(*(func.substr(_c.url, 1, len(start)) == start for start in starts)))
+        filters.append(or_(*(func.substr(_c.url, 1, len(start)) == start for start in starts)))
     if callback := wanted.callback.strip():
         # The callback is the first of the stored options, and is left out when it is the default.
         is_default = callback == Options().callback
         start = msgpack.encode("callback") + (b"" if is_default else msgpack.encode(callback))
         named = func.substr(_c.options, 2, len(start)) == literal(start, BYTES)
-        sieve.append(~named if is_default else named)
+        filters.append(~named if is_default else named)
     if wanted.cause:
-        sieve += [_c.state == TaskState[wanted.state.upper()].value] if wanted.state else []
-        sieve += [_c.host == _host(wanted)] if wanted.host.strip() else []
-    return sieve
+        filters += [_c.state == TaskState[wanted.state.upper()].value] if wanted.state else []
+        filters += [_c.host == _host(wanted)] if wanted.host.strip() else []
+    return filters

@@ -61,8 +61,8 @@ def assert_same(use, ours, theirs):
     assert answer(use, ours) == answer(use, theirs)
 
 
-def assert_same_sealed(use, markup, theirs, url=URL):
-    """On a document of its own, since whatever has been read from one may have opened it."""
+def assert_same_fresh(use, markup, theirs, url=URL):
+    """On a document of its own, since whatever has been read from one may have made its links absolute."""
     assert_same(use, respond(markup, url).doc, theirs)
 
 
@@ -143,7 +143,7 @@ class Spy:
 def test_selectors(css):
     ours, theirs = respond(PAGE).doc, stock(PAGE)
     for use in (lambda d: d(css), lambda d: d.find(css), lambda d: d("div, p")(css), lambda d: d(css).text()):
-        assert_same_sealed(use, PAGE, theirs)
+        assert_same_fresh(use, PAGE, theirs)
         assert_same(use, ours, theirs)
 
 
@@ -151,7 +151,7 @@ def test_selectors(css):
 def test_reads(expression):
     assert comparable(run(expression)(respond(PAGE).doc)) == comparable(run(expression)(stock(PAGE)))
     for part in parts(expression):
-        assert_same_sealed(run(part), PAGE, stock(PAGE))
+        assert_same_fresh(run(part), PAGE, stock(PAGE))
 
 
 # Each gives an element of the selection `s`.
@@ -182,11 +182,11 @@ WAYS_TO_SHOW = [
 @pytest.mark.parametrize("chosen", ["d('.b')", "next(d('p').items()).find('a')"])
 def test_an_element_never_leaves_with_its_link_as_written(chosen, way):
     doc = respond(PAGE).doc
-    assert run(f"{chosen}._tree.sealed")(doc)
+    assert run(f"{chosen}._tree.rewrite_pending")(doc)
     assert run(f"(lambda s: {way})({chosen})")(doc) == "http://example.com/dir/x#y"
 
 
-def test_the_etree_of_a_sealed_document_has_absolute_links():
+def test_the_etree_of_an_unread_document_has_absolute_links():
     response = respond(PAGE)
     assert response.doc(".b").attr.href == response.etree.find(".//a").get("href")
 
@@ -237,13 +237,13 @@ def test_the_wide_api_on_a_sample_of_the_documentation_site(python_docs):
     for markup, url in docs_pages(python_docs, step=60):
         theirs = stock(markup, url)
         for css in SELECTORS:
-            assert_same_sealed(run(f"d({css!r}), d({css!r}).eq(0).text()"), markup, theirs, url)
+            assert_same_fresh(run(f"d({css!r}), d({css!r}).eq(0).text()"), markup, theirs, url)
         for expression in READS:
-            assert_same_sealed(run(expression), markup, theirs, url)
+            assert_same_fresh(run(expression), markup, theirs, url)
 
 
 def test_threads_get_the_same_answers(python_docs, monkeypatch):
-    monkeypatch.setattr(base, "_MAX_REMEMBERED", 50)  # so that the shared memory is dropped under them
+    monkeypatch.setattr(base, "_MAX_CACHED", 50)  # so that the shared cache is dropped under them
     pages = list(docs_pages(python_docs, step=40))
     expected = [hot_idioms(respond(*page).doc) for page in pages]
     with ThreadPoolExecutor(4) as pool:
@@ -293,7 +293,7 @@ def test_any_selector(body, chosen):
     for css in chosen:
         use = run(f"d({css!r}), d('div')({css!r}), d('div').find({css!r})")
         assert_same(use, ours, theirs)
-        assert_same_sealed(use, markup, theirs)
+        assert_same_fresh(use, markup, theirs)
 
 
 HIDDEN_NAMES = ["&#105;f", "i&#x66;", "&#105f", "x&#32if", "i&#1;f", "&#00000000000000000000105;f"]
@@ -302,7 +302,7 @@ HIDDEN_NAMES = ["&#105;f", "i&#x66;", "&#105f", "x&#32if", "i&#1;f", "&#00000000
 @pytest.mark.parametrize("value", HIDDEN_NAMES)
 def test_a_name_spelled_with_references(value):
     markup = f'<html><p class="{value}" id="{value}">'
-    assert_same_sealed(run("d('.if'), d('#if')"), markup, stock(markup))
+    assert_same_fresh(run("d('.if'), d('#if')"), markup, stock(markup))
 
 
 LINK_PIECES = [

@@ -250,7 +250,7 @@ def test_a_link_to_the_page_itself_is_not_carried_over_to_its_neighbour():
         assert hrefs == [page + end for end in ("?p=2", "?p=1", "?p=1#x", "?p=2#x")]
 
 
-def test_a_remembered_link_is_not_carried_over_to_where_it_means_something_else():
+def test_a_cached_link_is_not_carried_over_to_where_it_means_something_else():
     written = ["/a", "a", "../a", "//other.example/a", "/", "http://example.com/x/1"]
     sites = ["http://example.com", "https://example.com", "http://example.com:81", "http://b"]
     for page in 2 * [site + path for site in sites for path in ("/", "/x/1", "/x/y/1")]:
@@ -274,7 +274,7 @@ def test_links_left_out_are_listed_by_reason(doc_first):
     response = respond(anchors(*bad, *bad, "/ok"))
     if doc_first:
         assert response.doc("a").attr.href == "http://[x"
-    assert response.sift_links(deny="skip") == (
+    assert response.links_and_drops(deny="skip") == (
         ["http://example.com/ok"],
         {
             Reason.INVALID_URL: bad[:1],

@@ -109,7 +109,7 @@ async def test_a_put_wakes_a_blocked_reader_whose_connection_stays_usable(place)
 
 @pytest.mark.parametrize("died", [False, True])
 @asynchronous
-async def test_what_a_member_held_comes_back_and_only_a_death_is_counted(place, died):
+async def test_what_a_worker_held_comes_back_and_only_a_death_is_counted(place, died):
     async with queues_at(place) as join:
         heir = await join()
         await heir.send([Put(FETCH, b"a"), Put(FETCH, b"b", deaths=1)])
@@ -130,7 +130,7 @@ async def test_what_a_member_held_comes_back_and_only_a_death_is_counted(place, 
 
 
 @asynchronous
-async def test_a_member_can_say_what_troubles_it(place):
+async def test_a_worker_can_say_what_troubles_it(place):
     async with queues_at(place) as join:
         broker = await join(Role.RESULT_WORKER)
         (worker_info,) = (await broker.snapshot()).workers
@@ -158,7 +158,7 @@ async def test_unreadable_messages_are_set_aside_and_counted(place):
 
 
 @asynchronous
-async def test_direct_messages_reach_only_the_member_that_they_name(place):
+async def test_direct_messages_reach_only_the_worker_that_they_name(place):
     async with queues_at(place) as join:
         writer, bystander, worker_info = await join(), await join(), WorkerInfo.new(Role.BRIDGE)
         reader = await connect(join.url, worker_info, LIMITS)

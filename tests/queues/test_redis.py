@@ -13,7 +13,7 @@ from tests.rigs.queues import FETCH, LIMITS, RESULT, ack, asynchronous, bodies, 
 
 
 @asynchronous
-async def test_redis_takes_from_a_silent_member_and_not_from_a_live_one(
+async def test_redis_takes_from_a_silent_worker_and_not_from_a_live_one(
     shared_redis, redis_client, monkeypatch
 ):
     monkeypatch.setattr(redis_streams, "HEARTBEAT_SECONDS", 0.05)
@@ -128,7 +128,7 @@ async def test_restarting_redis_changes_the_epoch_even_if_it_saved_its_keys(redi
 
 
 @asynchronous
-async def test_a_member_that_was_busy_through_a_restart_does_not_keep_a_snapshots_leases(
+async def test_a_worker_that_was_busy_through_a_restart_does_not_keep_a_snapshots_leases(
     redis_server, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(redis_streams, "HEARTBEAT_SECONDS", 0.05)

@@ -12,8 +12,9 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec
 from pyspider_like.queues.memory import MemoryQueues
 from pyspider_like.queues.protocol import Limits, Put, Queue, Role, WorkerInfo
-from pyspider_like.result import worker
+from pyspider_like.result import holds
 from pyspider_like.result.sink import Sink
+from pyspider_like.result.worker import ResultWriter
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.script.result_hook import ResultWorker
 from pyspider_like.storage.database import open_databases
@@ -47,7 +48,7 @@ class Rig:
                     raise ValueError("no")
                 super().on_result(task, result)
 
-        writer, stop = worker.ResultWriter(self.store, Sink(Picky) if with_sink else None), Stop()
+        writer, stop = ResultWriter(self.store, Sink(Picky) if with_sink else None), Stop()
         broker = self.queues.join(worker_info := writer.worker_info())
         running = asyncio.create_task(writer.run(broker, worker_info, stop))
         try:
@@ -83,7 +84,7 @@ class Rig:
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "_FIRST_PAUSE", 0.02, raising=False)
+    monkeypatch.setattr(holds, "_FIRST_PAUSE", 0.02)
     with closing(open_databases({}, tmp_path, [Part.RESULTDB])[Part.RESULTDB]) as database:
         yield Rig(ResultStore(database))
 

@@ -1,8 +1,9 @@
-"""The scheduler's methods. They go through the databases, so one that stands by answers as well."""
+"""The scheduler's methods. They go through the databases, so a standby scheduler answers as well."""
 
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pyspider_like.compat.xmlrpc.counters import amount, check_counter, counted
@@ -22,19 +23,13 @@ _STATUS = {"succeeded": 2, "failed": 3, "cancelled": 4}  # pyspider's numbers; 1
 
 
 def scheduler_methods(control: Callable[[], Control]) -> Methods:
-    def submit(given: Any, urgent: bool) -> bool:
+    def submit(task: Any, *, urgent: bool) -> bool:
         try:
-            control().submit(outside_tasks(given, urgent))
+            control().submit(outside_tasks(task, urgent))
         except (RequestError, ProjectError) as error:
             log.warning("Refused a task from XML-RPC. %s", error)
             return False
         return True
-
-    def newtask(task: Any) -> bool:
-        return submit(task, urgent=False)
-
-    def send_task(task: Any) -> bool:
-        return submit(task, urgent=True)
 
     def size() -> int | float:
         return amount(sum(status.pending for status in control().statuses()))
@@ -64,8 +59,9 @@ def scheduler_methods(control: Callable[[], Control]) -> Methods:
             for name, history in histories.items()
         }
 
-    methods: list[Callable[..., Any]] = [newtask, send_task, size, update_project, get_active_tasks, counter]
-    return {method.__name__: method for method in methods}
+    methods: list[Callable[..., Any]] = [size, update_project, get_active_tasks, counter]
+    submits = {"newtask": partial(submit, urgent=False), "send_task": partial(submit, urgent=True)}
+    return {**submits, **{method.__name__: method for method in methods}}
 
 
 def _as_pyspider_task(project: str, record: TaskRecord) -> dict[str, Any]:

@@ -30,7 +30,7 @@ _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 def serving(methods: Methods, host: str, port: int, secret: str | None) -> AbstractAsyncContextManager[str]:
     """A method that is not a coroutine runs in a thread."""
     application = web.Application(
-        [(r"/(?:RPC2)?", _Calls, {"methods": methods, "secret": secret})], log_function=lambda _: None
+        [(r"/(?:RPC2)?", _CallHandler, {"methods": methods, "secret": secret})], log_function=lambda _: None
     )
     # Room to say what is wrong with a request that is a little too large. A larger one is hung up on.
     return listening(application, host, port, "--xmlrpc-port or --xmlrpc-host", LARGEST_REQUEST * 2)
@@ -55,7 +55,7 @@ def _read_call(body: bytes) -> tuple[str, tuple[Any, ...]]:
 
 
 @web.stream_request_body
-class _Calls(web.RequestHandler):
+class _CallHandler(web.RequestHandler):
     SUPPORTED_METHODS = ("POST",)
 
     def initialize(self, methods: Methods, secret: str | None) -> None:

@@ -23,7 +23,7 @@ FindProject = Callable[[str], Project | None]
 _serials = itertools.count(1)
 
 
-class _Source(NamedTuple):
+class _ModuleSource(NamedTuple):
     project: Project
     package: str  # holds the modules beside the project's script
     text: str = ""
@@ -38,10 +38,12 @@ class Importer(MetaPathFinder, Loader):
 
     def __init__(self, project: Project, find_project: FindProject) -> None:
         self.files: set[str] = set()
-        self.borrowed: dict[str, Project] = {}  # the other projects that it has imported
+        self.imported_projects: dict[str, Project] = {}
         self._root = f"project{next(_serials)}_{project.name.replace('.', '_')}"
         self._find_project = find_project
-        self._sources = {name: _Source(project, name) for name in (self._root, f"{self._root}.projects")}
+        self._sources = {
+            name: _ModuleSource(project, name) for name in (self._root, f"{self._root}.projects")
+        }
         self._replaced_lines: dict[str, Any] = {}
         self._add(project, f"{self._root}.script", f"{self._root}.modules")
 
@@ -50,7 +52,7 @@ class Importer(MetaPathFinder, Loader):
         return importlib.import_module(f"{self._root}.script")
 
     def discard(self) -> None:
-        """After a failed load, so that tracebacks of the version that runs on show its own lines."""
+        """After a failed load, so that tracebacks of the version still in use show its own lines."""
         self.unload()
         linecache.cache.update(self._replaced_lines)
 
@@ -63,13 +65,17 @@ class Importer(MetaPathFinder, Loader):
     def _add(self, project: Project, name: str, package: str) -> None:
         script = project.script
         path = PurePath(script_filename(project))
-        self._sources[name] = _Source(project, package, script.source.removeprefix("\ufeff"), str(path), True)
-        self._sources[package] = _Source(project, package)
+        self._sources[name] = _ModuleSource(
+            project, package, script.source.removeprefix("\ufeff"), str(path), True
+        )
+        self._sources[package] = _ModuleSource(project, package)
         for relative, text in script.modules.items():
             parts = [package, *relative.removesuffix(".py").removesuffix("/__init__").split("/")]
             for length in range(2, len(parts)):  # folders that have no __init__.py
-                self._sources.setdefault(".".join(parts[:length]), _Source(project, package))
-            self._sources[".".join(parts)] = _Source(project, package, text, str(path.parent / relative))
+                self._sources.setdefault(".".join(parts[:length]), _ModuleSource(project, package))
+            self._sources[".".join(parts)] = _ModuleSource(
+                project, package, text, str(path.parent / relative)
+            )
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -79,7 +85,7 @@ class Importer(MetaPathFinder, Loader):
             other = self._find_project(last)
             if other is None:
                 raise ImportError(f"there is no project {last!r} to import; add it first")
-            self.borrowed[last] = other
+            self.imported_projects[last] = other
             self._add(other, name, f"{self._root}.modules_of_{last}")
         source = self._sources.get(name)
         if source is None:
@@ -118,12 +124,12 @@ class Importer(MetaPathFinder, Loader):
             if is_script and level == 1:
                 return builtins.__import__(f"{package}.{name}".removesuffix("."), globals, locals, fromlist)
             top = name.partition(".")[0]
-            home = None if level else self._home_of(top, package)
-            if home is None:
+            parent = None if level else self._package_for(top, package)
+            if parent is None:
                 module = builtins.__import__(name, globals, locals, fromlist, level)
                 return own_importlib if module is importlib else module
-            module = builtins.__import__(f"{home}.{name}", globals, locals, fromlist)
-            return module if fromlist else sys.modules[f"{home}.{top}"]
+            module = builtins.__import__(f"{parent}.{name}", globals, locals, fromlist)
+            return module if fromlist else sys.modules[f"{parent}.{top}"]
 
         return project_import
 
@@ -132,8 +138,8 @@ class Importer(MetaPathFinder, Loader):
 
         def import_module(name: str, package: str | None = None) -> ModuleType:
             name = importlib.util.resolve_name(name, package)
-            home = self._home_of(name.partition(".")[0], own_package)
-            return importlib.import_module(name if home is None else f"{home}.{name}")
+            parent = self._package_for(name.partition(".")[0], own_package)
+            return importlib.import_module(name if parent is None else f"{parent}.{name}")
 
         module = ModuleType("importlib")
         vars(module).update(
@@ -141,7 +147,7 @@ class Importer(MetaPathFinder, Loader):
         )
         return module
 
-    def _home_of(self, top: str, package: str) -> str | None:
+    def _package_for(self, top: str, package: str) -> str | None:
         if top == "projects":
             return self._root
         if f"{package}.{top}" in self._sources:

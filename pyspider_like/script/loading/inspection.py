@@ -34,19 +34,19 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
     if not isinstance(handler.crawl_config, Mapping):
         raise ScriptError(f"crawl_config must be a dict, not a {type(handler.crawl_config).__name__}.")
     crawl_config = merge(handler.crawl_config)
-    context = {key: value for key, value in crawl_config.items() if key in options.MAKING_KEYS}
-    # `age` may come with each call, so it is too early to miss it.
-    options.make_options(handler, {"age": 0, **context})
+    defaults = {key: value for key, value in crawl_config.items() if key in options.CREATION_KEYS}
+    # `age` may come with each call, so its absence here is no error.
+    options.make_options(handler, {"age": 0, **defaults})
     delay = crawl_config.get("host_delay", 0)
     span = delay if isinstance(delay, list | tuple) else (delay, delay)
     limits = convert({**crawl_config, "host_delay": span}, _ProjectKeys)
     timers = []
-    for name, marks in _marked_methods(handler):
-        if "_config" in marks:
-            options.check_keys(options.PROJECT_KEYS & marks["_config"].keys(), f"@config on {name}")
-            options.make_options(handler, merge({"age": 0}, marks["_config"]))
-        if "_timer" in marks:
-            timers.append(msgspec.structs.replace(marks["_timer"], callback=name))
+    for name, attributes in _method_attributes(handler):
+        if "_config" in attributes:
+            options.check_keys(options.PROJECT_KEYS & attributes["_config"].keys(), f"@config on {name}")
+            options.make_options(handler, merge({"age": 0}, attributes["_config"]))
+        if "_timer" in attributes:
+            timers.append(msgspec.structs.replace(attributes["_timer"], callback=name))
     return ScriptInfo(
         digest=digest,
         fetch=make_fetch(crawl_config),
@@ -57,9 +57,11 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         has_on_start=overrides(handler, ON_START),
         has_on_finished=overrides(handler, ON_FINISHED),
         search_fields=_search_fields(handler.search_fields) or (),
-        callbacks=_callbacks(handler, context),
+        callbacks=_callbacks(handler, defaults),
         catching=tuple(
-            name for name, marks in _marked_methods(handler) if "_catch_status_code_error" in marks
+            name
+            for name, attributes in _method_attributes(handler)
+            if "_catch_status_code_error" in attributes
         ),
         credentials_for=_credentials_for(crawl_config.get("credentials_for", ())),
     )
@@ -99,25 +101,25 @@ def _is_public(name: str) -> bool:
     return not (name.startswith("_") or hasattr(BaseHandler, name))
 
 
-def _callbacks(handler: BaseHandler, context: dict[str, Any]) -> dict[str, Options]:
+def _callbacks(handler: BaseHandler, defaults: dict[str, Any]) -> dict[str, Options]:
     found = {}
-    for name, marks in _marked_methods(handler):
-        is_public = _is_public(name) and "_timer" not in marks
+    for name, attributes in _method_attributes(handler):
+        is_public = _is_public(name) and "_timer" not in attributes
         method = getattr(handler, name)
         if (is_public or (name == "__call__" and overrides(handler, name))) and arity(method, usual=1):
-            given = merge(context, marks.get("_config", {}), {"callback": name})
+            given = merge(defaults, attributes.get("_config", {}), {"callback": name})
             found[name] = options.make_options(handler, given)
-    # Start pages go where on_start sends its own.
+    # The first is the default for start pages, so those that on_start names come first.
     named = getattr(getattr(unwrap(handler.on_start), "__code__", None), "co_names", ())
     likely = (
         *named,
-        options.callback_name(handler, context.get("callback"), "callback"),
+        options.callback_name(handler, defaults.get("callback"), "callback"),
         *vars(type(handler)),
     )
     return {name: found[name] for name in (*likely, *found) if name in found}
 
 
-def _marked_methods(handler: BaseHandler) -> Iterator[tuple[str, dict[str, Any]]]:
+def _method_attributes(handler: BaseHandler) -> Iterator[tuple[str, dict[str, Any]]]:
     """Only functions: a client kept on the class may have a `_config` or a `_timer` of its own."""
     for name in dir(type(handler)):
         method = getattr(type(handler), name, None)
@@ -139,7 +141,10 @@ def retry_delays(handler: BaseHandler) -> RetryDelays:
 
 def warnings_about(handler: BaseHandler) -> list[str]:
     known = options.CRAWL_KEYS | options.PROJECT_KEYS
-    places = {f"@config on {name}": marks.get("_config", ()) for name, marks in _marked_methods(handler)}
+    places = {
+        f"@config on {name}": attributes.get("_config", ())
+        for name, attributes in _method_attributes(handler)
+    }
     warnings = [
         f"{place} has no option {key!r}, so it is ignored.{suggest(key, known)}"
         for place, keys in {"crawl_config": handler.crawl_config, **places}.items()

@@ -32,6 +32,8 @@ def digest_of(project: Project) -> str:
 
 
 class LoadedScript:
+    """A handler instance, with all that is worked out once from its script."""
+
     def __init__(
         self,
         handler_class: type[BaseHandler],
@@ -43,12 +45,12 @@ class LoadedScript:
         self._importer = importer
         self.files = importer.files if importer else _files_of(handler_class)
         self.handler = handler = handler_class.__new__(handler_class)
-        self.describe(project)
+        self.set_project(project)
         handler.logger = project_logger(project.name)
         if handler_class.args is BaseHandler.args:  # a pyspider script may use the name for itself
             handler.args = {**project.args, **(args or {})}
         handler.__init__()  # type: ignore[misc]  # after the above, so that it can read them
-        self.describe(project)  # these names are ours, whatever `__init__` did with them
+        self.set_project(project)  # these names are ours, whatever `__init__` did with them
         self.info = inspection.script_info(handler, digest_of(project))
         self.retry_delays = inspection.retry_delays(handler)
         self.warnings = inspection.warnings_about(handler)
@@ -58,7 +60,7 @@ class LoadedScript:
             handler, handler.get_taskid if inspection.overrides(handler, "get_taskid") else None
         )
 
-    def describe(self, project: Project) -> None:
+    def set_project(self, project: Project) -> None:
         self.handler.project_name = project.name
         self.handler.project = {
             "name": project.name,
@@ -73,10 +75,10 @@ class LoadedScript:
 
     def is_current(self, project: Project, find_project: FindProject) -> bool:
         """Whether neither its script nor one that it imports has been saved since."""
-        borrowed = self._importer.borrowed if self._importer else {}
+        imported_projects = self._importer.imported_projects if self._importer else {}
         return self.info.digest == digest_of(project) and all(
             (latest := find_project(name)) is None or latest.script == loaded.script
-            for name, loaded in borrowed.items()
+            for name, loaded in imported_projects.items()
         )
 
     def unload(self) -> None:
@@ -134,7 +136,7 @@ def check_handler_class(handler: object) -> None:
 
 
 def source_of(handler_class: type[BaseHandler]) -> str:
-    """Only to tell one version from another. A class typed at a prompt has none, so each run counts as new."""
+    """Only to tell one version from another. A class typed at a prompt has none, so it always counts as new."""
     try:
         return inspect.getsource(handler_class)
     except (OSError, TypeError):

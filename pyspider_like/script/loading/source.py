@@ -11,7 +11,7 @@ from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.project import Script, parse_rate
 
 LARGEST_SCRIPT = 16 * 2**20
-_NEVER_BESIDE = sys.stdlib_module_names | {"pyspider", "pyspider_like", "projects"}
+_NEVER_LOCAL = sys.stdlib_module_names | {"pyspider", "pyspider_like", "projects"}
 _MODULE_NAME = re.compile(r"([^\W\d]\w{0,59})(\.[\w.{}%]*)?")  # also "plugins." and "plugins.%s"
 _SETTING = re.compile(
     # An indented one must start like a number: among code, `# rate: stars` describes a field of the results.
@@ -27,7 +27,7 @@ def read_script(path: Path) -> Script:
     modules: dict[str, str] = {}
     unread = [source]
     while unread:
-        for name in set(_imported_names(unread.pop())) - _NEVER_BESIDE:
+        for name in set(_imported_names(unread.pop())) - _NEVER_LOCAL:
             for file in _files_of(path.parent, name):
                 key = file.relative_to(path.parent).as_posix()
                 if file != path and key not in modules:
@@ -57,7 +57,7 @@ def _imported_names(source: str) -> Iterator[str]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):  # loading it will say where
         return
-    # What a call will import cannot be known, so any text that could name a module is taken to.
+    # What a call will import cannot be known, so any text that could name a module counts as one.
     imports_by_name = "import_module" in source or "__import__" in source
     for node in ast.walk(tree):
         if imports_by_name and isinstance(node, ast.Constant) and isinstance(node.value, str):

@@ -14,18 +14,18 @@ _SLICE_SECONDS = 0.25
 def _arity(function: Callable[..., Any]) -> tuple[int, bool]:
     """How many positional parameters it names, and whether it has `*args` too."""
     parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
-    is_open = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
-    if is_open and hasattr(function, "__wrapped__"):  # a decorator that hands on what it is given
+    has_varargs = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
+    if has_varargs and hasattr(function, "__wrapped__"):  # a decorator that hands on what it is given
         return _arity(function.__wrapped__)
-    return sum(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters), is_open
+    return sum(parameter.kind < parameter.VAR_POSITIONAL for parameter in parameters), has_varargs
 
 
 def arity(callback: Callable[..., Any], usual: int) -> int:
     """How many arguments to pass. A bare `*args` gets the `usual` number, since it may hide any function."""
     function = getattr(callback, "__func__", None)  # a bound method is new each time, so it is no cache key
-    named, is_open = _arity(function or callback)
+    named, has_varargs = _arity(function or callback)
     named -= function is not None
-    return max(named, usual) if is_open else named
+    return max(named, usual) if has_varargs else named
 
 
 def _run_a_slice(loop: asyncio.AbstractEventLoop) -> None:
@@ -37,7 +37,7 @@ def _run_a_slice(loop: asyncio.AbstractEventLoop) -> None:
 
 
 class Caller:
-    """Async callbacks run to their end on a loop of their own, which lasts, so that clients kept on `self` do."""
+    """Runs async callbacks on a loop of their own. It is reused, so that clients kept on `self` stay usable."""
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -46,17 +46,17 @@ class Caller:
         """Pass all that a callback returns or yields to `on_result`."""
         if isinstance(returned, GeneratorType):
             for result in returned:
-                self.settle(on_result(result))
+                self._finish(on_result(result))
         elif isinstance(returned, AsyncGeneratorType):
             end = object()
             while (result := self._wait_for(anext(returned, end))) is not end:
-                self.settle(on_result(result))
+                self._finish(on_result(result))
         elif isinstance(returned, CoroutineType):
             self.drain(self._wait_for(returned), on_result)
         else:
-            self.settle(on_result(returned))
+            self._finish(on_result(returned))
 
-    def settle(self, value: Any) -> None:
+    def _finish(self, value: Any) -> None:
         if isinstance(value, CoroutineType):
             self._wait_for(value)
 

@@ -13,7 +13,7 @@ _by_thread: dict[int, "Capture"] = {}
 _lock = threading.Lock()
 
 
-class _Tap:
+class _StdoutProxy:
     """Stands in for `sys.stdout` while any thread runs a callback. Other threads' output passes through."""
 
     def __init__(self) -> None:
@@ -24,20 +24,20 @@ class _Tap:
         if capture is None:
             return int(self.stream.write(text) or 0)
         capture.add(text)
-        self._shown().write(mask_userinfo(text))
+        self._stderr().write(mask_userinfo(text))
         return len(text)
 
     def flush(self) -> None:
-        (self._shown() if threading.get_ident() in _by_thread else self.stream).flush()
+        (self._stderr() if threading.get_ident() in _by_thread else self.stream).flush()
 
-    def _shown(self) -> Any:
+    def _stderr(self) -> Any:
         return sys.__stderr__ if sys.stderr is self else sys.stderr  # after `sys.stderr = sys.stdout`
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
 
 
-class _LogTap(logging.Handler):
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if capture := _by_thread.get(threading.get_ident()):
             try:
@@ -46,18 +46,18 @@ class _LogTap(logging.Handler):
                 self.handleError(record)
         # Having this handler must not silence a program that has set up none.
         fallback = logging.lastResort
-        if fallback is not None and record.levelno >= fallback.level and self._is_alone(record):
+        if fallback is not None and record.levelno >= fallback.level and self._is_only_handler(record):
             fallback.handle(record)
 
-    def _is_alone(self, record: logging.LogRecord) -> bool:
+    def _is_only_handler(self, record: logging.LogRecord) -> bool:
         logger: logging.Logger | None = logging.getLogger(record.name)
         while logger is not None and all(handler is self for handler in logger.handlers):
             logger = logger.parent
         return logger is None
 
 
-_tap = _Tap()
-_log_tap = _LogTap()
+_stdout_proxy = _StdoutProxy()
+_log_handler = _LogHandler()
 
 
 class Capture:
@@ -74,18 +74,16 @@ class Capture:
     def __enter__(self) -> None:
         with _lock:
             if not _by_thread:
-                if sys.stdout is not _tap:
-                    _tap.stream = sys.stdout
-                sys.stdout = _tap
-                logging.root.handlers = [*logging.root.handlers, _log_tap]
+                if sys.stdout is not _stdout_proxy:
+                    _stdout_proxy.stream = sys.stdout
+                sys.stdout = _stdout_proxy
+                logging.root.handlers = [*logging.root.handlers, _log_handler]
             _by_thread[threading.get_ident()] = self
 
     def __exit__(self, *_: object) -> None:
         with _lock:
             _by_thread.pop(threading.get_ident(), None)
             if not _by_thread:
-                if sys.stdout is _tap:
-                    sys.stdout = _tap.stream
-                logging.root.handlers = [
-                    handler for handler in logging.root.handlers if handler is not _log_tap
-                ]
+                if sys.stdout is _stdout_proxy:
+                    sys.stdout = _stdout_proxy.stream
+                logging.root.handlers = [each for each in logging.root.handlers if each is not _log_handler]

@@ -1,4 +1,4 @@
-"""What makes a debugger's run differ from a crawl's."""
+"""What makes a debug run differ from an attempt in a crawl."""
 
 from dataclasses import dataclass, field
 
@@ -9,5 +9,5 @@ Dropped = list[tuple[str, Reason]]
 
 @dataclass
 class DebugMode:
-    own_on_result: bool = False  # a script's own may write to the user's database
+    own_on_result: bool = False  # off by default, since a script's own may write to the user's database
     dropped: Dropped = field(default_factory=list)  # a crawl only counts these

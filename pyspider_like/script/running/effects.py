@@ -1,4 +1,4 @@
-"""What one callback asks for, collected until it returns."""
+"""The links, downloads, messages and results of one callback, collected until it returns."""
 
 from __future__ import annotations
 
@@ -43,12 +43,14 @@ class Effects:
         self.last_keywords: dict[str, Any] | None = None
         self.last_config: dict[str, Any] | None = None
         self.last_urls: list[str] = []
-        self.sifted: list[str] = []  # the URLs of the latest `self.follow`, which are normalised already
+        self.followed_urls: list[str] = []  # from the latest `self.follow`, and so normalised already
         self.page_url = page_url
         self.compiler = compiler
         # In the order of the calls, since the first to ask for a URL decides its options.
-        self._runs: list[tuple[Options, list[str]]] = []
-        self._named: dict[str, tuple[Options, str]] = {}  # by task id
+        self._requests: list[tuple[Options, list[str]]] = []
+        self._by_taskid: dict[
+            str, tuple[Options, str]
+        ] = {}  # the links whose URL alone does not give their id
         self._downloads: list[Links] = []
         self._same_host: bool | None = None  # while `self.follow` runs
         self._messages: list[Links] = []
@@ -89,7 +91,7 @@ class Effects:
                 compiled, [url if type(url) is str else _as_text(url) for url in urls if url is not None]
             )
         if compiled.is_reusable:
-            self.last_keywords, self.last_urls = keywords, self._runs[-1][1]
+            self.last_keywords, self.last_urls = keywords, self._requests[-1][1]
             self.last_config = self.compiler.crawl_config
         else:
             self.last_keywords = None
@@ -99,24 +101,24 @@ class Effects:
         if compiled.query:
             urls = [add_query(url, compiled.query) for url in urls]
         if compiled.needs_ids:
-            for url in self.admit(options, urls):
-                self._add_named(self._taskid(compiled, url), options, url)
-        elif self._runs and self._runs[-1][0] is options:
-            self._runs[-1][1].extend(urls)
+            for url in self.crawlable(options, urls):
+                self._add_with_id(self._taskid(compiled, url), options, url)
+        elif self._requests and self._requests[-1][0] is options:
+            self._requests[-1][1].extend(urls)
         else:
-            self._runs.append((options, urls))
+            self._requests.append((options, urls))
 
-    def _add_named(self, taskid: str, options: Options, url: str) -> None:
-        if taskid in self._named:
-            self._drop_repeat(url, options, self._named[taskid][0])
+    def _add_with_id(self, taskid: str, options: Options, url: str) -> None:
+        if taskid in self._by_taskid:
+            self._drop_duplicate(url, options, self._by_taskid[taskid][0])
         else:
-            self._named[taskid] = options, url
+            self._by_taskid[taskid] = options, url
 
     def add_download(self, taskid: str, options: Options, url: str) -> None:
-        """Its id is its path's. The scheduler sorts out repeats, since it alone knows the other pages' paths."""
+        """Its id comes from its path. The scheduler dedupes it, since it alone knows other pages' downloads."""
         self._downloads.append(Links(options, [url], [taskid]))
 
-    def _drop_repeat(self, url: str, options: Options, kept: Options) -> None:
+    def _drop_duplicate(self, url: str, options: Options, kept: Options) -> None:
         self.drops[Reason.DUPLICATE] += 1
         if options is not kept and replace(options, followed=kept.followed, same_host=kept.same_host) != kept:
             callback = self.task.options.callback
@@ -140,7 +142,7 @@ class Effects:
             return request_id(url, fetch.method, fetch.data, self._session(compiled.options))
         return fitted_taskid(printable(str(taskid)))
 
-    def admit(self, options: Options, urls: list[str]) -> list[str]:
+    def crawlable(self, options: Options, urls: list[str]) -> list[str]:
         urls = self._resolve(urls)
         depth = self.task.depth + (self.task.options.kind is Kind.PAGE)
         if options.max_depth is not None and depth > options.max_depth:
@@ -154,14 +156,14 @@ class Effects:
             self.debug_mode.dropped += [(url, reason) for url in urls]
 
     def _resolve(self, urls: list[str]) -> list[str]:
-        if urls == self.sifted:
+        if urls == self.followed_urls:
             return urls
         if self._link_growth > MOST_LINK_GROWTH:
             self.drop([url for url in urls if not url.startswith(WEB_SCHEMES)], Reason.URL_TOO_LONG)
             urls = [url for url in urls if url.startswith(WEB_SCHEMES)]
         if self.debug_mode is not None:
-            fates = ((printable(url), resolve(url, self.page_url)) for url in urls)
-            self.debug_mode.dropped += [(url, why) for url, why in fates if isinstance(why, Reason)]
+            resolutions = ((printable(url), resolve(url, self.page_url)) for url in urls)
+            self.debug_mode.dropped += [(url, why) for url, why in resolutions if isinstance(why, Reason)]
         before = self.drops.total()
         resolved = resolve_all(urls, self.page_url, self.drops)
         dropped = self.drops.total() - before
@@ -186,7 +188,7 @@ class Effects:
 
     def links(self) -> list[Links]:
         named: dict[Options, dict[str, str]] = {}
-        for taskid, (options, url) in self._named.items():
+        for taskid, (options, url) in self._by_taskid.items():
             named.setdefault(options, {})[taskid] = url
         groups = [self._group(options, urls) for options, urls in self._plain_links() if urls]
         groups += [Links(options, list(urls.values()), list(urls)) for options, urls in named.items()]
@@ -199,17 +201,17 @@ class Effects:
         )
 
     def _plain_links(self) -> Iterable[tuple[Options, list[str]]]:
-        runs = [(options, self.admit(options, urls)) for options, urls in self._runs]
-        if len(runs) < 2:
-            return runs
+        requests = [(options, self.crawlable(options, urls)) for options, urls in self._requests]
+        if len(requests) < 2:
+            return requests
         groups: dict[Options, list[str]] = {}
         first_asked: dict[str | None, dict[str, Options]] = {}  # by session and URL
-        for options, urls in runs:
+        for options, urls in requests:
             taken = first_asked.setdefault(self._session(options), {})
             fresh = [url for url in urls if url not in taken]
             if len(fresh) < len(urls):
                 for url in taken.keys() & urls:
-                    self._drop_repeat(url, options, taken[url])
+                    self._drop_duplicate(url, options, taken[url])
             groups.setdefault(options, []).extend(fresh)
             taken.update(dict.fromkeys(fresh, options))
         return groups.items()

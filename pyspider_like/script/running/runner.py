@@ -48,13 +48,13 @@ def run_page(
     if page.status_code == NOT_MODIFIED or (task.is_duplicate and 200 <= page.status_code < 300):
         return _without_callback(page)
     started = time.perf_counter()
-    attempt = _Attempt(script, page, time_limit, debug_mode)
+    runner = _CallbackRunner(script, page, time_limit, debug_mode)
     name = task.options.callback
     failure = _fetch_failure(page)
     catches = getattr(getattr(script.handler, name, None), "_catch_status_code_error", False)
     keeps_retries = failure is not None and task.keeps_retries and health_of(page) is not Health.FINE
     if failure is None or (catches and not keeps_retries and page.reason is not Reason.PROCESSOR_DIED):
-        failure = attempt.call(name)
+        failure = runner.call(name)
     reason, error = failure or (None, None)
     if reason is Reason.PROCESSOR_DIED:  # a dead process leaves no traceback
         error = f"{error}{definition_place(getattr(script.handler, name, None))}"
@@ -62,10 +62,10 @@ def run_page(
     if reason is not None:
         retry_in = 0 if keeps_retries else retry_delay(task, reason, page.status_code, script.retry_delays)
         if retry_in is None and task.options.errback:
-            attempt.response.error = error
-            if also := attempt.call(task.options.errback):
+            runner.response.error = error
+            if also := runner.call(task.options.errback):
                 error = f"{error}; then its errback failed: {also[1]}"
-    effects = attempt.effects
+    effects = runner.effects
     links = effects.links()
     public_only, from_bridge = page.links_public_only or task.options.public_only, task.options.from_bridge
     if public_only or from_bridge:
@@ -80,7 +80,7 @@ def run_page(
         len(effects.results),
         sum([len(group.urls) for group in links]),
         error,
-        attempt.capture.text,
+        runner.capture.text,
     )
     return Outcome(
         task.project,
@@ -99,12 +99,12 @@ def run_page(
         options=task.options if effects.results else None,
         cookie_changes=page.cookie_changes,
         supersedes=[] if reason else list(task.supersedes),
-        landed=_landed(page),
+        landed=_redirected_to(page),
     )
 
 
 def _without_callback(page: Page) -> Outcome:
-    """For a page that has not changed, or that another task has."""
+    """For a page that has not changed, or that is a duplicate of another task's."""
     task = page.task
     outcome = Outcome(
         task.project,
@@ -113,7 +113,7 @@ def _without_callback(page: Page) -> Outcome:
         task.url,
         Track(page.status_code, page.elapsed),
         cookie_changes=page.cookie_changes,
-        landed=_landed(page),
+        landed=_redirected_to(page),
     )
     if not task.is_duplicate:
         return replace(
@@ -131,12 +131,12 @@ def _masked(results: list[str], passwords: dict[str, str]) -> list[str]:
     return results
 
 
-def _landed(page: Page) -> str | None:
+def _redirected_to(page: Page) -> str | None:
     return None if page.url == page.task.url else page.url
 
 
-def unrunnable(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> Outcome:
-    """The outcome of a task whose script cannot be had."""
+def outcome_without_script(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> Outcome:
+    """The outcome of a task whose script cannot be loaded or must not run."""
     task = page.task
     retry_in = retry_delay(task, reason, page.status_code, {})
     return Outcome(task.project, task.lease, _result_id(task), task.url, Track(error=error), reason, retry_in)
@@ -164,10 +164,12 @@ def _validators(page: Page, digest: str) -> Validators | None:
     if fetch.renders:  # what its scripts fetch may change while the page itself does not
         return None
     etag, last_modified = find_header(page.head, "etag"), find_header(page.head, "last-modified")
-    return Validators(digest, etag, last_modified, _landed(page)) if etag or last_modified else None
+    return Validators(digest, etag, last_modified, _redirected_to(page)) if etag or last_modified else None
 
 
-class _Attempt:
+class _CallbackRunner:
+    """Calls one attempt's callback and errback, with the time limit and output capture."""
+
     def __init__(
         self, script: LoadedScript, page: Page, time_limit: float, debug_mode: DebugMode | None
     ) -> None:
@@ -218,15 +220,15 @@ class _Attempt:
         if self._options.kind is Kind.MESSAGE:
             returned = callback(*self.response.save)
         else:
-            returned = callback(*self._context(arity(callback, usual=self._options.kind is Kind.PAGE)))
+            returned = callback(*self._arguments(arity(callback, usual=self._options.kind is Kind.PAGE)))
         self._script.caller.drain(returned, self._on_result)
 
     def _on_result(self, result: object) -> Any:
         if (debug_mode := self.effects.debug_mode) is not None and not debug_mode.own_on_result:
             return BaseHandler.on_result(self._script.handler, result)
         on_result = self._script.handler.on_result
-        return on_result(result, *self._context(arity(on_result, usual=1) - 1))
+        return on_result(result, *self._arguments(arity(on_result, usual=1) - 1))
 
-    def _context(self, room: int) -> tuple[Any, ...]:
-        """As many of the response and the task as there is room for."""
-        return () if room <= 0 else (self.response,) if room == 1 else (self.response, self.effects.view)
+    def _arguments(self, count: int) -> tuple[Any, ...]:
+        """The first `count` of the response and the task."""
+        return () if count <= 0 else (self.response,) if count == 1 else (self.response, self.effects.view)

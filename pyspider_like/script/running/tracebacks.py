@@ -98,8 +98,8 @@ def line_in(summary: str | None, filename: str) -> int | None:
 def script_traceback(error: BaseException) -> str:
     """The traceback without our frames. Empty if none of the script's code was running."""
     report = traceback.TracebackException.from_exception(error)
-    link: traceback.TracebackException | None = report
-    while link is not None:
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_OUR_FOLDER)]
-        link = link.__cause__ or link.__context__
+    cause: traceback.TracebackException | None = report
+    while cause is not None:
+        cause.stack[:] = [frame for frame in cause.stack if not frame.filename.startswith(_OUR_FOLDER)]
+        cause = cause.__cause__ or cause.__context__
     return "".join(report.format()) if report.stack else ""
