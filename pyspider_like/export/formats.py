@@ -60,15 +60,15 @@ FORMATS = {
     )
 }
 _ALIASES = {"ndjson": "jsonl", "jsonlines": "jsonl", "jl": "jsonl", "excel": "xlsx", "pq": "parquet"}
-# Endings that promise a format we do not write. Any other unknown ending gets JSON Lines.
+# Extensions of formats that we do not write. Any other unknown extension gets JSON Lines.
 _OTHERS = frozenset({"tsv", "xls", "ods", "xml", "gz", "bz2", "xz", "zst", "zip", "db", "sqlite"})
 
 
 def format_for(path: Path | None, name: str | None = None) -> Format:
-    """The one named, or else the one that the file's ending promises. It is known to be installed."""
+    """The one named, or else the one that the file's extension implies. Raises unless it can be written here."""
     if name is None:
-        ending = path.suffix.lower().lstrip(".") if path else ""
-        name = ending if ending in {*FORMATS, *_ALIASES, *_OTHERS} else "jsonl"
+        extension = path.suffix.lower().lstrip(".") if path else ""
+        name = extension if extension in {*FORMATS, *_ALIASES, *_OTHERS} else "jsonl"
     chosen = FORMATS.get(_ALIASES.get(name.lower(), name.lower()))
     if chosen is None:
         raise FieldError("format", f"Results cannot be written as {name}. Use one of: {', '.join(FORMATS)}.")

@@ -23,7 +23,7 @@ from pyspider_like.storage.results import Result
 
 # bytes is JSON text: a nested value, or an integer beyond 64 bits.
 Cell = str | int | float | bool | bytes | datetime | None
-# A field's name, or the place of one of PAGE_COLUMNS, which no name can clash with.
+# A field's name, or the index of one of PAGE_COLUMNS, which no name can clash with.
 Key = str | int
 
 _URL, _TASKID, _UPDATETIME = range(3)
@@ -112,7 +112,7 @@ class Table:
         self._batch_sizes.append(self._temp_file.write(marshal.dumps(batch)))
 
     def _all(self) -> list[Column]:
-        """A field keeps its name, so the page's column of that name gives way."""
+        """A field keeps its name, so a page column of the same name gets a leading underscore."""
         url, taskid, updatetime, *fields = self._found.values()
         for column in (url, taskid, updatetime):
             while column.name in self._found:

@@ -29,7 +29,7 @@ class CompiledOptions:
     taskid: object
     get_taskid: Callable[[dict[str, Any]], object] | None
     needs_ids: bool  # the URL and the session alone do not give the task's id
-    followed: dict[bool, Options]  # its options when `self.follow` asks, by `same_host`
+    followed: dict[bool, Options]  # the options for links from `self.follow`, by `same_host`
     is_reusable: bool  # a later call with equal keywords need only add its URL
     mutable_defaults: list[Any]  # dicts and lists, which the script may change in place
     snapshot: bytes | None  # of those, to detect such a change

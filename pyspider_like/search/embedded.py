@@ -57,7 +57,7 @@ class EmbeddedIndex:
 
     @contextmanager
     def _opened(self, begin: str = "BEGIN") -> Iterator[sqlite3.Connection]:
-        """Anew each time, so that the file can be deleted while everything runs."""
+        """A new connection each time, so that the file can be deleted while everything runs."""
         try:
             if not self._path.exists():
                 make_folder(self._path.parent)
@@ -136,7 +136,7 @@ class EmbeddedIndex:
         wanted = " ".join(map(_phrase, query.wanted))
         unwanted = "".join(f" NOT {_phrase(term)}" for term in query.unwanted)
         match = f"({wanted}){unwanted}"
-        # The phrase brings no more matches, but has its part in their score.
+        # The whole phrase adds no matches, but raises the score of those that have it.
         scored = " OR ".join([*(f"{_phrase(phrase)}{unwanted}" for phrase in query.whole_phrase), match])
         counts = {}
         best: list[tuple[float, int, str]] = []

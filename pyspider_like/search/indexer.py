@@ -1,4 +1,4 @@
-"""Keeping the index up with resultdb. The index remembers how far it has come, so one that was away loses nothing."""
+"""Keeping the index in step with resultdb. The index stores its own progress, so an outage loses nothing."""
 
 import itertools
 import logging

@@ -54,7 +54,7 @@ def listing(
     onward = Cursor(cursor.backwards, edge).text() if edge else None
     back = None
     if cursor.key:
-        # From an empty page, the way back must take in the cursor's own row. A key ends with the row's id.
+        # From an empty page, the way back must include the cursor's own row. A key ends with the row's id.
         past = (*cursor.key[:-1], cursor.key[-1] + (-1 if cursor.backwards else 1))
         back = Cursor(not cursor.backwards, shown[0][0] if shown else past).text()
     items, searching = [item for _, item in shown], len(found) <= size and reached is not None

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
-_SQLITE_ENDINGS = ("", "-wal", "-shm", "-journal")
+_SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 _DATABASES = ("taskdb.sqlite", "projectdb.sqlite", "resultdb.sqlite", "search.sqlite")
 _OUR_ENTRIES = {
-    *(name + ending for name in _DATABASES for ending in _SQLITE_ENDINGS),
+    *(name + suffix for name in _DATABASES for suffix in _SQLITE_SUFFIXES),
     *("downloads", ".migration.lock", "supervisor.lock", "supervisor.queues", "webui.token", "webui.logins"),
 }
 
@@ -26,8 +26,8 @@ def create_database_file(path: Path) -> None:
 
 
 def protect_database_file(path: Path) -> None:
-    for ending in _SQLITE_ENDINGS:
-        if os.path.isfile(file := os.path.realpath(path) + ending):
+    for suffix in _SQLITE_SUFFIXES:
+        if os.path.isfile(file := os.path.realpath(path) + suffix):
             _restrict(file)
 
 

@@ -31,21 +31,21 @@ class _Statement:
         self._names = names
         self._compiled: dict[tuple[str, str], SQLCompiler] = {}
 
-    def _for(self, dialect: Dialect, listed: int = 0) -> _Prepared:
+    def _prepared(self, dialect: Dialect, list_length: int = 0) -> _Prepared:
         key = dialect.name, dialect.driver
         if key not in self._compiled:
             self._compiled[key] = cast("SQLCompiler", self._statement.compile(dialect=dialect))
-        return _prepare(self._compiled[key], self._names, listed)
+        return _prepare(self._compiled[key], self._names, list_length)
 
 
 @lru_cache(maxsize=256)
-def _prepare(compiled: SQLCompiler, names: tuple[str, ...], listed: int) -> _Prepared:
-    """With `listed`, the last name stands for a list of that many values."""
+def _prepare(compiled: SQLCompiler, names: tuple[str, ...], list_length: int) -> _Prepared:
+    """With `list_length`, the last name stands for a list of that many values."""
     blanks: dict[str, Any] = dict.fromkeys(names)
-    if listed:
-        blanks[names[-1]] = [None] * listed
+    if list_length:
+        blanks[names[-1]] = [None] * list_length
     state = compiled.construct_expanded_state(blanks)
-    if listed:
+    if list_length:
         names = (*names[:-1], *state.parameter_expansion[names[-1]])
     # Core adds parameters of its own, such as SQLite's OFFSET.
     fixed = {name: state.parameters[name] for name in state.parameters.keys() - names}
@@ -77,7 +77,7 @@ def _execute(connection: Connection, sql: str, parameters: Sequence[Any]) -> Any
 class Lookup(_Statement):
     def rows(self, connection: Connection, *values: Any, among: Sequence[Any] = ()) -> Sequence[Values]:
         """`among` fills the last parameter, if that is an expanding one."""
-        sql, arrange = self._for(connection.dialect, len(among))
+        sql, arrange = self._prepared(connection.dialect, len(among))
         cursor = _execute(connection, sql, [arrange((*values, *among))])
         try:
             return cast("Sequence[Values]", cursor.fetchall())
@@ -88,7 +88,7 @@ class Lookup(_Statement):
 class Change(_Statement):
     def run(self, connection: Connection, *values: Any) -> bool:
         """Whether any row matched."""
-        sql, arrange = self._for(connection.dialect)
+        sql, arrange = self._prepared(connection.dialect)
         return bool(_execute(connection, sql, [arrange(values)]).rowcount)
 
 
@@ -101,7 +101,7 @@ class Bulk(_Statement):
 
     def run(self, connection: Connection, rows: Sequence[Values]) -> None:
         if rows:
-            sql, arrange = self._for(connection.dialect)
+            sql, arrange = self._prepared(connection.dialect)
             _execute(connection, sql, list(map(arrange, rows)))
 
 

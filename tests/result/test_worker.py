@@ -24,7 +24,7 @@ from tests.rigs.queues import asynchronous
 from tests.rigs.support import TREE_SCRIPT, until
 
 
-def run(project, lease, *results, **more):
+def attempt(project, lease, *results, **more):
     return Outcome(
         project, lease, f"t{lease}", "http://a.test/", results=list(map(json.dumps, results)), **more
     )
@@ -62,7 +62,7 @@ class Rig:
         put = Put(Queue.RESULT, codec.encode(outcomes), len(outcomes), wait=True)
         await asyncio.wait_for(self.broker.send([put]), 5)
 
-    async def news(self, count):
+    async def reports(self, count):
         found = []
         while len(found) < count:
             (delivery,) = await self.broker.get([Queue.STATUS], 1, 5)
@@ -92,40 +92,44 @@ def rig(tmp_path, monkeypatch):
 @pytest.mark.parametrize("with_sink", [False, True])
 @asynchronous
 async def test_a_success_empties_the_tasks_that_it_supersedes(rig, with_sink):
-    rig.store.write([run("p", 1, "old"), run("q", 1, "other"), run("p", 2, "safe"), run("p", 9, "newer")])
+    rig.store.write(
+        [attempt("p", 1, "old"), attempt("q", 1, "other"), attempt("p", 2, "safe"), attempt("p", 9, "newer")]
+    )
     async with rig.working(with_sink):
         await rig.send(
-            run("p", 5, "new", supersedes=["t1", "t3", "t5", "t9"]),
-            run("p", 6, reason=Reason.TIMEOUT, supersedes=["t2"]),
+            attempt("p", 5, "new", supersedes=["t1", "t3", "t5", "t9"]),
+            attempt("p", 6, reason=Reason.TIMEOUT, supersedes=["t2"]),
         )
-        await rig.news(2)
-    rig.store.write([run("p", 3, "overtaken")])
+        await rig.reports(2)
+    rig.store.write([attempt("p", 3, "overtaken")])
     assert (rig.kept("p"), rig.kept("q")) == (["safe", "newer", "new"], ["other"])
 
 
 @asynchronous
 async def test_only_the_project_is_held_and_the_same_result_is_offered_again(rig):
     async with rig.working():
-        await rig.send(run("p", 1, "before", "bad", "after"), run("q", 2, "q"), run("p", 3, "later"))
-        await rig.send(*(run("p", lease, "more") for lease in range(4, 10)))
         await rig.send(
-            *(run("q", lease, "q") for lease in range(10, 20))
+            attempt("p", 1, "before", "bad", "after"), attempt("q", 2, "q"), attempt("p", 3, "later")
+        )
+        await rig.send(*(attempt("p", lease, "more") for lease in range(4, 10)))
+        await rig.send(
+            *(attempt("q", lease, "q") for lease in range(10, 20))
         )  # too large for any but an empty queue
-        assert {outcome.project for outcome in await rig.news(11)} == {"q"}
+        assert {outcome.project for outcome in await rig.reports(11)} == {"q"}
         await rig.until(lambda: rig.offered.count("bad") >= 3)
         assert (rig.held(), rig.kept("p"), set(rig.offered)) == (["p"], [], {"before", "bad", "q"})
         rig.refused.clear()
-        await rig.news(8)
+        await rig.reports(8)
         await rig.until(lambda: not rig.held())
     assert rig.kept("p") == ["before", "bad", "after", "later", *["more"] * 6]
     assert rig.offered.count("before") == 1
-    assert rig.queues.lines[Queue.RESULT].depth.size == 0
+    assert rig.queues.channels[Queue.RESULT].depth.size == 0
 
 
 @asynchronous
 async def test_what_is_held_outlives_the_worker(rig):
     async with rig.working():
-        await rig.send(run("p", 1, "bad"), run("q", 2, "q"))
+        await rig.send(attempt("p", 1, "bad"), attempt("q", 2, "q"))
         await rig.until(lambda: rig.offered.count("bad") >= 2)
     rig.refused.clear()
     async with rig.working():
@@ -135,12 +139,12 @@ async def test_what_is_held_outlives_the_worker(rig):
 @asynchronous
 async def test_tasks_go_back_to_the_scheduler_once_too_much_is_held(rig):
     async with rig.working():
-        await rig.send(run("p", 1, "bad"))
+        await rig.send(attempt("p", 1, "bad"))
         for lease in range(2, 12):
-            await rig.send(run("p", lease, "x" * 2**20))
-        news = await rig.news(3)
-        await rig.until(lambda: rig.queues.lines[Queue.RESULT].depth.size < 8 * 2**20)
-    assert [(each.lease, each.reason, each.charged, each.retry_in > 0) for each in news] == [
+            await rig.send(attempt("p", lease, "x" * 2**20))
+        reports = await rig.reports(3)
+        await rig.until(lambda: rig.queues.channels[Queue.RESULT].depth.size < 8 * 2**20)
+    assert [(each.lease, each.reason, each.charged, each.retry_in > 0) for each in reports] == [
         (lease, Reason.RESULT_SINK, False, True) for lease in (9, 10, 11)
     ]
 
@@ -148,7 +152,7 @@ async def test_tasks_go_back_to_the_scheduler_once_too_much_is_held(rig):
 @asynchronous
 async def test_a_reset_ends_a_hold(rig):
     async with rig.working():
-        await rig.send(run("p", 1, "bad"))
+        await rig.send(attempt("p", 1, "bad"))
         await rig.until(rig.held)
         rig.store.clear("p", floor=1)
         await rig.until(lambda: not rig.held())

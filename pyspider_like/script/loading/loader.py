@@ -90,7 +90,7 @@ class LoadedScript:
 def load(project: Project, find_project: FindProject) -> LoadedScript:
     pyspider_names.install()
     if project.script.path is None and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # nothing lies beside an imported script, and pyspider looked here
+        sys.path.append(os.getcwd())  # a script imported from pyspider has no folder; pyspider looked here
     importer = Importer(project, find_project)
     loaded: list[LoadedScript] = []
     try:

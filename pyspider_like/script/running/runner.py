@@ -94,7 +94,7 @@ def run_page(
         results=_masked(effects.results, script.passwords),
         links=links,
         drops={why: count for why, count in effects.drops.items() if count},
-        # A 304 skips the callback, and would hide whatever it asks for.
+        # None for a page with links: a 304 would skip its callback, and so lose them.
         validators=None if reason or links else _validators(page, script.info.digest),
         options=task.options if effects.results else None,
         cookie_changes=page.cookie_changes,

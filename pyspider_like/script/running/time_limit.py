@@ -13,7 +13,7 @@ from typing import Any
 from pyspider_like.script.running.hard_kill import HardKillTimer
 
 _MONITOR_SECONDS = 0.25
-# Raising in the midst of their cleanup could leave a lock held.
+# The tracer never raises in these, since interrupting their cleanup could leave a lock held.
 _UNINTERRUPTED_PACKAGES = sys.stdlib_module_names | {__name__.partition(".")[0]}
 
 
