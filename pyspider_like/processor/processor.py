@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
@@ -13,11 +14,12 @@ from pyspider_like.processor.sampling import Sampler
 from pyspider_like.processor.scripts import Scripts
 from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Queue, Role
+from pyspider_like.runtime.loop import call_paused
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.worker import Batch, Worker
 from pyspider_like.script.loading.importer import FindProject
 from pyspider_like.script.loading.loader import LoadedScript
-from pyspider_like.script.running.runner import run_page, unrunnable
+from pyspider_like.script.running.runner import outcome_without_script, run_page
 
 log = logging.getLogger(__name__)
 
@@ -43,51 +45,50 @@ class Processor(Worker[Page]):
 
     async def handle(self, batches: list[Batch[Page]], outbox: Outbox) -> None:
         for batch in batches:
-            # After a death the pages go round singly, so that a second one shows which is to blame.
-            suspect = batch.deaths > 0 and len(batch.items) > 1
-            deadline = time.monotonic() + _BATCH_SECONDS
-            for page in batch.items:
-                # When callbacks are slow, the rest are shared with other processors.
-                if suspect or time.monotonic() > deadline:
-                    outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
-                    continue
-                outcome = self.process(page, batch.deaths)
-                if outcome.results or outcome.supersedes or not page.task.is_first_attempt:
-                    outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
-                else:
-                    outbox.put(Queue.STATUS, outcome)
-            outbox.ack(batch.receipt)
+            await call_paused(partial(self._process_batch, batch, outbox))
         # Hold one message at a time, or a death would be blamed on pages that were only waiting.
         await outbox.sent()
 
-    def _run(self, page: Page, deaths: int) -> Outcome:
+    def _process_batch(self, batch: Batch[Page], outbox: Outbox) -> None:
+        # After a death each page is queued again alone, so that a second death shows which is to blame.
+        suspect = batch.deaths > 0 and len(batch.items) > 1
+        deadline = time.monotonic() + _BATCH_SECONDS
+        for page in batch.items:
+            # When callbacks are slow, the rest are shared with other processors.
+            if suspect or time.monotonic() > deadline:
+                outbox.put_back(Queue.PROCESS, page, deaths=int(suspect))
+                continue
+            outcome = self.process(page, batch.deaths)
+            if outcome.results or outcome.supersedes or not page.task.is_first_attempt:
+                outbox.put(Queue.RESULT, outcome, sum(map(len, outcome.results)))
+            else:
+                outbox.put(Queue.STATUS, outcome)
+        outbox.ack(batch.receipt)
+
+    def _attempt(self, page: Page, deaths: int) -> Outcome:
         task = page.task
         if deaths > 2:  # the last attempt left the callback out, so now none of the script may run
-            return unrunnable(page, _DIED_AGAIN, Reason.PROCESSOR_DIED)
+            return outcome_without_script(page, _DIED_AGAIN, Reason.PROCESSOR_DIED)
         if deaths > 1:
             page = failed_page(task, Reason.PROCESSOR_DIED, _DIED)
         try:
             script = self._scripts.get(task.project, task.revision)
         except ScriptError as error:
-            return unrunnable(page, str(error))
+            return outcome_without_script(page, str(error))
         outcome = run_page(script, page, self._time_limit)
         if self.inspect is not None:
             self.inspect(script, page, outcome)
         return outcome
 
     def process(self, page: Page, deaths: int = 0) -> Outcome:
-        task, outcome = page.task, self._run(page, deaths)
+        task, outcome = page.task, self._attempt(page, deaths)
         if outcome.reason is not None:
-            future = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
-            future = future if outcome.charged else "waiting for the host"
+            plan = "giving up" if outcome.retry_in is None else f"trying again in {outcome.retry_in:g} s"
+            plan = plan if outcome.charged else "waiting for the host"
             url = without_passwords(task.url)[:300]
             log.warning(
                 "%s: %s failed (%s), %s: %s",
-                task.project,
-                url,
-                outcome.reason,
-                future,
-                outcome.track.error,
+                *(task.project, url, outcome.reason, plan, outcome.track.error),
                 extra={"project": task.project, "reason": outcome.reason},
             )
             return self._sampler.attach(outcome, page)

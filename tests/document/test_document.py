@@ -7,12 +7,12 @@ import operator
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree, html
 from pyquery import PyQuery
 
-from pyspider_like.document import base, marked
+from pyspider_like.document import base
 from pyspider_like.document.response import Response
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
@@ -28,9 +28,6 @@ PAGE = """<!doctype html><html><head><title>A  title</title><link href="s.css"><
 <form action="?go"><label for="i">l</label>
 <input id="i" name="i" value="v"><textarea name="t"> a  b</textarea>
 <select name="s"><option>1<option selected>2</select></form></div></body></html>"""
-
-PADDING = f"<!--{'.' * marked._SMALLEST_PAGE}-->"  # so that the source is used to narrow searches
-PAGE = PAGE.replace("<body>", f"<body>{PADDING}")
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -64,8 +61,8 @@ def assert_same(use, ours, theirs):
     assert answer(use, ours) == answer(use, theirs)
 
 
-def assert_same_sealed(use, markup, theirs, url=URL):
-    """On a document of its own, since whatever has been read from one may have opened it."""
+def assert_same_fresh(use, markup, theirs, url=URL):
+    """On a document of its own, since whatever has been read from one may have made its links absolute."""
     assert_same(use, respond(markup, url).doc, theirs)
 
 
@@ -146,7 +143,7 @@ class Spy:
 def test_selectors(css):
     ours, theirs = respond(PAGE).doc, stock(PAGE)
     for use in (lambda d: d(css), lambda d: d.find(css), lambda d: d("div, p")(css), lambda d: d(css).text()):
-        assert_same_sealed(use, PAGE, theirs)
+        assert_same_fresh(use, PAGE, theirs)
         assert_same(use, ours, theirs)
 
 
@@ -154,7 +151,7 @@ def test_selectors(css):
 def test_reads(expression):
     assert comparable(run(expression)(respond(PAGE).doc)) == comparable(run(expression)(stock(PAGE)))
     for part in parts(expression):
-        assert_same_sealed(run(part), PAGE, stock(PAGE))
+        assert_same_fresh(run(part), PAGE, stock(PAGE))
 
 
 # Each gives an element of the selection `s`.
@@ -185,11 +182,11 @@ WAYS_TO_SHOW = [
 @pytest.mark.parametrize("chosen", ["d('.b')", "next(d('p').items()).find('a')"])
 def test_an_element_never_leaves_with_its_link_as_written(chosen, way):
     doc = respond(PAGE).doc
-    assert run(f"{chosen}._tree.sealed")(doc)
+    assert run(f"{chosen}._tree.rewrite_pending")(doc)
     assert run(f"(lambda s: {way})({chosen})")(doc) == "http://example.com/dir/x#y"
 
 
-def test_the_etree_of_a_sealed_document_has_absolute_links():
+def test_the_etree_of_an_unread_document_has_absolute_links():
     response = respond(PAGE)
     assert response.doc(".b").attr.href == response.etree.find(".//a").get("href")
 
@@ -240,13 +237,13 @@ def test_the_wide_api_on_a_sample_of_the_documentation_site(python_docs):
     for markup, url in docs_pages(python_docs, step=60):
         theirs = stock(markup, url)
         for css in SELECTORS:
-            assert_same_sealed(run(f"d({css!r}), d({css!r}).eq(0).text()"), markup, theirs, url)
+            assert_same_fresh(run(f"d({css!r}), d({css!r}).eq(0).text()"), markup, theirs, url)
         for expression in READS:
-            assert_same_sealed(run(expression), markup, theirs, url)
+            assert_same_fresh(run(expression), markup, theirs, url)
 
 
 def test_threads_get_the_same_answers(python_docs, monkeypatch):
-    monkeypatch.setattr(base, "_MAX_REMEMBERED", 50)  # so that the shared memory is dropped under them
+    monkeypatch.setattr(base, "_MAX_CACHED", 50)  # so that the shared cache is dropped under them
     pages = list(docs_pages(python_docs, step=40))
     expected = [hot_idioms(respond(*page).doc) for page in pages]
     with ThreadPoolExecutor(4) as pool:
@@ -291,63 +288,21 @@ selectors = compounds | st.builds(
 @seeded
 @given(joined(TREE_PIECES, 40, min_size=15), st.lists(selectors, min_size=5, max_size=10))
 def test_any_selector(body, chosen):
-    markup = f"<html>{PADDING}{body}"
+    markup = f"<html>{body}"
     ours, theirs = respond(markup).doc, stock(markup)
     for css in chosen:
         use = run(f"d({css!r}), d('div')({css!r}), d('div').find({css!r})")
         assert_same(use, ours, theirs)
-        assert_same_sealed(use, markup, theirs)
+        assert_same_fresh(use, markup, theirs)
 
 
-VALUE_PIECES = [
-    'if', 'if', 'if', 'if', ' ', ' ', 'x', 'IF', '-', '\t', '\n', '\r', '\x0c', '\0', '\xa0', '<', '<b ', '>',
-    '"', "'", '=', '/', ';', '&#32;', '&Tab;', '&NewLine;', '&amp;', '&quot;', 'class=',
-]  # fmt: skip
 HIDDEN_NAMES = ["&#105;f", "i&#x66;", "&#105f", "x&#32if", "i&#1;f", "&#00000000000000000000105;f"]
-attributes = st.builds(
-    "{0}{1}{2}{3}{4}{3}".format,
-    st.sampled_from([" ", " ", "\n", "/", ""]),
-    st.sampled_from(["class", "class", "id", "CLASS", "Id", "title", "data-class"]),
-    st.sampled_from(["=", "=", " = ", "\n=", " " * 40 + "=", "=" + " " * 29, "=="]),
-    st.sampled_from(['"', "'", ""]),
-    st.just("if") | joined(VALUE_PIECES, 5),
-)
-tags = st.builds(
-    "<{}{}>".format,
-    st.sampled_from(["p", "p", "P", "b", "x-y", "x:y", "body", "html", "td", "/p"]),
-    st.lists(attributes, min_size=1, max_size=3).map("".join),
-)
-surroundings = st.sampled_from(
-    ["{}"] * 5
-    + ["<!--{}-->", "<script>{}</script>", "<textarea>{}</textarea>", "</html>{}", "if {}", "'{}", '"{}']
-)
-
-
-@settings(seeded, max_examples=600)
-@given(
-    st.lists(st.builds(str.format, surroundings, tags), min_size=1, max_size=4).map("".join), st.booleans()
-)
-@example("<p class=x&#32;if>", True)
-@example("<p class='<b if'><b title='class=if'>", True)
-@example("<p class=x class=if><p class=if class=x>", True)
-def test_the_source_never_hides_a_class_or_an_id(body, is_whole):
-    markup = f"<html><body>{PADDING}{body}" if is_whole else f"<div>{PADDING}{body}</div>"
-    # Against the opened tree, where the source is not used: stock pyquery loses what follows `</html>`.
-    opened = respond(markup).doc
-    opened._tree.open()
-    assert_same_sealed(run("d('.if'), d('#if'), d('.if *')"), markup, opened)
 
 
 @pytest.mark.parametrize("value", HIDDEN_NAMES)
 def test_a_name_spelled_with_references(value):
-    markup = f'<html>{PADDING}<p class="{value}" id="{value}">'
-    assert_same_sealed(run("d('.if'), d('#if')"), markup, stock(markup))
-
-
-def test_the_source_does_narrow_a_plain_search():
-    markup = f'<html>{PADDING}<p class="a if">if<b>'.encode()
-    source, root = marked.Source(markup), html.fromstring(markup)
-    assert (source.attributes(root, ".", "if"), source.attributes(root, "#", "if")) == (["a if"], [])
+    markup = f'<html><p class="{value}" id="{value}">'
+    assert_same_fresh(run("d('.if'), d('#if')"), markup, stock(markup))
 
 
 LINK_PIECES = [
