@@ -8,37 +8,21 @@ from typing import Any
 
 import msgspec
 from flask import Flask, request, url_for
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
-from pyspider_like.control.status import ProjectStatus, duration
-from pyspider_like.model.reasons import Reason
+from pyspider_like.control.status import duration
 from pyspider_like.model.urls import WEB_SCHEMES, without_passwords
 from pyspider_like.storage.task_search import MOST_COUNTED
 
 _LONGEST_CELL = 300
 _CHART_HEIGHT = 22
-_MOVING = (
-    Reason.STARTING,
-    Reason.FETCHING,
-    Reason.PROCESSING,
-    Reason.RATE_LIMIT,
-    Reason.HOST_CONCURRENCY,
-    Reason.HOST_DELAY,
-    Reason.CRAWL_DELAY,
-)
-_WAITING = ("Waiting", "◔")
-_STANDINGS = {
-    Reason.NOT_STARTED: ("New", "○"),
-    Reason.STOPPED: ("Stopped", "■"),
-    Reason.FINISHED: ("Finished", "✓"),
-    **dict.fromkeys(_MOVING, ("Running", "►")),
-}
+_ICONS = {"New": "○", "Running": "►", "Waiting": "◔", "Stopped": "■", "Finished": "✓"}
 
 
 def install(app: Flask) -> None:
-    for each in (number, short, pace, ago, moment, cell, pretty, standing, why, prose, bars, masked, is_web):
+    for each in (number, short, pace, ago, moment, cell, pretty, prose, bars, masked, is_web):
         app.add_template_filter(each)
-    app.jinja_env.globals.update(with_cursor=with_cursor, most_counted=MOST_COUNTED)
+    app.jinja_env.globals.update(with_cursor=with_cursor, most_counted=MOST_COUNTED, icons=_ICONS)
 
 
 def number(count: float) -> str:
@@ -84,34 +68,8 @@ def is_web(url: str) -> bool:
     return url.startswith(WEB_SCHEMES)
 
 
-def standing(status: ProjectStatus) -> tuple[str, str]:
-    """In a word, and as a shape."""
-    is_held = status.reason is Reason.RATE_LIMIT and not status.rate
-    return _WAITING if is_held else _STANDINGS.get(status.reason, _WAITING)
-
-
-def why(status: ProjectStatus) -> Markup:
-    """Where the command line's sentence names a command, there is a button here."""
-    match status.reason:
-        case Reason.NOT_STARTED:
-            return escape("Not started yet.")
-        case Reason.STOPPED:
-            return escape("Stopped. Its tasks stay queued." if status.pending else "Stopped.")
-        case Reason.RATE_LIMIT if not status.rate:
-            return escape("Held by its rate of 0.")
-        case Reason.RATE_LIMIT:
-            return escape(f"Held to its rate of {status.rate:g} pages a second.")
-        case Reason.FINISHED if status.start_failed:
-            return escape("Finished, but on_start failed.")
-        case Reason.FINISHED if status.pages and Reason.NO_BROWSER not in status.failures:
-            if status.failed:
-                return escape(f"Finished, but {status.failed:,} of {status.pages:,} failed. Tasks shows why.")
-            return escape("Finished: everything is crawled.")
-    return prose(status.why)
-
-
 def prose(text: str) -> Markup:
-    """Our messages put commands between backticks."""
+    """Turn the `commands` in a message into <code>."""
     parts = text.split("`")
     return Markup().join(Markup("<code>{}</code>").format(p) if at % 2 else p for at, p in enumerate(parts))
 
@@ -127,7 +85,7 @@ def bars(chart: Sequence[tuple[int, int]]) -> tuple[str, str]:
 
 
 def with_cursor(cursor: str | None, **more: Any) -> str:
-    """This page's address, at another place in its table."""
+    """The current URL, with another paging cursor."""
     kept = {
         key: value for key, value in request.args.items() if value and key[0] != "_" and key != "thorough"
     }

@@ -1,16 +1,11 @@
-"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+"""The command line: a module for each command, imported when it is called (see `commands.py`)."""
 
 import sys
 
 import click
 
-from pyspider_like.cli import bridge, components, data, download, one, project, search, service, webui
 from pyspider_like.cli.root import root
 from pyspider_like.model.errors import CrawlError
-
-for module in (service, one, project, data, search, download, components, webui, bridge):
-    for command in module.COMMANDS:
-        root.add_command(command)
 
 
 def main() -> None:

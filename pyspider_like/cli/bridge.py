@@ -1,17 +1,13 @@
-"""`bridge`."""
+"""`bridge`: the Redis API bridge."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from pyspider_like.cli.options import Json, get_settings
-from pyspider_like.model.errors import ConfigError
-
-if TYPE_CHECKING:
-    from pyspider_like.bridge.settings import BridgeSettings
-    from pyspider_like.launch.settings import Settings
+from pyspider_like.cli.options import Json
+from pyspider_like.cli.settings import get_settings
+from pyspider_like.launch.placement import run_until_signalled
+from pyspider_like.queues.protocol import Role
 
 
 @click.command()
@@ -42,37 +38,4 @@ if TYPE_CHECKING:
 )
 def bridge(**_options: Any) -> None:
     """Answer the requests that other programs push to a Redis list."""
-    from pyspider_like.cli.running import run_until_signalled
-    from pyspider_like.queues.protocol import Role
-
-    settings = get_settings("fetcher", "bridge")
-    check_bridge(settings)
-    run_until_signalled(Role.BRIDGE, settings)
-
-
-def bridge_settings(options: dict[str, Any]) -> BridgeSettings:
-    import msgspec
-
-    from pyspider_like.bridge.settings import BridgeSettings
-
-    given = {key: value for key, value in options.items() if value not in (None, "")}
-    given["projects"] = [name for names in given["projects"] for name in names.replace(",", " ").split()]
-    if not isinstance(pools := given.get("proxies") or {}, dict):
-        pools = {"default": pools}
-    given["proxies"] = {name: [pool] if isinstance(pool, str) else pool for name, pool in pools.items()}
-    try:
-        return msgspec.convert(given, BridgeSettings)
-    except msgspec.ValidationError as error:
-        raise ConfigError(
-            f"The bridge's options are not valid: {error}. `bridge --help` shows their form."
-        ) from None
-
-
-def check_bridge(settings: Settings) -> None:
-    """Before anything starts."""
-    from pyspider_like.launch.bridging import bridge_parts
-
-    bridge_parts(settings)
-
-
-COMMANDS = (bridge,)
+    run_until_signalled(Role.BRIDGE, get_settings("fetcher", "bridge"))

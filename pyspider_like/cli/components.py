@@ -1,16 +1,21 @@
-"""Commands that run one component alone."""
+"""`scheduler`, `fetcher`, `renderer`, `processor` and `result_worker`: one component alone."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from ipaddress import ip_network
+from typing import Any
 
 import click
+from msgspec import structs
 
-from pyspider_like.cli.listening import check_listeners, metrics_options, monitoring, xmlrpc_options
-from pyspider_like.cli.options import get_settings
+from pyspider_like.cli.options import metrics_options, xmlrpc_options
+from pyspider_like.cli.settings import check_listeners, get_settings, monitoring
+from pyspider_like.control.pipeline import pipeline_status
+from pyspider_like.launch.folder import queue_url
+from pyspider_like.launch.placement import run_until_signalled
+from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ConfigError
-
-if TYPE_CHECKING:
-    from pyspider_like.launch.settings import Settings
+from pyspider_like.queues.protocol import Role
+from pyspider_like.runtime import loop
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +24,11 @@ _DATABASES = {"processor": "projectdb", "result_worker": "resultdb"}
 
 
 def _network(text: str) -> str:
-    from ipaddress import ip_network
-
     return str(ip_network(text, strict=False))
 
 
-def _refuse_stray_database(part: str, settings: "Settings") -> None:
-    """A worker would fail its share of the tasks, or store their results where no one looks."""
+def _refuse_stray_database(part: str, settings: Settings) -> None:
+    """A worker with an empty database of its own would fail its tasks, or store results where no one looks."""
     if getattr(settings, part) is None and not any(settings.folder.glob("*.sqlite")):
         raise ConfigError(
             f"A scheduler runs on these queues, but its data is not in {settings.folder}, so this worker would "
@@ -34,28 +37,21 @@ def _refuse_stray_database(part: str, settings: "Settings") -> None:
 
 
 def _run(role_name: str, *sections: str) -> None:
-    from msgspec import structs
-
-    from pyspider_like.cli.running import run_until_signalled
-    from pyspider_like.control.pipeline import pipeline_status
-    from pyspider_like.launch.folder import queue_url
-    from pyspider_like.queues.protocol import Role
-    from pyspider_like.runtime import loop
-
+    """`sections` are the other commands whose options this component needs."""
     role, settings = Role(role_name), get_settings(*sections, role_name)
     own = {owner: listener for owner, listener in settings.listeners.items() if owner is role}
     settings = structs.replace(settings, listeners=own)
     check_listeners(settings)
     if role is Role.FETCHER and settings.listeners and settings.message_queue is None:
-        settings = structs.replace(settings, patient=True)  # it has callers to serve, with or without queues
+        settings = structs.replace(settings, patient=True)  # it serves XML-RPC even without queues
     else:
-        pipeline = loop.run(pipeline_status(queue_url(settings)))  # before a database is created for nothing
+        pipeline = loop.run(pipeline_status(queue_url(settings)))  # fails before any database is created
         if pipeline.components[Role.SCHEDULER] and role_name in _DATABASES:
             _refuse_stray_database(_DATABASES[role_name], settings)
     if role is Role.PROCESSOR:
         from pyspider_like.script.running import time_limit
 
-        time_limit.enable_hard_kill()  # or its heartbeats would keep the batch for ever
+        time_limit.enable_hard_kill()  # or a stuck callback would keep its batch leased for ever
     log.info("The %s is starting. Ctrl-C stops it.", role.label)
     run_until_signalled(role, settings, beside=monitoring(settings, [role], alone=True))
 
@@ -152,6 +148,3 @@ def result_worker(**_options: Any) -> None:
 def renderer(**_options: Any) -> None:
     """Run a renderer, for pages that need a browser. `phantomjs` is another name for it."""
     _run("renderer", "fetcher")
-
-
-COMMANDS = (scheduler, fetcher, renderer, processor, result_worker)

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from pyspider_like.cli.commands import loaded
 from pyspider_like.model.errors import ConfigError
 
-# What pyspider's config files may hold that means nothing here, by section.
+# Keys of pyspider's config files that are accepted with a warning and ignored, by section.
 _ACCEPTED = {
     "": {
         "phantomjs_proxy",
@@ -48,37 +49,37 @@ def read_config(ctx: click.Context, _parameter: click.Parameter, path: str | Non
         click.echo(f"Warning: these settings in {path} have no effect here: {', '.join(ignored)}.", err=True)
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return name.lstrip("-").replace("-", "_")
 
 
 def _section(
-    ctx: click.Context, command: click.Command, config: Any, path: str, trail: list[str], ignored: list[str]
+    ctx: click.Context, command: click.Command, config: Any, path: str, keys: list[str], ignored: list[str]
 ) -> dict[str, Any]:
     """Click's defaults for one command, with every key and value checked."""
-    place = f"The section {'.'.join(trail)!r} of {path}" if trail else f"The config file {path}"
+    place = f"The section {'.'.join(keys)!r} of {path}" if keys else f"The config file {path}"
     if not isinstance(config, dict):
         raise ConfigError(f'{place} must be a JSON object, as in {{"option": "value"}}.')
     options = {
-        _plain(spelling): option
+        _normalized(spelling): option
         for option in command.params
         if isinstance(option, click.Option) and option.expose_value
         for spelling in option.opts
     }
-    sections = {_plain(name): each for name, each in getattr(command, "commands", {}).items()}
+    sections = {_normalized(name): each for name, each in getattr(command, "commands", {}).items()}
     defaults: dict[str, Any] = {}
     for key, value in config.items():
-        name = _plain(key)
+        name = _normalized(key)
         if value is None:
             continue
         if name in options:
             option = options[name]
             defaults[str(option.name)] = _checked(ctx, option, value, f"{place} has a wrong {key!r}")
         elif name in sections:
-            inner = sections[name]
-            defaults[inner.name] = _section(ctx, inner, value, path, [*trail, name], ignored)
-        elif name in _ACCEPTED.get(".".join(trail), ()) or name in _ACCEPTED_ANYWHERE:
-            ignored.append(".".join([*trail, key]))
+            inner = loaded(sections[name])
+            defaults[inner.name] = _section(ctx, inner, value, path, [*keys, name], ignored)
+        elif name in _ACCEPTED.get(".".join(keys), ()) or name in _ACCEPTED_ANYWHERE:
+            ignored.append(".".join([*keys, key]))
         else:
             raise ConfigError(f"{place} has an unknown key {key!r}. {_advice(name, options, sections)}")
     return defaults
@@ -104,9 +105,7 @@ def _checked(ctx: click.Context, option: click.Option, value: Any, complaint: st
 def _advice(name: str, options: dict[str, click.Option], sections: dict[str, click.Command]) -> str:
     from difflib import get_close_matches
 
-    homes = [
-        title for title, command in sections.items() if any(option.name == name for option in command.params)
-    ]
+    homes = [title for title, each in sections.items() if name in (p.name for p in loaded(each).params)]
     if homes:
         return f"It belongs in the section {' or '.join(map(repr, homes))}."
     known = [key for key in (*options, *sections) if len(key) > 1]

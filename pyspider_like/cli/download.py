@@ -1,12 +1,32 @@
-"""`download`."""
+"""`download`: a list of URLs to files, with a summary and a list of failures."""
 
+from __future__ import annotations
+
+import os
+import signal
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import click
 
-from pyspider_like.cli.options import get_settings
+from pyspider_like.cli.progress import LINE_SECONDS, Bar, Display, repeating, say
+from pyspider_like.cli.settings import get_settings
+from pyspider_like.launch.fetching import fetch_defaults
+from pyspider_like.launch.logs import harmless
+from pyspider_like.model.errors import ConfigError
+from pyspider_like.model.paths import confined, names_folder
+from pyspider_like.model.urls import mask_password
+
+if TYPE_CHECKING:
+    from pyspider_like.download.downloader import Downloader
+    from pyspider_like.download.lists import Line
+
+FAILURES = "failed-downloads.txt"
+_MOST_BARS = 6
 
 
 def _interval(text: str) -> tuple[float, ...]:
@@ -63,15 +83,118 @@ def download(
     LIST has a URL a line, optionally with a tab and a path after it. Or it is a CSV with a url column, and
     optionally local_path. With -, it is read from standard input.
     """
-    from pyspider_like.cli.downloading import download_list
     from pyspider_like.download.downloader import Downloader, pace_of
+    from pyspider_like.download.lists import read_list
+    from pyspider_like.download.task import Download
     from pyspider_like.http.guard import Guard
-    from pyspider_like.launch.fetching import fetch_defaults
 
     settings, folder = get_settings("fetcher"), folder.expanduser()
     guard = Guard(settings.public_networks)
     downloader = Downloader(pace_of(most, interval, retries), fetch_defaults(settings), guard, str(folder))
-    sys.exit(download_list(downloader, source.read(), folder, overwrite, utf8, max_body_size))
+    lines, title = read_list(source.read())
+    if title is not None:
+        say(f"Taking {title!r:.80} for a title.")
+    if not lines:
+        raise ConfigError("The list has no URLs.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    failures: list[Line] = []
+
+    def fail(line: Line) -> None:
+        failures.append(line)
+        say(harmless(f"Line {line.number}: {line.problem}."))
+
+    def on_failure(download: Download, problem: str) -> None:
+        line = download.custom_data
+        fail(line._replace(problem=f"{mask_password(line.url[:200])} failed ({problem})"))
+
+    for line in lines:
+        if line.problem:
+            fail(line._replace(url=""))
+    bad_lines, wanted, started, status = len(failures), _distinct(lines), time.monotonic(), 0
+    downloader.on_failure = on_failure
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with _progress(downloader, len(wanted)):
+            downloader.run(
+                Download(
+                    line.url,
+                    line.path,
+                    custom_data=line,
+                    overwrite_exist=overwrite,
+                    convert_to_utf8=utf8,
+                    max_body_size=max_body_size,
+                )
+                for line in wanted
+            )
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from here.")
+        status = 130
+    say(f"{_counts(downloader, bad_lines)} in {time.monotonic() - started:.1f} s.")
+    tried = set() if status else {line.url for line in wanted}
+    _write_failures(sorted(failures), folder / FAILURES, tried)
+    sys.exit(status or int(bool(failures)))
 
 
-COMMANDS = (download,)
+def _distinct(lines: list[Line]) -> list[Line]:
+    firsts: dict[tuple[str, str], Line] = {}
+    for line in lines:
+        if not line.problem:
+            firsts.setdefault((confined(line.path), line.url), line)
+    return list(firsts.values())
+
+
+def _counts(downloader: Downloader, bad_lines: int = 0) -> str:
+    saved, skipped, failed = downloader.counts
+    return f"{saved:,} saved ({downloader.size / 1e6:,.1f} MB), {skipped:,} skipped, {failed + bad_lines:,} failed"
+
+
+def _write_failures(failures: list[Line], path: Path, tried: set[str]) -> None:
+    """Failures of an earlier `download` stay listed, unless their URLs are in `tried`."""
+    from pyspider_like.download.lists import read_list
+
+    with suppress(OSError, ConfigError):
+        earlier = read_list(path.read_bytes()).lines
+        tried = tried | {line.url for line in failures}
+        failures = failures + [line for line in earlier if not line.problem and line.url not in tried]
+    rows = []
+    for line in failures:
+        rows += [" ".join(f"# Line {line.number}: {line.problem}".split())] if line.problem else []
+        place = confined(line.path)
+        place += "/" if place and names_folder(line.path) else ""
+        rows += [f"{''.join(line.url.splitlines())}\t{place}".rstrip()] if line.url else []
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")  # the old list may be the input
+    try:
+        if rows:
+            temporary.write_text("\n".join(["url\tlocal_path", *rows, ""]), encoding="utf-8")
+            temporary.replace(path)
+            say(f"The failures are listed in {path}, which `download` takes as a list.")
+        else:
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        with suppress(OSError):
+            temporary.unlink()
+        say(f"Cannot write {path}: {error.strerror}. The same command tries the failures again.")
+
+
+@contextmanager
+def _progress(downloader: Downloader, total: int) -> Iterator[None]:
+    def show() -> None:
+        counts = f"{_counts(downloader)} of {total:,}"
+        if not display.is_live:
+            say(counts)
+            return
+        bars = [Bar("", sum(downloader.counts), total, counts)]
+        for job in list(downloader.engine.active.values()):
+            if (part := job.part_file) and part.size and len(bars) <= _MOST_BARS:
+                of = f" of {part.expected / 1e6:,.1f}" if part.expected else ""
+                name = harmless(os.path.basename(part.path or ""))[:40]
+                bars.append(Bar("", part.size, part.expected, f"{name}  {part.size / 1e6:,.1f}{of} MB"))
+        display.draw(bars)
+
+    with closing(Display()) as display:
+        seconds = display.interval if display.is_live else LINE_SECONDS
+        with repeating(show, seconds, on_error=lambda: None):
+            yield

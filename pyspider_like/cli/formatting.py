@@ -1,58 +1,69 @@
-"""A project's counts, in words."""
+"""Tables, JSON and task records, as the commands print them."""
 
-from collections.abc import Mapping, Sequence
+import sys
+import textwrap
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
 
-from pyspider_like.control.status import ProjectStatus
-from pyspider_like.model.reasons import Reason
+from msgspec import json, structs
 
+from pyspider_like.launch.logs import harmless
+from pyspider_like.model.outcome import Track
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def by_reason(counts: Mapping[Reason, int]) -> str:
-    return ", ".join(
-        f"{count:,} {reason}" for reason, count in sorted(counts.items(), key=lambda pair: -pair[1])
-    )
-
-
-def progress_line(status: ProjectStatus) -> str:
-    return (
-        f"{status.name}: {status.succeeded:,} succeeded, {status.failed:,} failed, {status.pending:,} pending, "
-        f"{counted(status.results, 'result')}, {status.speed:,g} pages/s. {status.why}"
-    )
+if TYPE_CHECKING:
+    from pyspider_like.storage.tasks import TaskRecord
 
 
-def counts_block(status: ProjectStatus) -> str:
-    pages = f"{status.succeeded:,} succeeded, {status.failed:,} failed"
-    pages += "".join(
-        f", {count:,} {state}"
-        for count, state in ((status.pending, "pending"), (status.cancelled, "cancelled"))
-        if count
-    )
-    rows = {
-        "pages": pages,
-        "results": f"{status.results:,}",
-        "retries": f"{status.retries:,}" if status.retries else "",
-        "failures": by_reason(status.failures),
-        "dropped": by_reason(status.drops),
-    }
-    return "\n".join(f"  {label:<9} {text}" for label, text in rows.items() if text)
-
-
-def summary(status: ProjectStatus, seconds: float | None) -> str:
-    ending = "finished" if status.finished else "stopped"
-    took = "" if seconds is None else f" after {seconds:,.1f} s"
-    note = ", and on_start failed" if status.start_failed else ""
-    return f"{status.name}: {ending}{took}{note}\n{counts_block(status)}"
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(json.encode(value) + b"\n")
 
 
 def table(rows: Sequence[Sequence[str]], numbers: range = range(0)) -> str:
-    """Aligned columns. Those in `numbers` are set to the right."""
+    """Aligned columns. Those in `numbers` are right-aligned."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join(
             cell.rjust(widths[at]) if at in numbers else cell.ljust(widths[at]) for at, cell in enumerate(row)
         ).rstrip()
         for row in rows
+    )
+
+
+def local_time(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M:%S}"
+
+
+def record_json(record: "TaskRecord") -> dict[str, object]:
+    """With every key of `track`, including those at their defaults, which its own encoding omits."""
+    return {**structs.asdict(record), "track": structs.asdict(record.track) if record.track else None}
+
+
+def record_line(record: "TaskRecord") -> str:
+    error = record.track.error if record.reason and record.track else None
+    return harmless(
+        f"{record.state:<9}  {record.url}"
+        + (f"  {record.reason}: {' '.join(error.split())}" if error else "")
+    )
+
+
+def record_block(record: "TaskRecord") -> str:
+    track = record.track or Track()
+    rows = {
+        "id": record.taskid,
+        "state": record.state + (f" ({record.reason})" if record.reason else ""),
+        "callback": record.callback,
+        "found on": record.parent and f"{record.parent} (depth {record.depth})",
+        "attempts": str(record.attempts),
+        "crawled": record.lastcrawltime and local_time(record.lastcrawltime),
+        "due": record.due and local_time(record.due),
+        "status": track.status_code,
+        "took": record.track
+        and f"{track.fetch_time * 1000:,.0f} ms to fetch, {track.process_time * 1000:,.0f} ms to process",
+        "gave": record.track and f"results: {track.results:,}, links: {track.links:,}",
+        "error": track.error,
+        "log": track.log and "\n" + textwrap.indent(track.log.rstrip(), "    "),
+    }
+    return harmless(
+        "\n".join([record.url, *(f"  {label:<9} {text}" for label, text in rows.items() if text)])
     )

@@ -1,23 +1,38 @@
-"""`one` and `bench`."""
+"""`one`: crawl in the foreground, to the end."""
 
+from __future__ import annotations
+
+import os
 import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 import click
 
 from pyspider_like.cli.options import (
-    COMPONENTS,
     args_option,
     burst_option,
-    get_settings,
     output_option,
+    processor_num_option,
     rate_option,
-    was_given,
 )
+from pyspider_like.cli.progress import Display, repeating, say
+from pyspider_like.cli.settings import COMPONENTS, get_settings, was_given
+from pyspider_like.control.status import summary
+from pyspider_like.launch.one_crawl import OneCrawl
+from pyspider_like.model.errors import ConfigError, ExportError, StorageError
+from pyspider_like.model.project import Project, name_for
+from pyspider_like.runtime.stop import on_signals
+from pyspider_like.runtime.tuning import import_pyquery_lightly
+from pyspider_like.runtime.watchdog import watchdog
+from pyspider_like.script import console
+from pyspider_like.script.loading.source import read_script
 
-_processor_num = click.option(
-    "--processor-num", type=click.IntRange(1, 256), metavar="N", help="Run the callbacks in N subprocesses."
-)
+if TYPE_CHECKING:
+    from pyspider_like.export import Format, ResultFeed
 
 
 @click.command()
@@ -26,7 +41,7 @@ _processor_num = click.option(
 @rate_option
 @burst_option
 @args_option
-@_processor_num
+@processor_num_option
 @click.option("-i", "--interactive", is_flag=True, help="Open a Python console after each page.")
 def one(
     scripts: tuple[Path, ...],
@@ -41,13 +56,10 @@ def one(
 
     The state is temporary. With --data-path it is kept, and running the command again resumes the crawl.
     """
-    from pyspider_like.launch.one_crawl import OneCrawl
-    from pyspider_like.runtime.tuning import import_pyquery_lightly
-
     if interactive and processor_num:
         raise click.UsageError("-i runs the callbacks in this process, so leave --processor-num out.")
     keep_state = was_given("data_path")
-    # A cluster's config file must not turn a trial run into writes to the cluster's databases.
+    # A cluster's config file must not turn a trial crawl into writes to the cluster's databases.
     unused = {
         part: None
         for part in ("taskdb", "projectdb", "resultdb")
@@ -57,52 +69,110 @@ def one(
     if not processor_num:
         import_pyquery_lightly()
     with OneCrawl(settings, keep_state, processor_num or 0) as crawl:
-        from pyspider_like.cli.crawling import crawl_scripts
-
-        status = crawl_scripts(
-            crawl, scripts, None if output == Path("-") else output, rate, burst, args, interactive
-        )
+        output = None if output == Path("-") else output
+        status = crawl_scripts(crawl, scripts, output, rate, burst, args, interactive)
     sys.exit(status)
 
 
-@click.command()
-@click.option(
-    "--total", type=click.IntRange(1, 10**8), metavar="N", default=10_000, show_default=True, help="Pages."
-)
-@click.option(
-    "--show", type=click.IntRange(1, 10**5), metavar="N", default=20, show_default=True, help="Links on each."
-)
-@_processor_num
-def bench(total: int, show: int, processor_num: int | None) -> None:
-    """Time a crawl of a generated site on this machine."""
-    import math
-    import os
-    import subprocess
-    import time
+def crawl_scripts(
+    crawl: OneCrawl,
+    scripts: Sequence[Path],
+    output: Path | None,
+    rate: float | None,
+    burst: float | None,
+    args: dict[str, str],
+    interactive: bool,
+) -> int:
+    """Returns the exit status."""
+    # Only now, so that SQLAlchemy loads while the processors' subprocesses start.
+    from pyspider_like.export import ResultFeed, format_for, whole_file, write_json_lines
 
-    from pyspider_like import demo
-    from pyspider_like.cli.crawling import crawl_scripts
-    from pyspider_like.launch.one_crawl import OneCrawl
+    control, chosen = crawl.control, format_for(output)
+    signals: list[int] = []
 
-    settings = get_settings(
-        *COMPONENTS, taskdb=None, projectdb=None, resultdb=None, result_cls=None, proxy=None
-    )
-    command = [sys.executable, "-m", "pyspider_like.demo.serve", str(total), str(show)]
-    home = Path(demo.__file__).parents[2]  # where the package is found, installed or not
-    with subprocess.Popen(
-        command, cwd=home, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
-    ) as site:
-        assert site.stdout is not None
-        args = {"url": site.stdout.readline().strip()}
-        with OneCrawl(settings, keep_state=False, processors=processor_num or 0) as crawl:
-            started = time.monotonic()
-            script = Path(demo.__file__).with_name("bench.py")
-            status = crawl_scripts(crawl, [script], Path(os.devnull), math.inf, None, args, interactive=False)
-            seconds, pages = time.monotonic() - started, crawl.statuses()[0].succeeded
-    click.echo(
-        f"{pages:,} pages in {seconds:.1f} s: {pages / seconds:,.0f} pages a second, with the site on this machine too."
-    )
-    sys.exit(status)
+    def interrupt(number: int) -> None:
+        signals.append(number)
+        crawl.stop.set()
+
+    with ExitStack() as stack:
+        stack.enter_context(on_signals(interrupt))
+        file = stack.enter_context(whole_file(output)) if output else None
+        stdout = stack.enter_context(_reserving_stdout())
+        sys.breakpointhook = console.enter_debugger
+        drafts: dict[str, Project] = {}
+        for path in scripts:
+            if name_for(path) in drafts:
+                raise ConfigError(f"Two scripts would both be the project {name_for(path)}. Rename {path}.")
+            drafts[name_for(path)] = control.draft(name_for(path), read_script(path), rate, burst, args)
+        started = time.monotonic()
+        crawl.start({name: (draft, control.load(draft, drafts)) for name, draft in drafts.items()})
+        feed = ResultFeed(control.results, list(drafts))
+        _watch(crawl, feed if file is None else None, stdout, interactive)
+        if file is None or output is None:
+            write_json_lines(feed.rest(), stdout)
+        else:
+            _export(crawl, list(drafts), chosen, file, output)
+    statuses = crawl.statuses()
+    for status in statuses:
+        say(summary(status, time.monotonic() - started))
+    if signals:
+        return 128 + signals[0]
+    nothing_succeeded = any(each.failed for each in statuses) and not any(each.succeeded for each in statuses)
+    return int(nothing_succeeded or any(status.start_failed for status in statuses))
 
 
-COMMANDS = (one, bench)
+def _export(crawl: OneCrawl, projects: list[str], chosen: Format, file: IO[bytes], output: Path) -> None:
+    from pyspider_like.export import Job, whole_file, write_json_lines
+
+    job = Job(crawl.control.results.snapshot(projects))
+    try:
+        file.writelines(chosen.chunks(job))
+    except (ExportError, StorageError) as error:
+        # The crawl's state may be temporary, and its results must not be deleted with it.
+        rescue = output.with_name(f"{output.name}.jsonl")
+        with whole_file(rescue) as other:
+            write_json_lines(crawl.control.results.snapshot(projects), other)
+        raise ExportError(f"{error} The results are in {rescue} instead.") from None
+    for note in job.notes:
+        say(note)
+
+
+def _watch(crawl: OneCrawl, feed: ResultFeed | None, stdout: IO[bytes], interactive: bool) -> None:
+    """Show progress, and print the results in `feed`, until the crawl ends."""
+    from pyspider_like.export import write_json_lines
+
+    shares_terminal = stdout.isatty() and sys.stderr.isatty()
+    with closing(Display()) as display:
+
+        def refresh() -> None:
+            if feed is not None:
+                if shares_terminal:
+                    display.draw([])
+                write_json_lines(feed.fresh(), stdout)
+                stdout.flush()
+            display.show([status for status in crawl.statuses() if not status.finished])
+
+        console.on_takeover.append(display.close)
+        inspect = None
+        if interactive:
+            from pyspider_like.cli.interactive import Inspector
+
+            inspect = Inspector(crawl).inspect
+        with repeating(refresh, min(display.interval, 0.25), crawl.stop.set), ExitStack() as stack:
+            if crawl.runs_callbacks and not interactive:
+                # A breakpoint switches the watchdog off, since a person may take any time.
+                console.on_takeover.append(stack.enter_context(watchdog()))
+            crawl.work(inspect)
+
+
+@contextmanager
+def _reserving_stdout() -> Iterator[IO[bytes]]:
+    """Keep standard output for results. Whatever a script or its libraries print goes to standard error."""
+    sys.stdout.flush()
+    with open(os.dup(1), "wb") as results:
+        os.dup2(2, 1)
+        try:
+            yield results
+        finally:
+            sys.stdout.flush()
+            os.dup2(results.fileno(), 1)

@@ -1,28 +1,25 @@
-"""Options that several commands share, and the settings that they all come to."""
+"""Options that several commands share."""
 
-from __future__ import annotations
-
-import sys
+import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from pyspider_like.launch.settings import Settings
+from pyspider_like.model.project import parse_rate
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-COMPONENTS = ("scheduler", "fetcher", "renderer", "processor", "result_worker")
+LOOPBACK = "127.0.0.1"
+PORT = click.IntRange(0, 65535)
+RPC_PORTS = {"scheduler": 23333, "fetcher": 24444}
 
 
 class Rate(click.ParamType):  # type: ignore[type-arg]
     name = "rate"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        from pyspider_like.model.project import parse_rate
-
         try:
             return parse_rate(str(value))
         except ValueError as error:
@@ -30,13 +27,11 @@ class Rate(click.ParamType):  # type: ignore[type-arg]
 
 
 class Json(click.ParamType):  # type: ignore[type-arg]
-    """In the config file it is written as it is, not as a string."""
+    """A JSON value: text on the command line, and a plain list or object in the config file."""
 
     name = "json"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        import json
-
         try:
             return json.loads(value) if value.lstrip().startswith(("[", "{")) else value
         except ValueError as error:
@@ -68,6 +63,10 @@ args_option = click.option(
     callback=_arguments,
     help="A value for self.args.",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+processor_num_option = click.option(
+    "--processor-num", type=click.IntRange(1, 256), metavar="N", help="Run the callbacks in N subprocesses."
+)
 
 
 def output_option(meaning: str) -> Callable[[Command], Command]:
@@ -75,52 +74,16 @@ def output_option(meaning: str) -> Callable[[Command], Command]:
     return click.option("-o", "--output", metavar="FILE", type=path, help=meaning)
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def xmlrpc_options(command: Command) -> Command:
+    name = command.__name__
+    default = "on" if name == "scheduler" else "off"
+    click.option("--xmlrpc-port", type=PORT, metavar="N", help=f"[default: {RPC_PORTS[name]}]")(command)
+    click.option("--xmlrpc-host", metavar="ADDRESS", help=f"[default: {LOOPBACK}]")(command)
+    click.option("--xmlrpc/--no-xmlrpc", default=None, help=f"Serve XML-RPC.  [default: {default}]")(command)
+    return command
 
 
-def get_settings(*components: str, **options: Any) -> Settings:
-    """From the global options, those of `components`, and `options`. Sets logging up too."""
-    from pyspider_like.cli.bridge import bridge_settings
-    from pyspider_like.cli.listening import take_listener
-    from pyspider_like.cli.webui import web_settings
-    from pyspider_like.launch.logs import configure_logging
-    from pyspider_like.launch.settings import Settings
-    from pyspider_like.queues import check_url
-    from pyspider_like.queues.protocol import Role
-    from pyspider_like.runtime.tuning import tune_process
-
-    tune_process()
-    top = click.get_current_context().find_root()
-    assert isinstance(top.command, click.Group)
-    current = click.get_current_context()
-    values = {**top.params, "listeners": {}}
-    for name in components:
-        command = top.command.commands[name]
-        given = dict((current if command is current.command else command.make_context(name, [], top)).params)
-        if name == "webui":
-            given = {name: web_settings(given)}
-        elif name == "bridge":
-            given = {name: bridge_settings(given)}
-        if listener := take_listener(name, given):
-            values["listeners"][Role(name)] = listener
-        values.update({key: value for key, value in given.items() if not key.startswith("metrics_")})
-    settings = Settings(
-        **{key: value for key, value in {**values, **options}.items() if value not in (None, "")}
-    )
-    configure_logging(settings)
-    if settings.message_queue is not None:
-        check_url(settings.message_queue)
-    return settings
-
-
-def was_given(option: str, anywhere: bool = True) -> bool:
-    """Whether a global option was set: `anywhere`, or else on the command line."""
-    source = click.get_current_context().find_root().get_parameter_source(option)
-    sources = click.core.ParameterSource
-    return source is not sources.DEFAULT if anywhere else source is sources.COMMANDLINE
-
-
-def print_json(value: object) -> None:
-    import msgspec
-
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+def metrics_options(command: Command) -> Command:
+    host = click.option("--metrics-host", metavar="ADDRESS", default=LOOPBACK, help=f"[default: {LOOPBACK}]")
+    port = click.option("--metrics-port", type=PORT, metavar="N", help="Serve /metrics and /health.")
+    return port(host(command))

@@ -1,6 +1,4 @@
-"""Showing progress on standard error: live in a terminal, and as plain lines in a pipe."""
-
-from __future__ import annotations
+"""Showing progress on standard error: bars in a terminal, and plain lines in a pipe."""
 
 import logging
 import math
@@ -9,24 +7,20 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from pyspider_like.cli.formatting import progress_line
-from pyspider_like.control.status import ProjectStatus
+from pyspider_like.control.status import ProjectStatus, progress_line
 from pyspider_like.launch.logs import logs_json
 from pyspider_like.model.errors import StorageError
 from pyspider_like.model.reasons import Reason
 from pyspider_like.runtime.supervisor import start_thread
 
-if TYPE_CHECKING:
-    from rich.live import Live
-
 log = logging.getLogger(__name__)
 
+LINE_SECONDS = 10.0
 _SHORTEST_GAP = 2.0
-_USUAL_GAP = 10.0
-_MOST_ROWS = 8
+_MOST_BARS = 8
 
 
 def say(text: str) -> None:
@@ -36,109 +30,92 @@ def say(text: str) -> None:
         sys.stderr.write(text + "\n")
 
 
-def live_area(redirect_stdout: bool = True) -> Live:
-    from rich.console import Console
-    from rich.live import Live
+class Bar(NamedTuple):
+    """One progress bar, with the text before, after and beneath it."""
 
-    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
-    return Live(console=console, auto_refresh=False, transient=True, redirect_stdout=redirect_stdout)
+    name: str
+    done: int
+    total: int | None
+    counts: str
+    failed: int = 0
+    note: str = ""
 
 
-class PlainDisplay:
-    interval = 1.0
+class Display:
+    """Where every command shows its progress. rich is imported only for a terminal."""
 
     def __init__(self) -> None:
-        self._said: dict[str, tuple[float, Reason | None, tuple[int, ...]]] = {}
+        self.is_live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not logs_json()
+        self.interval = 0.25 if self.is_live else 1.0
+        self._last_lines: dict[str, tuple[float, Reason | None, tuple[int, ...]]] = {}
         self._closed = False
+        if self.is_live:
+            from rich.console import Console
+            from rich.live import Live
+
+            console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+            self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
 
     def show(self, statuses: Sequence[ProjectStatus]) -> None:
-        """A line when the reason changes, and now and then while the counts do."""
+        """In a pipe, a project gets a line when its reason changes, and now and then while its counts do."""
+        if self.is_live:
+            more = len(statuses) - _MOST_BARS
+            footer = f"and {more} more: see `project list`" if more > 0 else ""
+            self.draw([_bar_of(status) for status in statuses[:_MOST_BARS]], footer)
+            return
         now = time.monotonic()
         for status in () if self._closed else statuses:
             counts = (status.succeeded, status.failed, status.pending, status.retries)
-            when, reason, before = self._said.setdefault(status.name, (now - _SHORTEST_GAP / 2, None, ()))
-            gap = _USUAL_GAP if counts != before else math.inf
-            if status.reason is not reason:
-                gap = _SHORTEST_GAP
-            if now - when >= gap:
-                self._said[status.name] = now, status.reason, counts
+            when, reason, before = self._last_lines.setdefault(
+                status.name, (now - _SHORTEST_GAP / 2, None, ())
+            )
+            gap = LINE_SECONDS if counts != before else math.inf
+            if now - when >= (gap if status.reason is reason else _SHORTEST_GAP):
+                self._last_lines[status.name] = now, status.reason, counts
                 say(progress_line(status))
 
-    def aside(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def close(self) -> None:
-        self._closed = True
-
-
-class LiveDisplay:
-    interval = 0.25
-
-    def __init__(self) -> None:
-        self._live = live_area(redirect_stdout=False)
-        self._live.start()
-
-    def show(self, statuses: Sequence[ProjectStatus]) -> None:
+    def draw(self, bars: Sequence[Bar], footer: str = "") -> None:
+        """Replace what the terminal shows. With no bars, this clears it for another writer."""
+        if not self.is_live or self._closed:
+            return
         from rich.console import Group
         from rich.progress_bar import ProgressBar
         from rich.table import Table
         from rich.text import Text
 
-        parts: list[Table | Text] = []
-        for status in statuses[:_MOST_ROWS]:
-            ended = status.succeeded + status.failed
-            counts = Text(
-                f"{ended:,}/{ended + status.pending:,} pages  {status.results:,} results  {status.speed:,.0f}/s"
-            )
-            if status.failed:
-                counts.append(f"  {status.failed:,} failed", "red")
-            row = Table.grid(padding=(0, 2))
-            row.add_row(
-                Text(status.name, "bold"),
-                ProgressBar(max(ended + status.pending, 1), ended, width=16),
-                counts,
-            )
-            why = Table.grid()
-            why.add_row(Text(status.why, "dim"))
-            parts += [row, why]
-        if len(statuses) > _MOST_ROWS:
-            parts.append(Text(f"and {len(statuses) - _MOST_ROWS} more: see `project list`", "dim"))
-        if self._live.is_started:
-            self._live.update(Group(*parts), refresh=True)
-
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        """Step out of the way of another writer to the terminal, until the next `show`."""
-        self._live.update("", refresh=self._live.is_started)
-        yield
+        rows: list[list[Text | ProgressBar]] = []
+        for bar in bars:
+            counts = Text.assemble(bar.counts, (f"  {bar.failed:,} failed" if bar.failed else "", "red"))
+            name = [Text(bar.name, "bold")] if bar.name else []
+            rows.append([*name, ProgressBar(bar.total, bar.done, width=16), counts])
+            rows += [[Text(bar.note, "dim")]] if bar.note else []
+        rows += [[Text(footer, "dim")]] if footer else []
+        grids = [Table.grid(padding=(0, 2)) for _ in rows]
+        for grid, row in zip(grids, rows, strict=True):
+            grid.add_row(*row)
+        self._live.update(Group(*grids), refresh=True)
 
     def close(self) -> None:
-        self._live.stop()
+        self._closed = True
+        if self.is_live:
+            self._live.stop()
 
 
-Display = PlainDisplay | LiveDisplay
-
-
-def is_live() -> bool:
-    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not logs_json()
-
-
-@contextmanager
-def displaying() -> Iterator[Display]:
-    display = LiveDisplay() if is_live() else PlainDisplay()
-    try:
-        yield display
-    finally:
-        display.close()
+def _bar_of(status: ProjectStatus) -> Bar:
+    done = status.succeeded + status.failed
+    total = done + status.pending
+    counts = f"{done:,}/{total:,} pages  {status.results:,} results  {status.speed:,.0f}/s"
+    return Bar(status.name, done, max(total, 1), counts, status.failed, status.why)
 
 
 @contextmanager
 def repeating(action: Callable[[], None], interval: float, on_error: Callable[[], None]) -> Iterator[None]:
-    """Call `action` from a thread of its own, so that a slow terminal or pipe holds no component up."""
-    over = threading.Event()
+    """Call `action` from a thread of its own, so that a slow terminal or pipe blocks no component."""
+    done = threading.Event()
 
     def repeat() -> None:
-        while not over.wait(interval):
+        while not done.wait(interval):
             try:
                 action()
             except StorageError:
@@ -151,5 +128,5 @@ def repeating(action: Callable[[], None], interval: float, on_error: Callable[[]
     try:
         yield
     finally:
-        over.set()
+        done.set()
         ended.result()

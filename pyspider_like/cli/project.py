@@ -2,50 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import structs
 
-from pyspider_like.cli.options import (
-    args_option,
-    burst_option,
-    get_settings,
-    json_option,
-    print_json,
-    rate_option,
-)
-from pyspider_like.cli.root import Commands
+from pyspider_like.cli.commands import CommandGroup
+from pyspider_like.cli.formatting import local_time, print_json, record_block, record_json, record_line, table
+from pyspider_like.cli.options import args_option, burst_option, json_option, rate_option
+from pyspider_like.cli.progress import Display, say
+from pyspider_like.cli.settings import get_settings
+from pyspider_like.control.status import counted, counts_block, summary
+from pyspider_like.launch.operating import open_control
+from pyspider_like.model.errors import CrawlError, ProjectError, StorageError
+from pyspider_like.model.project import Script, name_for
+from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import TaskState
+from pyspider_like.script.loading.source import read_script
 
 if TYPE_CHECKING:
     from pyspider_like.control.projects import Control
 
+
 _name = click.argument("name")
 _yes = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 _WAIT_SECONDS = 0.1
+_WATCH_SECONDS = 0.3
 _TASK_STATES = ["queued", "leased", "delayed", "succeeded", "failed", "cancelled"]
 
 
-@contextmanager
-def controlling() -> Iterator[Control]:
-    from pyspider_like.launch.operating import open_control
-
-    with open_control(get_settings()) as control:
-        yield control
+def _control() -> AbstractContextManager[Control]:
+    return open_control(get_settings())
 
 
-def _report(control: Control, name: str, news: str) -> None:
+def _report(control: Control, name: str, message: str) -> None:
     """Say what was done, and what else it takes for the project to move."""
-    from pyspider_like.model.reasons import Reason
-
     status = control.status(name)
     needs_more = status.reason in (Reason.NOT_STARTED, Reason.STOPPED, Reason.NO_SCHEDULER)
-    click.echo(f"{news} {status.why}" if needs_more else news)
+    click.echo(f"{message} {status.why}" if needs_more else message)
 
 
-@click.group(cls=Commands)
+@click.group(cls=CommandGroup)
 def project() -> None:
     """Add, run and inspect projects."""
 
@@ -68,12 +69,8 @@ def add(
     watch: bool,
 ) -> None:
     """Create a project from a script, or update it."""
-    from pyspider_like.cli.watching import watch_script
-    from pyspider_like.model.project import Script, name_for
-    from pyspider_like.script.loading.source import read_script
-
     project_name = name or name_for(file)
-    with controlling() as control:
+    with _control() as control:
 
         def save(script: Script, with_options: bool = False) -> None:
             # An edit under --watch must not undo what has been set elsewhere since the watch began.
@@ -93,16 +90,45 @@ def add(
         done = ("Added" if is_new else "Updated") + (" and started" if start else "")
         _report(control, project_name, f"{done} {project_name}.")
         if watch:
-            watch_script(file, script, save)
+            _watch_script(file, script, save)
+
+
+def _stamp(file: Path, script: Script) -> list[object]:
+    """The times and sizes of the script, its modules, and its folder, where a missing module may appear."""
+    stamps: list[object] = []
+    for path in (file, file.parent, *(file.parent / module for module in script.modules)):
+        with suppress(OSError):
+            stamps.append((path.stat().st_mtime_ns, path.stat().st_size))
+    return stamps
+
+
+def _watch_script(file: Path, script: Script, save: Callable[[Script], None]) -> None:
+    click.echo(f"Watching {file}. Ctrl-C ends the watch, and leaves the project as it is.")
+    handled: list[object] = []
+    last = handled
+    with suppress(KeyboardInterrupt):
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            before, last = last, _stamp(file, script)
+            if last != before or last == handled:  # an editor may still be writing
+                continue
+            handled = last
+            try:
+                if (latest := read_script(file)) != script:
+                    script = latest
+                    save(script)
+                    click.echo(f"{time.strftime('%H:%M:%S')} Saved {file}.")
+            except CrawlError as error:
+                click.echo(
+                    f"{time.strftime('%H:%M:%S')} Not saved, so the last version runs on. {error}", err=True
+                )
 
 
 @project.command("list")
 @json_option
 def list_projects(as_json: bool) -> None:
     """List the projects, with their counts and why each waits."""
-    from pyspider_like.cli.formatting import table
-
-    with controlling() as control:
+    with _control() as control:
         statuses = control.statuses()
     if as_json:
         print_json(statuses)
@@ -131,9 +157,7 @@ def list_projects(as_json: bool) -> None:
 @json_option
 def status(name: str, as_json: bool) -> None:
     """Show a project's counts and speed, and why it waits."""
-    from pyspider_like.cli.formatting import counts_block
-
-    with controlling() as control:
+    with _control() as control:
         found = control.status(name)
     if as_json:
         print_json(found)
@@ -148,7 +172,7 @@ def status(name: str, as_json: bool) -> None:
 @_name
 def start(name: str) -> None:
     """Run on_start, and go on with whatever is queued."""
-    with controlling() as control:
+    with _control() as control:
         control.start(name)
         _report(control, name, f"Started {name}.")
 
@@ -157,7 +181,7 @@ def start(name: str) -> None:
 @_name
 def stop(name: str) -> None:
     """Send no more of its tasks out. They stay queued."""
-    with controlling() as control:
+    with _control() as control:
         control.stop(name)
     click.echo(f"Stopped {name}.")
 
@@ -167,17 +191,8 @@ def stop(name: str) -> None:
 @click.option("--timeout", type=click.FloatRange(min=0), metavar="SECONDS", help="Give up after this long.")
 def wait(name: str, timeout: float | None) -> None:
     """Return when the crawl has finished and its results are stored."""
-    import time
-
-    from msgspec import structs
-
-    from pyspider_like.cli.formatting import summary
-    from pyspider_like.cli.progress import displaying, say
-    from pyspider_like.model.errors import ProjectError, StorageError
-    from pyspider_like.model.reasons import Reason
-
     started = time.monotonic()
-    with controlling() as control, displaying() as display:
+    with _control() as control, closing(Display()) as display:
         found = control.status(name)
         while not found.finished:
             if not found.state.crawls or (timeout is not None and time.monotonic() - started > timeout):
@@ -195,9 +210,7 @@ def wait(name: str, timeout: float | None) -> None:
 @_name
 def rerun(name: str) -> None:
     """Fetch everything again. Old results stay until they are replaced."""
-    from pyspider_like.cli.formatting import counted
-
-    with controlling() as control:
+    with _control() as control:
         _report(control, name, f"Queued {counted(control.rerun(name), 'page')} of {name} again.")
 
 
@@ -205,17 +218,12 @@ def rerun(name: str) -> None:
 @_name
 def retry_failed(name: str) -> None:
     """Queue the failed tasks again."""
-    from pyspider_like.cli.formatting import counted
-
-    with controlling() as control:
+    with _control() as control:
         queued = counted(control.retry_failed(name), "failed task")
         _report(control, name, f"Queued {queued} of {name} again.")
 
 
 def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
-    from pyspider_like.cli.formatting import counted
-    from pyspider_like.model.errors import ProjectError
-
     found = control.status(name)
     try:
         agreed = yes or click.confirm(
@@ -232,7 +240,7 @@ def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
 @_yes
 def reset(name: str, yes: bool) -> None:
     """Delete its tasks and results, and keep its script."""
-    with controlling() as control:
+    with _control() as control:
         _confirm(control, name, f"Delete {name}'s", yes)
         control.reset(name)
         _report(control, name, f"Reset {name}.")
@@ -243,7 +251,7 @@ def reset(name: str, yes: bool) -> None:
 @_yes
 def delete(name: str, yes: bool) -> None:
     """Delete a project, with its tasks and results."""
-    with controlling() as control:
+    with _control() as control:
         _confirm(control, name, f"Delete {name}, with its", yes)
         control.delete(name)
     click.echo(f"Deleted {name}.")
@@ -255,10 +263,7 @@ def delete(name: str, yes: bool) -> None:
 @json_option
 def tasks(name: str, state: str | None, as_json: bool) -> None:
     """List a project's tasks, one a line."""
-    from pyspider_like.cli.records import record_json, record_line
-    from pyspider_like.model.task import TaskState
-
-    with controlling() as control:
+    with _control() as control:
         wanted = TaskState[state.upper()] if state else None
         for record in control.tasks.records(control.project(name).name, wanted):
             if as_json:
@@ -273,9 +278,7 @@ def tasks(name: str, state: str | None, as_json: bool) -> None:
 @json_option
 def task(name: str, url_or_id: str, as_json: bool) -> None:
     """Show one task: where it was found, its attempts, timings, error and log."""
-    from pyspider_like.cli.records import record_block, record_json
-
-    with controlling() as control:
+    with _control() as control:
         record = control.task(name, url_or_id)
     if as_json:
         print_json(record_json(record))
@@ -288,10 +291,7 @@ def task(name: str, url_or_id: str, as_json: bool) -> None:
 @click.argument("version", type=int, required=False)
 def history(name: str, version: int | None) -> None:
     """List the saved versions of a project's script, or print one."""
-    from pyspider_like.cli.records import local_time
-    from pyspider_like.model.errors import ProjectError
-
-    with controlling() as control:
+    with _control() as control:
         versions = {each.version: each for each in control.projects.versions(control.project(name).name)}
     if version is None:
         for each in versions.values():
@@ -304,6 +304,3 @@ def history(name: str, version: int | None) -> None:
         raise ProjectError(
             f"{name} has no version {version}. Its versions are {min(versions)} to {max(versions)}."
         )
-
-
-COMMANDS = (project,)

@@ -5,28 +5,15 @@ from typing import Any
 import click
 
 from pyspider_like import __version__
+from pyspider_like.cli.commands import PLACEHOLDERS, CommandGroup, loaded
 from pyspider_like.cli.config import read_config
 
 
-class Commands(click.Group):
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """`-` and `_` are the same in a command's name, since pyspider's have both."""
-        cmd_name = "renderer" if cmd_name in ("phantomjs", "puppeteer") else cmd_name
-        spellings = (cmd_name, cmd_name.replace("-", "_"), cmd_name.replace("_", "-"))
-        return next((self.commands[name] for name in spellings if name in self.commands), None)
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        _, command, rest = super().resolve_command(ctx, args)
-        return command.name if command else None, command, rest
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
 @click.group(
-    cls=Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+    cls=CommandGroup,
+    commands=dict(PLACEHOLDERS),
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(
     "-c",
@@ -69,6 +56,6 @@ def root(ctx: click.Context, /, **_options: Any) -> None:
     Any option can also be set in the config file, or as PYSPIDER_LIKE_[COMMAND_]OPTION in the environment.
     """
     if ctx.invoked_subcommand is None:
-        command = root.commands["all"]
+        command = loaded(PLACEHOLDERS["all"])
         with command.make_context("all", [], parent=ctx) as defaults:
             command.invoke(defaults)

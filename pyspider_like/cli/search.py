@@ -1,17 +1,16 @@
-"""`search`."""
-
-from __future__ import annotations
+"""`search`: full-text search of results."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import click
 
-from pyspider_like.cli.options import get_settings, json_option, print_json
+from pyspider_like.cli.formatting import print_json
+from pyspider_like.cli.options import json_option
+from pyspider_like.cli.settings import get_settings
+from pyspider_like.control.status import counted
+from pyspider_like.launch.logs import harmless
+from pyspider_like.launch.operating import open_control
 from pyspider_like.model.errors import MissingError
-
-if TYPE_CHECKING:
-    from pyspider_like.search.searcher import Found
 
 
 # A query may begin with a minus.
@@ -35,11 +34,9 @@ def search(
 
     All the words must occur. "Quotes" make a phrase, and -word leaves out what has it.
     """
-    from pyspider_like.cli.formatting import counted
-    from pyspider_like.launch.operating import open_control
     from pyspider_like.search.index import open_index
     from pyspider_like.search.indexer import catch_up
-    from pyspider_like.search.searcher import Searcher
+    from pyspider_like.search.searcher import Searcher, pieces
 
     if not words and not reindex:
         raise click.UsageError("Give the words to search for, or --reindex.")
@@ -51,22 +48,17 @@ def search(
                 control.search.declare(project.name, project.info.search_fields, anew=True)
         if not searcher.editions(projects):
             raise MissingError('No project can be searched. Give a script search_fields = ("title", "text").')
-        written = catch_up(searcher.source, searcher.index)  # in case no result worker has
+        written = catch_up(searcher.source, searcher.index)  # in case no result worker has indexed them
         searcher.index.refresh()
         if reindex:
             click.echo(f"Indexed {counted(written, 'document')}.", err=bool(words))
-        if words:
-            found = searcher.search(" ".join(words), projects, limit=limit)
-            for hit in found.hits if as_json else ():
-                print_json(hit)
-            if not as_json:
-                _print(found)
-
-
-def _print(found: Found) -> None:
-    from pyspider_like.cli.formatting import counted
-    from pyspider_like.launch.logs import harmless
-    from pyspider_like.search.searcher import pieces
+        if not words:
+            return
+        found = searcher.search(" ".join(words), projects, limit=limit)
+    if as_json:
+        for hit in found.hits:
+            print_json(hit)
+        return
 
     def marked(text: str, marks: Sequence[tuple[int, int]]) -> str:
         return "".join(click.style(harmless(part), bold=is_match) for part, is_match in pieces(text, marks))
@@ -76,6 +68,3 @@ def _print(found: Found) -> None:
         snippet = marked(hit.snippet, hit.snippet_marks) if hit.snippet else ""
         click.echo("\n  ".join(filter(None, (*lines, snippet))) + "\n")
     click.echo(f"{counted(found.total, 'hit')} in {found.seconds * 1000:,.0f} ms.")
-
-
-COMMANDS = (search,)

@@ -1,22 +1,17 @@
-"""`webui`."""
+"""`webui`: the web UI and the REST API."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from pyspider_like.cli.listening import LOOPBACK, PORT
-from pyspider_like.cli.options import Rate, get_settings
-from pyspider_like.model.errors import ConfigError
-
-if TYPE_CHECKING:
-    from pyspider_like.launch.settings import WebSettings
+from pyspider_like.cli.options import LOOPBACK, PORT, Rate
+from pyspider_like.cli.settings import get_settings
+from pyspider_like.launch.placement import run_until_signalled
+from pyspider_like.model.urls import WEB_SCHEMES, normalize
+from pyspider_like.queues.protocol import Role
 
 
 def _web_url(text: str) -> str:
-    from pyspider_like.model.urls import WEB_SCHEMES, normalize
-
     if not (url := normalize(text if "://" in text else f"http://{text}")).startswith(WEB_SCHEMES):
         raise ValueError("write it as http://HOST:24444/")
     return url
@@ -48,21 +43,4 @@ def _web_url(text: str) -> str:
 @click.option("--scheduler-rpc", metavar="URL", help="Has no effect: commands go through the databases.")
 def webui(**_options: Any) -> None:
     """Run the web UI and the REST API."""
-    from pyspider_like.cli.running import run_until_signalled
-    from pyspider_like.queues.protocol import Role
-
     run_until_signalled(Role.WEBUI, get_settings("fetcher", "renderer", "processor", "bridge", "webui"))
-
-
-def web_settings(options: dict[str, Any]) -> WebSettings:
-    from pyspider_like.launch.settings import WebSettings
-
-    given = {key: options[key] for key in WebSettings.__struct_fields__ if options[key] not in (None, "")}
-    if ("username" in given) != ("password" in given):
-        raise ConfigError(
-            "The web UI takes --username and --password together. With neither, it makes a token."
-        )
-    return WebSettings(**given)
-
-
-COMMANDS = (webui,)

@@ -1,7 +1,7 @@
-"""A project's counts, and in one sentence why it is not moving faster."""
+"""A project's counts and why it waits, and the words for them that every front end shows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
@@ -17,9 +17,20 @@ _ABSENT = {
     Reason.NO_PROCESSOR: "processor",
     Reason.NO_RESULT_WORKER: "result_worker",
 }
+_PACED = (Reason.RATE_LIMIT, Reason.HOST_CONCURRENCY, Reason.HOST_DELAY, Reason.CRAWL_DELAY)
+_LABELS = {
+    Reason.NOT_STARTED: "New",
+    Reason.STOPPED: "Stopped",
+    Reason.FINISHED: "Finished",
+    **dict.fromkeys((Reason.STARTING, Reason.FETCHING, Reason.PROCESSING, *_PACED), "Running"),
+}
+# For these, the second sentence of `why` names a command that the web UI has a button or a field for.
+_WITH_HINT = (Reason.NOT_STARTED, Reason.STOPPED, Reason.FINISHED, Reason.RATE_LIMIT)
 
 
 class ProjectStatus(Struct, frozen=True):
+    """A project's counts, and why it is not moving faster: `reason` for programs, and `why` for people."""
+
     name: str
     state: ProjectState
     rate: float  # null in JSON when there is no limit
@@ -44,8 +55,19 @@ class ProjectStatus(Struct, frozen=True):
 
     @property
     def counts(self) -> dict[str, int]:
-        """Under the names that its history uses."""
+        """The counts, keyed by the event names of `History`."""
         return dict(zip(EVENTS, (self.pending, self.succeeded, self.retries, self.failed), strict=True))
+
+    @property
+    def label(self) -> str:
+        """New, Running, Waiting, Stopped or Finished."""
+        is_held = self.reason is Reason.RATE_LIMIT and not self.rate
+        return "Waiting" if is_held else _LABELS.get(self.reason, "Waiting")
+
+    @property
+    def why_without_hint(self) -> str:
+        first, has_hint, _ = self.why.partition(". ")
+        return f"{first}." if has_hint and self.reason in _WITH_HINT else self.why
 
 
 def project_status(
@@ -59,7 +81,7 @@ def project_status(
     next_due: Callable[[], float | None],
     now: float,
 ) -> ProjectStatus:
-    """`absence` is why no scheduler is at work, if none is."""
+    """`absence` says why no scheduler is active, or is None if one is."""
     finished = project.state is not ProjectState.TODO and not tally.unfinished and not has_pending
     speed = activity.speed if activity and absence is None else 0
     if not project.state.crawls:
@@ -100,23 +122,26 @@ def _sentence(project: Project, tally: Tally, activity: Activity, now: float) ->
     soon = f"in {duration(activity.until - now)}" if activity.until and activity.until > now else "now"
     match activity.reason:
         case Reason.NOT_STARTED:
-            return f"Not started: `project start {name}` starts it."
+            return f"Not started. `project start {name}` starts it."
         case Reason.STOPPED:
-            return f"Stopped: `project start {name}` resumes it."
+            return f"Stopped. `project start {name}` resumes it."
         case Reason.FINISHED if tally.start_failed:
-            return f"Finished, but on_start failed: `project task {name} on_start` shows why."
+            return f"Finished, but on_start failed. `project task {name} on_start` shows why."
         case Reason.FINISHED if Reason.NO_BROWSER in tally.failures:
             return f"Finished without a browser: {INSTALL_A_BROWSER}, then `project retry-failed {name}`."
         case Reason.FINISHED if not tally.pages:
             return "Finished: the script has asked for no page."
+        case Reason.FINISHED if tally.failed:
+            failed = f"{tally.failed:,} of {tally.pages:,} failed"
+            return f"Finished, but {failed}. `project tasks {name} --state failed` shows why."
         case Reason.FINISHED:
-            return f"Finished: everything is already crawled, and `project rerun {name}` fetches it again."
+            return f"Finished: everything is already crawled. `project rerun {name}` fetches it again."
         case Reason.STARTING:
             return "Starting."
         case Reason.RATE_LIMIT if project.rate == 0:
-            return "Held by its rate of 0: give it another with `project add --rate`."
+            return "Held by its rate of 0. Give it another with `project add --rate`."
         case Reason.RATE_LIMIT:
-            return f"Held to its rate of {project.rate:g} pages a second (--rate raises it)."
+            return f"Held to its rate of {project.rate:g} pages a second. --rate raises it."
         case Reason.HOST_CONCURRENCY:
             return f"Waiting for {host}, which has its {project.info.host_concurrency} connections (host_concurrency)."
         case Reason.HOST_DELAY:
@@ -145,6 +170,47 @@ def _sentence(project: Project, tally: Tally, activity: Activity, now: float) ->
                 f"No {role.replace('_', ' ')} is alive. Unless `all` is restarting it, run `all` or `{role}`."
             )
     return "Waiting for pages to be fetched."
+
+
+def progress_line(status: ProjectStatus) -> str:
+    return (
+        f"{status.name}: {status.succeeded:,} succeeded, {status.failed:,} failed, {status.pending:,} pending, "
+        f"{counted(status.results, 'result')}, {status.speed:,g} pages/s. {status.why}"
+    )
+
+
+def counts_block(status: ProjectStatus) -> str:
+    pages = f"{status.succeeded:,} succeeded, {status.failed:,} failed"
+    pages += "".join(
+        f", {count:,} {state}"
+        for count, state in ((status.pending, "pending"), (status.cancelled, "cancelled"))
+        if count
+    )
+    rows = {
+        "pages": pages,
+        "results": f"{status.results:,}",
+        "retries": f"{status.retries:,}" if status.retries else "",
+        "failures": _by_reason(status.failures),
+        "dropped": _by_reason(status.drops),
+    }
+    return "\n".join(f"  {label:<9} {text}" for label, text in rows.items() if text)
+
+
+def summary(status: ProjectStatus, seconds: float | None) -> str:
+    ending = "finished" if status.finished else "stopped"
+    took = "" if seconds is None else f" after {seconds:,.1f} s"
+    note = ", and on_start failed" if status.start_failed else ""
+    return f"{status.name}: {ending}{took}{note}\n{counts_block(status)}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _by_reason(counts: Mapping[Reason, int]) -> str:
+    return ", ".join(
+        f"{count:,} {reason}" for reason, count in sorted(counts.items(), key=lambda pair: -pair[1])
+    )
 
 
 def duration(seconds: float) -> str:

@@ -14,6 +14,7 @@ from msgspec import structs
 
 from pyspider_like.launch.components import build_processor, run_built
 from pyspider_like.launch.folder import hosting_queues, owning
+from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.placement import as_coroutine, as_subprocess, as_thread, spawn
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ScriptError
@@ -53,11 +54,10 @@ class OneCrawl:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            # First, so that they start while this process imports SQLAlchemy.
             self._children = [spawn(Role.PROCESSOR) for _ in range(self._processors)]
             for child in self._children:
                 stack.callback(child.kill)
-            from pyspider_like.launch.operating import open_control
-
             if not self._keep_state:
                 folder = stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="pyspider-like-", ignore_cleanup_errors=True)

@@ -1,15 +1,19 @@
 """Where a component runs: on the supervisor's loop, in a thread, or in a subprocess."""
 
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import msgspec
 
 from pyspider_like.launch.components import run_component
+from pyspider_like.launch.folder import hosting_queues
 from pyspider_like.launch.settings import Settings
 from pyspider_like.queues.protocol import Role
+from pyspider_like.runtime import loop
 from pyspider_like.runtime.child import Child
-from pyspider_like.runtime.stop import Stop
-from pyspider_like.runtime.supervisor import Unit, in_thread
+from pyspider_like.runtime.stop import Stop, on_signals
+from pyspider_like.runtime.supervisor import Unit, in_thread, supervise
 
 
 def spawn(role: Role) -> Child:
@@ -27,9 +31,31 @@ def as_thread(role: Role, settings: Settings) -> Unit:
 def as_subprocess(role: Role, settings: Settings, first: Child | None = None) -> Unit:
     """`first` is a child that has been spawned ahead of time."""
     spawned = [first] if first else []
-    orders = msgspec.msgpack.encode(msgspec.structs.replace(settings, patient=True))
+    packed = msgspec.msgpack.encode(msgspec.structs.replace(settings, patient=True))
 
     async def run(stop: Stop) -> None:
-        await (spawned.pop() if spawned else spawn(role)).run(orders, stop)
+        await (spawned.pop() if spawned else spawn(role)).run(packed, stop)
 
     return run
+
+
+async def run_service(settings: Settings, workers: Mapping[Role, int], in_threads: bool, stop: Stop) -> None:
+    """`all`: supervise the scheduler and this many of each worker, until `stop` is set."""
+    place = as_thread if in_threads else as_subprocess
+    async with hosting_queues(msgspec.structs.replace(settings, patient=True)) as settings:
+        without_rpc = msgspec.structs.replace(settings, listeners={})  # only the first fetcher gets the port
+        others = [
+            (role.label, place(role, without_rpc if number else settings))
+            for role, count in workers.items()
+            for number in range(count)
+        ]
+        await supervise(("scheduler", place(Role.SCHEDULER, settings)), others, stop)
+
+
+def run_until_signalled(
+    role: Role, settings: Settings, beside: AbstractContextManager[None] | None = None
+) -> None:
+    """Run one component in the foreground, inside the context `beside`."""
+    stop = Stop()
+    with on_signals(lambda _: stop.set()), beside or nullcontext():
+        loop.run(run_component(role, settings, stop))

@@ -24,7 +24,7 @@ async def serving_rpc(
             server = serving(methods, listener.host, listener.port, settings.xmlrpc_secret)
             log.info("The %s's XML-RPC is at %s", role, await stack.enter_async_context(server))
         except ListenError as error:
-            if listener.is_asked_for:
+            if listener.is_explicit:
                 raise
             log.warning("This %s goes without XML-RPC. %s", role, error)
         yield

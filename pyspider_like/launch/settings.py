@@ -23,7 +23,7 @@ class Listener(Struct, frozen=True):
 
     host: str
     port: int
-    is_asked_for: bool = True  # or else it is a default, and gives way if its port is taken
+    is_explicit: bool = True  # set by the user. A default listener is skipped if its port is taken
 
 
 class WebSettings(Struct, frozen=True, kw_only=True):

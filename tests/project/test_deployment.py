@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from pyspider_like.cli import root
-from pyspider_like.cli.listening import check_listeners
-from pyspider_like.cli.options import get_settings
+from pyspider_like.cli.commands import loaded
+from pyspider_like.cli.settings import check_listeners, get_settings
 from pyspider_like.queues.protocol import Role
 from pyspider_like.storage.tables import Part
 from pyspider_like.storage.urls import parse_url
@@ -26,13 +26,13 @@ OURS = [name for name, service in SERVICES.items() if "build" in service]
 @pytest.fixture
 def parse(monkeypatch):
     """Takes a service through the real command line, and stops before it connects or listens."""
-    monkeypatch.setattr("pyspider_like.launch.logs.configure_logging", lambda _: None)
-    monkeypatch.setattr("pyspider_like.runtime.tuning.tune_process", lambda: None)
+    monkeypatch.setattr("pyspider_like.cli.settings.configure_logging", lambda _: None)
+    monkeypatch.setattr("pyspider_like.cli.settings.tune_process", lambda: None)
 
     def parse(name):
         service = SERVICES[name]
         mounts = {volume.split(":")[1]: ROOT / volume.split(":")[0] for volume in service["volumes"]}
-        command = root.commands[service["command"][0]]
+        command = loaded(root.commands[service["command"][0]])
         with monkeypatch.context() as patch:
             patch.setattr(
                 "os.environ",

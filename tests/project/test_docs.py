@@ -9,6 +9,7 @@ import click
 import pytest
 
 from pyspider_like.cli import root
+from pyspider_like.cli.commands import loaded
 from pyspider_like.model.reasons import Reason
 from pyspider_like.script.options import CRAWL_KEYS, PROJECT_KEYS
 from tests.rigs.support import ROOT, until
@@ -28,7 +29,7 @@ def blocks(name, language):
 def commands(group=root, trail=""):
     yield trail, group
     for name, command in getattr(group, "commands", {}).items():
-        yield from commands(command, f"{trail} {name}".strip())
+        yield from commands(loaded(command), f"{trail} {name}".strip())
 
 
 def missing(words, page):

@@ -4,7 +4,7 @@ import pytest
 from flask import Flask
 from markupsafe import Markup
 from msgspec import msgpack
-from pyspider_like.webui import formatting, rows
+from pyspider_like.webui import rows
 
 from pyspider_like.control import dashboard
 from pyspider_like.control.status import project_status
@@ -51,6 +51,8 @@ def test_counts_age_though_the_history_stays_the_same(span):
         assert counts[span][SUCCESS] == count
 
 
-def test_a_finished_project_owns_up_to_its_failures():
-    assert formatting.why(view_of("a", succeeded=3).status) == "Finished: everything is crawled."
-    assert "but 1 of 4 failed" in formatting.why(view_of("a", succeeded=3, failed=1).status)
+def test_a_finished_project_reports_its_failures():
+    assert view_of("a", succeeded=3).status.why_without_hint == "Finished: everything is already crawled."
+    status = view_of("a", succeeded=3, failed=1).status
+    assert status.why_without_hint == "Finished, but 1 of 4 failed."
+    assert status.why == f"{status.why_without_hint} `project tasks a --state failed` shows why."

@@ -1,22 +1,25 @@
-"""Running `all` in the foreground, and reporting on its projects."""
+"""`all`: run every component, and report on the projects."""
+
+from __future__ import annotations
 
 import itertools
 import shlex
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from importlib.resources import files
+from typing import TYPE_CHECKING
 
-from pyspider_like.cli.formatting import summary
-from pyspider_like.cli.listening import check_listeners, monitoring
-from pyspider_like.cli.progress import Display, displaying, repeating, say
+import click
+
+from pyspider_like.cli.options import PORT, metrics_options
+from pyspider_like.cli.progress import Display, repeating, say
+from pyspider_like.cli.settings import COMPONENTS, check_listeners, get_settings, monitoring
 from pyspider_like.control.pipeline import READERS, pipeline_status
-from pyspider_like.control.projects import Control
-from pyspider_like.control.status import ProjectStatus
+from pyspider_like.control.status import ProjectStatus, summary
 from pyspider_like.launch.folder import owning
 from pyspider_like.launch.operating import open_control
-from pyspider_like.launch.service import run_service
+from pyspider_like.launch.placement import run_service
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.project import Project, Script
 from pyspider_like.model.urls import mask_password
@@ -24,20 +27,75 @@ from pyspider_like.queues.protocol import Role
 from pyspider_like.runtime import loop
 from pyspider_like.runtime.stop import Stop, on_signals
 
+if TYPE_CHECKING:
+    from pyspider_like.control.projects import Control
+
 DEMO = "demo"
 _DEMO_BOOKS = 60
 _DEMO_LINKS = 5
 _SAMPLES = 3
+_COUNT = click.IntRange(0, 256)
 
 
-def serve_all(
-    settings: Settings, workers: Mapping[Role, int], in_threads: bool, demo_port: int | None
+@click.command("all")
+@click.option("--fetcher-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Fetchers.")
+@click.option("--renderer-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Renderers.")
+@click.option("--processor-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Processors.")
+@click.option(
+    "--result-worker-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Result workers."
+)
+@click.option(
+    "--run-in",
+    type=click.Choice(["subprocess", "thread"]),
+    default="subprocess",
+    show_default=True,
+    help="Where each runs.",
+)
+@click.option("--webui/--no-webui", default=True, show_default=True, help="Run the web UI too.")
+@click.option(
+    "--bridge/--no-bridge",
+    default=None,
+    help="Run the Redis API bridge too.  [default: if the queues are in Redis, or the config has its section]",
+)
+@click.option(
+    "--demo", is_flag=True, help="Serve a small site on loopback, and crawl it as the project `demo`."
+)
+@click.option("--demo-port", type=PORT, metavar="N", default=5050, show_default=True, help="Its port.")
+@metrics_options
+def all_components(
+    fetcher_num: int,
+    renderer_num: int,
+    processor_num: int,
+    result_worker_num: int,
+    run_in: str,
+    webui: bool,
+    bridge: bool | None,
+    demo: bool,
+    demo_port: int,
+    **_metrics: object,
 ) -> None:
+    """Run every component on this host, until Ctrl-C."""
+    settings = get_settings(*COMPONENTS, "webui", "bridge")
+    if bridge is None:
+        has_section = "bridge" in (click.get_current_context().find_root().default_map or {})
+        bridge = has_section or settings.bridge_redis is not None
+    if bridge:
+        from pyspider_like.launch.bridging import bridge_parts
+
+        bridge_parts(settings)  # check its settings before anything starts
+    workers = {
+        Role.FETCHER: fetcher_num,
+        Role.RENDERER: renderer_num,
+        Role.PROCESSOR: processor_num,
+        Role.RESULT_WORKER: result_worker_num,
+        Role.WEBUI: int(webui),
+        Role.BRIDGE: int(bridge),
+    }
     stop = Stop()
 
     async def serve() -> None:
         async with AsyncExitStack() as stack:
-            if demo_port is not None:
+            if demo:
                 from pyspider_like.demo.site import serving
 
                 site = serving(demo_port, _DEMO_BOOKS, _DEMO_LINKS)
@@ -49,22 +107,22 @@ def serve_all(
                     f"This folder holds pyspider's projects: `import-pyspider {settings.folder}` copies them."
                 )
             elif not control.projects.names():
-                command = f"{program(settings)} project add SCRIPT --start"
+                command = f"{_program(settings)} project add SCRIPT --start"
                 say(f"There are no projects yet. Make one in the web UI, or: {command}")
-            await run_service(settings, workers, in_threads, stop)
+            await run_service(settings, workers, run_in == "thread", stop)
 
     check_listeners(settings)
     roles = [Role.SCHEDULER, *(role for role, count in workers.items() if count and role in READERS.values())]
     with on_signals(lambda _: stop.set()), monitoring(settings, roles, alone=False):
         if settings.message_queue is not None:
             loop.run(pipeline_status(settings.message_queue))
-        with open_control(settings, waking=False) as control, owning(settings), displaying() as display:
+        with open_control(settings, waking=False) as control, owning(settings), closing(Display()) as display:
             with repeating(_Reporter(control, display, settings).report, display.interval, stop.set):
                 loop.run(serve())
             say("Stopped. The next start goes on from here.")
 
 
-def program(settings: Settings) -> str:
+def _program(settings: Settings) -> str:
     """This program, as the user would type it."""
     words = [sys.orig_argv[0], sys.argv[0]] if sys.argv[0].endswith(".py") else ["pyspider-like"]
     return shlex.join(
@@ -110,7 +168,7 @@ class _Reporter:
         counts = _counts_of(statuses)
         for status in statuses:
             since = self._since.get(status.name)
-            # A short crawl can begin and end between two looks.
+            # A short crawl can begin and end between two reports.
             moved = counts[status.name] != self._counts.get(status.name, (0, 0, 0))
             if status.finished and (since is not None or moved):
                 say(summary(status, None if since is None else now - since))
@@ -123,4 +181,4 @@ class _Reporter:
         if name == DEMO:
             for _, result in itertools.islice(self._control.results.read(name), _SAMPLES):
                 say(f"  {result.url}  {bytes(result.result).decode()}")
-        say(f"  Read the results with: {program(self._settings)} export {name}")
+        say(f"  Read the results with: {_program(self._settings)} export {name}")

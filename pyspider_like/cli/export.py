@@ -1,0 +1,49 @@
+"""`export`: a project's results, to a file or to standard output."""
+
+import signal
+import sys
+from contextlib import closing, nullcontext
+from pathlib import Path
+
+import click
+
+from pyspider_like.cli.options import output_option
+from pyspider_like.cli.settings import get_settings
+from pyspider_like.launch.operating import open_control
+
+
+@click.command()
+@click.argument("project")
+@output_option("Write to this file.")
+@click.option(
+    "--format",
+    "format_name",
+    metavar="jsonl|json|csv|xlsx|parquet|txt",
+    help="[default: by the file's ending, or else jsonl]",
+)
+@click.option(
+    "--since", metavar="WHEN", help="Only results stored since then: 2026-03-01, 14:30, 2h, '3 days'."
+)
+@click.option("--fields", metavar="A,B", help="Only these fields, in this order.")
+def export(
+    project: str, output: Path | None, format_name: str | None, since: str | None, fields: str | None
+) -> None:
+    """Write a project's results, by default as JSON Lines to standard output."""
+    from pyspider_like.export import Job, format_for, parse_fields, parse_since, whole_file
+
+    path = None if output == Path("-") else output
+    chosen, start, names = format_for(path, format_name), parse_since(since), parse_fields(fields)
+    if chosen.is_binary and path is None and sys.stdout.isatty():
+        raise click.UsageError(f"A terminal cannot show {chosen.name}. Add -o {project}.{chosen.name}.")
+    # Exit by exception, so that no partial or temporary file stays behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with (
+        open_control(get_settings()) as control,
+        closing(control.results.snapshot([control.project(project).name], start)) as results,
+        whole_file(path) if path else nullcontext(sys.stdout.buffer) as file,
+        closing(chosen.chunks(job := Job(results, names))) as chunks,
+    ):
+        file.writelines(chunks)
+        file.flush()
+    for note in job.notes:
+        click.echo(note, err=True)
