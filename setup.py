@@ -19,6 +19,6 @@ class BuildWithEditor(build_py):  # type: ignore[misc]
 
 
 setup(
-    packages=[*find_packages(include=["pyspider_like*"]), "pyspider_like.webui", "pyspider_like.webui.api"],
+    packages=[*find_packages(include=["pyspider_like*"]), "pyspider_like.webui.api"],
     cmdclass={"build_py": BuildWithEditor},
 )

@@ -1,6 +1,5 @@
 """A crawl framework in the style of pyspider."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,12 +25,8 @@ __all__ = [
     "run",
 ]
 
-# In a checkout the web UI lies beside this package. Installing moves it inside.
-if os.path.isfile(os.path.join(_checkout := os.path.dirname(__path__[0]), "webui", "package.json")):
-    __path__.append(_checkout)
-
 # Loaded on first use, so that each process pays only for the libraries that it needs.
-_HOMES = {
+_MODULES = {
     "BaseHandler": "script.handler",
     "CrawlError": "model.errors",
     "Response": "document.response",
@@ -47,6 +42,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("download", "testing"):
         return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

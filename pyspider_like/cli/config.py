@@ -77,7 +77,7 @@ def _section(
             defaults[str(option.name)] = _checked(ctx, option, value, f"{place} has a wrong {key!r}")
         elif name in sections:
             inner = loaded(sections[name])
-            defaults[inner.name] = _section(ctx, inner, value, path, [*keys, name], ignored)
+            defaults[str(inner.name)] = _section(ctx, inner, value, path, [*keys, name], ignored)
         elif name in _ACCEPTED.get(".".join(keys), ()) or name in _ACCEPTED_ANYWHERE:
             ignored.append(".".join([*keys, key]))
         else:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -15,6 +16,11 @@ from tests.rigs.web import start_web
 _MADE = shutil.ignore_patterns(
     ".*_cache", ".git", ".venv", ".bench", "node_modules", "*.bundle.js", "*.egg-info", "data", "build"
 )
+
+
+def test_a_checkout_adds_only_the_web_ui_to_the_package():
+    assert find_spec("pyspider_like.webui.server").origin == str(ROOT / "webui/server.py")
+    assert not any(find_spec(f"pyspider_like.{name}") for name in ("tests", "setup", "benchmarks"))
 
 
 @pytest.mark.timeout(600)
