@@ -6,9 +6,11 @@ import click
 
 from pyspider_like.cli.root import root
 from pyspider_like.model.errors import CrawlError
+from pyspider_like.runtime.tuning import tune_process
 
 
 def main() -> None:
+    tune_process()  # before the imports, which then set off fewer garbage collections
     try:
         root.main(auto_envvar_prefix="PYSPIDER_LIKE")
     except CrawlError as error:

@@ -26,7 +26,6 @@ from pyspider_like.launch.one_crawl import OneCrawl
 from pyspider_like.model.errors import ConfigError, ExportError, StorageError
 from pyspider_like.model.project import Project, name_for
 from pyspider_like.runtime.stop import on_signals
-from pyspider_like.runtime.tuning import import_pyquery_lightly
 from pyspider_like.runtime.watchdog import watchdog
 from pyspider_like.script import console
 from pyspider_like.script.loading.source import read_script
@@ -66,8 +65,6 @@ def one(
         if not keep_state and not was_given(part, anywhere=False)
     }
     settings = get_settings(*COMPONENTS, **unused)
-    if not processor_num:
-        import_pyquery_lightly()
     with OneCrawl(settings, keep_state, processor_num or 0) as crawl:
         output = None if output == Path("-") else output
         status = crawl_scripts(crawl, scripts, output, rate, burst, args, interactive)

@@ -15,14 +15,12 @@ from pyspider_like.launch.settings import Listener, Settings, WebSettings
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.queues import check_url
 from pyspider_like.queues.protocol import Role
-from pyspider_like.runtime.tuning import tune_process
 
 COMPONENTS = ("scheduler", "fetcher", "renderer", "processor", "result_worker")
 
 
 def get_settings(*components: str, **options: Any) -> Settings:
     """Merge the global options, those of the commands in `components`, and `options`. Sets logging up too."""
-    tune_process()
     current = click.get_current_context()
     top = current.find_root()
     values = {**top.params, "listeners": {}}

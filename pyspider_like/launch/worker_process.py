@@ -13,7 +13,7 @@ from pyspider_like.model.errors import CrawlError
 from pyspider_like.queues.protocol import Role
 from pyspider_like.runtime import child, loop
 from pyspider_like.runtime.stop import Stop
-from pyspider_like.runtime.tuning import import_pyquery_lightly, tune_process
+from pyspider_like.runtime.tuning import tune_process
 
 
 def main(role: Role) -> None:
@@ -25,7 +25,6 @@ def main(role: Role) -> None:
         from pyspider_like.script.running import time_limit
 
         time_limit.enable_hard_kill()
-        import_pyquery_lightly()
         importlib.import_module("pyspider_like.processor.processor")  # while the supervisor gets ready
     if orders := child.await_orders(stop):
         settings = msgspec.msgpack.decode(orders, type=Settings)

@@ -1,11 +1,9 @@
-"""Interpreter settings for a process that is ours alone."""
+"""Interpreter settings for our own processes. `pyspider_like.run` leaves its caller's alone."""
 
 import atexit
 import gc
 import sys
 from contextlib import suppress
-from importlib import import_module
-from types import ModuleType
 
 _MOST_FILES = 65_536
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
@@ -18,22 +16,6 @@ def tune_process() -> None:
     if sys.platform == "linux":
         _tune_allocator()
     raise_file_limit()
-
-
-def import_pyquery_lightly() -> None:
-    """pyquery imports requests, an eighth of our start-up, only to open URLs. Call it before any thread could
-    import requests too, which would get the stand-in."""
-    if "requests" not in sys.modules:
-        sys.modules["requests"] = _OnFirstUse("requests")
-        try:
-            import_module("pyquery")
-        finally:
-            del sys.modules["requests"]
-
-
-class _OnFirstUse(ModuleType):
-    def __getattr__(self, name: str) -> object:
-        return getattr(import_module(self.__name__), name)
 
 
 def raise_file_limit() -> None:
@@ -51,7 +33,7 @@ def _tune_allocator() -> None:
     import ctypes
 
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none
-        # A parsed page is thousands of small blocks, which the fast bins would go through twice to free.
+        # A parsed page is thousands of small blocks, which glibc frees faster without its fast bins.
         mallopt(_M_MXFAST, 0)
         # Keep the memory of one batch for the next, and do not ask the kernel for it each time.
         mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)

@@ -88,24 +88,6 @@ def test_standard_output_holds_only_results(cli, site, options):
     assert all(text in done.stderr for text in ("loading", "from Python", "from C"))
 
 
-@pytest.mark.parametrize("processors", [[], ["--processor-num", 1]])
-def test_requests_is_whole_though_it_is_loaded_late(cli, site, processors):
-    site.tree(1)
-    body = """
-        def page(self, response):
-            import sys
-            from pyquery import PyQuery
-
-            was_loaded = "requests" in sys.modules
-            opened = PyQuery(url=response.url + "0")
-            import requests
-
-            return [was_loaded, opened.text() == PyQuery(requests.get(response.url + "0").text).text() != ""]
-    """
-    site.pages["/"] = site.pages["/0"]
-    assert json.loads(one_page(cli, site, body, *processors).stdout)["result"] == [False, True]
-
-
 def test_a_retry_replaces_the_failed_attempts_results(cli, site):
     site.pages["/"] = "x"
     done = one_page(cli, site, """

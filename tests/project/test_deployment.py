@@ -27,7 +27,6 @@ OURS = [name for name, service in SERVICES.items() if "build" in service]
 def parse(monkeypatch):
     """Takes a service through the real command line, and stops before it connects or listens."""
     monkeypatch.setattr("pyspider_like.cli.settings.configure_logging", lambda _: None)
-    monkeypatch.setattr("pyspider_like.cli.settings.tune_process", lambda: None)
 
     def parse(name):
         service = SERVICES[name]
