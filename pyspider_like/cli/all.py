@@ -117,7 +117,7 @@ def all_components(
         if settings.message_queue is not None:
             loop.run(pipeline_status(settings.message_queue))
         with open_control(settings, waking=False) as control, owning(settings), closing(Display()) as display:
-            with repeating(_Reporter(control, display, settings).report, display.interval, stop.set):
+            with repeating(_ProjectReporter(control, display, settings).report, display.interval, stop.set):
                 loop.run(serve())
             say("Stopped. The next start goes on from here.")
 
@@ -146,7 +146,7 @@ def _counts_of(statuses: list[ProjectStatus]) -> dict[str, tuple[int, int, int]]
     return {status.name: (status.succeeded, status.failed, status.results) for status in statuses}
 
 
-class _Reporter:
+class _ProjectReporter:
     """Shows the projects that are crawling, and a summary when one ends."""
 
     def __init__(self, control: Control, display: Display, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Every project at a glance."""
+"""What the dashboard shows of each project."""
 
 import time
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ _decode_history = msgpack.Decoder(History).decode
 
 
 class ProjectView(Struct, frozen=True):
+    """A project's status, settings and recent counts."""
+
     status: ProjectStatus
     group: str | None
     comments: str | None

@@ -1,4 +1,4 @@
-"""Tasks that other programs hand in, written as pyspider's nested mapping."""
+"""Tasks that other programs submit, written as pyspider's nested mapping."""
 
 import os
 from collections.abc import Mapping
@@ -20,17 +20,19 @@ from pyspider_like.script.options import make_schedule
 
 _URGENT = 1e9
 _MOST_AT_ONCE = 10_000
-# These name files on a fetcher, which is for a project's own script to do.
+# These name files on a fetcher's disk, so only a project's own script may set them.
 _FILE_KEYS = frozenset({"ca_certs", "client_cert", "client_key", "files"})
 
 
 class OutsideTask(NamedTuple):
+    """A submitted task, as the links to enqueue for its project."""
+
     project: str
     links: Links
 
 
 def outside_tasks(given: Any, urgent: bool = False) -> list[OutsideTask]:
-    """From one task or a list. `urgent` ones go ahead of the others, and run even if they have run before."""
+    """From one task or a list. `urgent` ones go ahead of the others, and are crawled even if they are duplicates."""
     if not isinstance(given, list):
         return [_outside_task(given, urgent)]
     if len(given) > _MOST_AT_ONCE:
@@ -66,7 +68,7 @@ def _outside_task(given: Any, urgent: bool) -> OutsideTask:
 
 
 def outside_fetch(given: Any) -> Task:
-    """Keys that mean nothing here are passed over, as pyspider does."""
+    """The task that the mapping describes. Unknown keys are ignored, as in pyspider."""
     if not isinstance(given, Mapping) or not isinstance(given.get("url"), str):
         raise RequestError('A task is a mapping with a "url".')
     url = resolve(given["url"], None)
@@ -77,7 +79,7 @@ def outside_fetch(given: Any) -> Task:
     except ScriptError as error:
         raise RequestError(str(error)) from None
     taskid = printable(str(given.get("taskid") or ""))
-    # Given the usual id, but of the URL as it was typed, a link to the same page must still be a duplicate.
+    # pyspider's default id hashes the URL as typed. Use ours, so that a link to the same page is a duplicate.
     if taskid in ("", md5string(given["url"])):
         taskid = request_id(url, options.fetch.method, options.fetch.data, options.fetch.session)
     return Task(printable(str(given.get("project") or ""))[:100], fitted_taskid(taskid), url, options)

@@ -12,6 +12,7 @@ from pyspider_like.model.reasons import Reason
 from pyspider_like.queues import codec, connect
 from pyspider_like.queues.protocol import Broker, Depth, Limits, Put, Queue, Role, WorkerInfo
 
+# The component that reads each queue.
 READERS = {
     Queue.STATUS: Role.SCHEDULER,
     Queue.RESULT: Role.RESULT_WORKER,
@@ -19,10 +20,12 @@ READERS = {
     Queue.FETCH: Role.FETCHER,
     Queue.RENDER: Role.RENDERER,
 }
-_SMALLEST_PILE = 5  # a few are always on their way through
+_SMALLEST_BACKLOG = 5  # fewer items than this are only passing through
 
 
 class PipelineStatus(Struct, frozen=True):
+    """The live components, the depths of the queues, and the stage that holds the rest back."""
+
     components: dict[Role, list[str]]
     queues: dict[Queue, Depth]
     set_aside: int  # messages that could not be read
@@ -32,7 +35,7 @@ class PipelineStatus(Struct, frozen=True):
 
 
 @asynccontextmanager
-async def _visiting(url: str) -> AsyncIterator[Broker]:
+async def _connected(url: str) -> AsyncIterator[Broker]:
     broker = await connect(url, WorkerInfo.new(Role.CLIENT), Limits())
     try:
         yield broker
@@ -43,50 +46,46 @@ async def _visiting(url: str) -> AsyncIterator[Broker]:
 async def wake_scheduler(url: str) -> None:
     """Only a shortcut: the command is committed, and a scheduler that misses this finds it anyway."""
     with suppress(QueueError):
-        async with _visiting(url) as broker:
+        async with _connected(url) as broker:
             if not (await broker.snapshot()).depths[Queue.NEWTASK].items:
                 await broker.send([Put(Queue.NEWTASK, codec.encode([Wakeup()]))])
 
 
 async def pipeline_status(url: str) -> PipelineStatus:
-    async with _visiting(url) as broker:
+    async with _connected(url) as broker:
         snapshot = await broker.snapshot()
     components = {
-        role: sorted(m.name for m in snapshot.workers if m.role is role) for role in READERS.values()
+        role: sorted(w.name for w in snapshot.workers if w.role is role) for role in READERS.values()
     }
     absent = [
         role
         for role, names in components.items()
         if not names and (role is not Role.RENDERER or snapshot.depths[Queue.RENDER].items)
     ]
-    troubled = [worker_info for worker_info in snapshot.workers if worker_info.trouble]
-    stuck = [*absent, *(worker_info.role for worker_info in troubled)]
-    # Work piles up before the slowest stage. Of equal piles, the one furthest along causes the others.
+    troubled = [worker for worker in snapshot.workers if worker.trouble]
+    stuck = [*absent, *(worker.role for worker in troubled)]
+    # Work piles up before the slowest stage. Of equal backlogs, the one furthest along causes the others.
     fullest = max(READERS, key=lambda queue: snapshot.depths[queue].items)
-    is_pile = snapshot.depths[fullest].items >= _SMALLEST_PILE
-    bottleneck = stuck[0] if stuck else READERS[fullest] if is_pile else None
+    is_backlog = snapshot.depths[fullest].items >= _SMALLEST_BACKLOG
+    bottleneck = stuck[0] if stuck else READERS[fullest] if is_backlog else None
     return PipelineStatus(
         components,
         snapshot.depths,
         snapshot.rejected,
         bottleneck,
-        [worker_info.name for worker_info in snapshot.workers if worker_info.standing_by],
-        {
-            worker_info.name: trouble
-            for worker_info in snapshot.workers
-            if (trouble := _trouble_of(worker_info))
-        },
+        [worker.name for worker in snapshot.workers if worker.standing_by],
+        {worker.name: trouble for worker in snapshot.workers if (trouble := _trouble_of(worker))},
     )
 
 
-def _trouble_of(worker_info: WorkerInfo) -> str:
-    return worker_info.trouble or " ".join(
-        f"It holds {project} back: {why}" for project, why in worker_info.held.items()
+def _trouble_of(worker: WorkerInfo) -> str:
+    return worker.trouble or " ".join(
+        f"It holds {project} back: {why}" for project, why in worker.held.items()
     )
 
 
 async def explain_absence(url: str) -> Activity:
-    """A scheduler that cannot write cannot record why, so the queues are asked."""
+    """Why no scheduler is active. Ask the queues, since one that has lost taskdb cannot record it there."""
     try:
         pipeline = await pipeline_status(url)
     except QueueError as error:

@@ -48,13 +48,15 @@ log = logging.getLogger(__name__)
 
 
 class Checked(Protocol):
-    """What loading a script has shown."""
+    """What loading a script found, in this process or in the debugger's sandbox."""
 
     info: ScriptInfo
     warnings: list[str]
 
 
 class Control:
+    """The operations on projects that the command line, the web UI, REST and XML-RPC share."""
+
     def __init__(
         self,
         databases: Mapping[Part, Database],
@@ -70,7 +72,7 @@ class Control:
         self.task_search = TaskSearch(databases[Part.TASKDB])
         self.check: Callable[[Project], Checked] = self.load
         self._wake = wake
-        self._dues: dict[str, tuple[Progress, float | None]] = {}
+        self._next_dues: dict[str, tuple[Progress, float | None]] = {}
 
     def project(self, name: str) -> Project:
         project = self.projects.get(name)
@@ -92,7 +94,7 @@ class Control:
         burst: float | None = None,
         args: Mapping[str, str] | None = None,
     ) -> Project:
-        """What is given beats the script's new or changed comments, which beat what the project has."""
+        """An unsaved project. Arguments override the script's changed comments, which override stored values."""
         project = self.projects.get(check_name(name)) or Project(name, Script(""))
         comments = changed_settings(script.source, project.script.source)
         rate = comments.get("rate", project.rate) if rate is None else rate
@@ -107,7 +109,7 @@ class Control:
         return load(project, lambda name: (siblings or {}).get(name) or self.projects.get(name))
 
     def save(self, project: Project, loaded: Checked, based_on: int | None = None) -> int:
-        """Takes the loaded script as proof: one that does not load never replaces one that does."""
+        """Returns the new version. `loaded` is required, so that a script that does not load is never saved."""
         for warning in loaded.warnings:
             log.warning("%s: %s", project.name, warning)
         version = self.projects.save(structs.replace(project, info=loaded.info), based_on)
@@ -149,7 +151,7 @@ class Control:
         return queued
 
     def reset(self, name: str) -> None:
-        """Forget its tasks and results. Work still under way is ignored when it comes back."""
+        """Forget its tasks and results. The outcomes of attempts in flight will be ignored."""
         self._set_state(self.project(name).name, ProjectState.TODO)
         self.results.clear(name, floor=self.tasks.clear(name))
         self._wake()
@@ -166,7 +168,7 @@ class Control:
         self._wake()
 
     def submit(self, tasks: Sequence[OutsideTask]) -> None:
-        """All of them, or none."""
+        """Commit all of these tasks, or none."""
         for name in {task.project for task in tasks}:
             self.project(name)
         if tasks:
@@ -183,7 +185,7 @@ class Control:
     def statuses(self, projects: list[Project] | None = None) -> list[ProjectStatus]:
         projects = self.projects.all() if projects is None else projects
         overview = self.tasks.overview()
-        # After the tasks: a project that is seen finished then has all its results counted.
+        # Read after the tasks, so that a project that shows as finished has all its results counted.
         results = self.results.counts()
         absence = None if overview.scheduler_alive else self._explain_absence()
         statuses, due_soon = [], cache(self.task_search.due_soon)
@@ -206,13 +208,13 @@ class Control:
     def _next_due(
         self, name: str, progress: Progress, due_soon: Callable[[], dict[str, float]]
     ) -> float | None:
-        """No index has it by project, so a search of all its waiting tasks is kept until the project moves."""
+        """When its next delayed task is due. That needs a scan, so it is cached until its progress changes."""
         if name in due_soon():
             return due_soon()[name]
-        then, due = self._dues.get(name, (None, None))
+        then, due = self._next_dues.get(name, (None, None))
         if then != progress or due is None or due < time.time():
             due = self.tasks.next_due(name)
-            self._dues[name] = progress, due
+            self._next_dues[name] = progress, due
         return due
 
     def task(self, name: str, url_or_id: str) -> TaskRecord:

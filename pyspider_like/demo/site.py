@@ -10,18 +10,8 @@ from pyspider_like.runtime.listener import listening
 
 HOST = "127.0.0.1"
 _MOODS = (
-    "Silent",
-    "Patient",
-    "Tangled",
-    "Endless",
-    "Hidden",
-    "Golden",
-    "Restless",
-    "Polite",
-    "Last",
-    "Little",
-    "Broken",
-)
+    "Silent", "Patient", "Tangled", "Endless", "Hidden", "Golden", "Restless", "Polite", "Last", "Little", "Broken",
+)  # fmt: skip
 _THINGS = ("Web", "Spider", "Harbour", "Archive", "Garden", "Lantern", "Frontier", "Thread", "Atlas", "River")
 _BOOK = re.compile(r"/books/([1-9]\d{0,8})")
 
@@ -31,7 +21,7 @@ def title_of(book: int) -> str:
 
 
 def render(book: int, total: int, links: int) -> str:
-    """Book n links to a run of others that starts at `links` times n, so every book is a few steps from the first."""
+    """Book n links to consecutive books from about `links` times n, so every book is a few links from the first."""
     related = sorted({((book - 1) * links + step) % total + 1 for step in range(1, links + 1)})
     items = "\n".join(f'<li><a href="/books/{other}">{title_of(other)}</a></li>' for other in related)
     return f"""<!doctype html>

@@ -1,1 +1,1 @@
-"""Putting the components together, from settings."""
+"""Building the components from settings, and running them as coroutines, threads or subprocesses."""

@@ -11,7 +11,7 @@ Base = TypeVar("Base")
 
 
 def load_class(option: str, name: str | None, base: type[Base]) -> type[Base]:
-    """`name` is `module.Class`, looked for in the working folder too. pyspider's own classes mean ours."""
+    """`name` is `module.Class`, looked for in the working folder too. A class of pyspider's means `base`."""
     if name is None or name.startswith("pyspider."):
         return base
     from pyspider_like.script.loading import pyspider_names

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from pyspider_like.script.loading.importer import FindProject
     from pyspider_like.script.loading.loader import LoadedScript
 
-PATIENCE_OF_A_SERVICE = 3600.0
-PATIENCE_OF_ONE_CRAWL = 60.0
+# The defaults of --host-patience, in seconds.
+_HOST_PATIENCE = 3600.0
+_HOST_PATIENCE_OF_ONE = 60.0
 
 
 @contextmanager
@@ -32,17 +33,12 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
     from pyspider_like.storage.tables import Part
 
     scheduler_class = load_class("--scheduler-cls", settings.scheduler_cls, Scheduler)
-    usual = PATIENCE_OF_A_SERVICE if settings.only is None else PATIENCE_OF_ONE_CRAWL
-    patience = settings.host_patience or usual
+    default = _HOST_PATIENCE if settings.only is None else _HOST_PATIENCE_OF_ONE
+    patience = settings.host_patience or default
     with settings.databases([Part.TASKDB, Part.PROJECTDB], durable=False) as databases:
         taskdb, projectdb = databases[Part.TASKDB], databases[Part.PROJECTDB]
-        yield scheduler_class(
-            taskdb,
-            projectdb,
-            settings.limits.items,
-            patience,
-            [project.name for project in settings.only] if settings.only else None,
-        )
+        only = [project.name for project in settings.only] if settings.only else None
+        yield scheduler_class(taskdb, projectdb, settings.limits.items, patience, only)
 
 
 @contextmanager
@@ -64,8 +60,8 @@ def _renderer(settings: Settings) -> Iterator[Component]:
 
 
 def project_finder(settings: Settings, stack: ExitStack, at_once: bool = False) -> FindProject:
-    """Unless `at_once`, projectdb is opened on first need, which may spare loading SQLAlchemy."""
-    handed = {project.name: project for project in settings.only or ()}
+    """Unless `at_once`, projectdb is opened on first use, so a processor of `one` need not import SQLAlchemy."""
+    given = {project.name: project for project in settings.only or ()}
 
     @cache
     def stored() -> FindProject:
@@ -76,7 +72,7 @@ def project_finder(settings: Settings, stack: ExitStack, at_once: bool = False) 
 
     if at_once:
         stored()
-    return lambda name: handed.get(name) or stored()(name)
+    return lambda name: given.get(name) or stored()(name)
 
 
 @contextmanager
@@ -110,7 +106,7 @@ def _result_worker(settings: Settings) -> Iterator[Component]:
 
             follower = Follower(SearchSource(resultdb), open_index(settings.search_url, settings.folder))
             writer.on_stored = follower.wake
-            # A service goes on when it starts again. One crawl has no next time.
+            # `all` resumes indexing at its next start. `one` has none, so it waits for the index.
             stack.enter_context(follower.running(last_seconds=60 if settings.only else 1))
         yield writer
 
@@ -134,7 +130,7 @@ async def run_component(role: Role, settings: Settings, stop: Stop) -> None:
         try:
             await _build_and_run(role, settings, stop)
             return
-        except StorageError as error:  # while it was being built: once it runs, it waits by itself
+        except StorageError as error:  # at start-up only: a running component retries by itself
             if not settings.patient:
                 raise
             outage.note(error)
@@ -143,7 +139,7 @@ async def run_component(role: Role, settings: Settings, stop: Stop) -> None:
 
 
 async def _build_and_run(role: Role, settings: Settings, stop: Stop) -> None:
-    if role is Role.WEBUI:
+    if role is Role.WEBUI:  # by name, since the web UI is a layer above this one
         await import_module("pyspider_like.webui.server").serve(settings, stop)
         return
     if role is Role.BRIDGE:

@@ -1,4 +1,4 @@
-"""Who runs a data folder, and where its queues are."""
+"""A data folder's lock, and the file that tells other processes the URL of its queues."""
 
 import os
 from collections.abc import AsyncIterator, Iterator
@@ -13,12 +13,12 @@ from pyspider_like.queues.socket_link import serve
 from pyspider_like.storage.permissions import make_folder, protect_data_folder
 
 _LOCK = "supervisor.lock"
-_ADDRESS = "supervisor.queues"
+_URL_FILE = "supervisor.queues"
 
 
 @contextmanager
 def owning(settings: Settings) -> Iterator[None]:
-    """Be the folder's one supervisor. The system frees the lock however this process ends."""
+    """Lock the folder against another `all` or `one`. The lock is freed however this process ends."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(settings.folder / _LOCK, blocking=False, thread_local=False)
@@ -43,19 +43,19 @@ def owning(settings: Settings) -> Iterator[None]:
 async def hosting_queues(settings: Settings) -> AsyncIterator[Settings]:
     """Serve the embedded queues unless others are named. Yields the settings with their URL filled in."""
     if settings.message_queue is not None:
-        with _advertising(settings, settings.message_queue):
+        with _publishing_url(settings, settings.message_queue):
             yield settings
         return
     async with serve(MemoryQueues(settings.limits)) as url:
-        with _advertising(settings, url):
+        with _publishing_url(settings, url):
             yield structs.replace(settings, message_queue=url)
 
 
 @contextmanager
-def _advertising(settings: Settings, url: str) -> Iterator[None]:
-    path = settings.folder / _ADDRESS
+def _publishing_url(settings: Settings, url: str) -> Iterator[None]:
+    path = settings.folder / _URL_FILE
     path.unlink(missing_ok=True)
-    # For its owner alone: the URL holds a secret.
+    # Only its owner may read it, since the URL holds a secret.
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
         file.write(url)
     try:
@@ -68,7 +68,7 @@ def queue_url(settings: Settings) -> str:
     if settings.message_queue is not None:
         return settings.message_queue
     with suppress(OSError):
-        if url := (settings.folder / _ADDRESS).read_text(encoding="utf-8"):
+        if url := (settings.folder / _URL_FILE).read_text(encoding="utf-8"):
             return url
     raise QueueError(
         f"There are no queues to join: no `all` is running on the data folder {settings.folder}. "

@@ -24,18 +24,18 @@ from pyspider_like.script.loading.source import read_script
 from pyspider_like.script.running import time_limit
 from pyspider_like.storage.results import Result
 
-_LOOK_SECONDS = 0.05
-_PATIENCE_SECONDS = 2.0  # with a callback that is blocked where it cannot be interrupted
+_POLL_SECONDS = 0.05
+_STOP_SECONDS = 2.0  # to wait for a callback that is blocked where it cannot be interrupted
 
 
 class Crawl(Iterator[Any]):
     """Iterate over it to crawl. Leaving the loop early stops the crawl."""
 
-    def __init__(self, results: Generator[Any, None, None], ending: list[ProjectStatus]) -> None:
+    def __init__(self, results: Generator[Any, None, None], final: list[ProjectStatus]) -> None:
         self._results = results
-        self._ending = ending
+        self._ending = final
         self._begun = False
-        # Also at exit, while the crawl's threads can still answer.
+        # This also runs at exit, while the crawl's threads are still alive to be stopped.
         weakref.finalize(self, results.close)
 
     @property
@@ -81,12 +81,12 @@ def run(
     given = {key: fspath(value) if isinstance(value, PathLike) else value for key, value in settings.items()}
     try:
         crawl = OneCrawl(msgspec.convert(given, Settings), keep_state="data_path" in settings)
-        pace = [None if limit is None else parse_rate(str(limit)) for limit in (rate, burst)]
+        limits = [None if limit is None else parse_rate(str(limit)) for limit in (rate, burst)]
     except (msgspec.ValidationError, ValueError) as error:
         raise ConfigError(f"pyspider_like.run cannot take these settings: {error}.") from None
-    ending: list[ProjectStatus] = []
+    final: list[ProjectStatus] = []
 
-    def shaped(result: Result) -> Any:
+    def decoded(result: Result) -> Any:
         return msgspec.json.decode(msgspec.json.encode(result) if records else result.result)
 
     def load(project: Project) -> LoadedScript:
@@ -104,7 +104,7 @@ def run(
     def results() -> Generator[Any, None, None]:
         with crawl, ExitStack() as stack:
             texts = {key: str(value) for key, value in (args or {}).items()}
-            project = crawl.control.draft(name or own_name, script, pace[0], pace[1], texts)
+            project = crawl.control.draft(name or own_name, script, limits[0], limits[1], texts)
             loaded = load(project)
             try:
                 ended = crawl.start({project.name: (project, loaded)})
@@ -112,17 +112,17 @@ def run(
                 loaded.unload()
                 raise
             worked = start_thread("callbacks", lambda: work(loaded))
-            stack.callback(wait, [worked], _PATIENCE_SECONDS)
+            stack.callback(wait, [worked], _STOP_SECONDS)
             stack.callback(wait, [ended])
             stack.callback(crawl.stop.set)
             feed = ResultFeed(crawl.control.results, [project.name])
-            while not wait([worked], _LOOK_SECONDS).done:
-                yield from map(shaped, feed.fresh())
+            while not wait([worked], _POLL_SECONDS).done:
+                yield from map(decoded, feed.fresh())
             worked.result()
-            ending.extend(crawl.statuses())
-            yield from map(shaped, feed.rest())
+            final.extend(crawl.statuses())
+            yield from map(decoded, feed.rest())
             start = crawl.control.tasks.record(project.name, ON_START)
-            if ending[0].start_failed and start and start.track:
+            if final[0].start_failed and start and start.track:
                 raise ScriptError(f"on_start failed: {start.track.error}")
 
-    return Crawl(results(), ending)
+    return Crawl(results(), final)

@@ -12,17 +12,17 @@ from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ConfigError
 from pyspider_like.model.urls import without_passwords
 
-# Crawled text reaches the log inside error messages, and must not drive the terminal.
+# Crawled text reaches the log inside error messages, and must not send escape codes to the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
 
 def harmless(text: str) -> str:
-    """Fit for a terminal, and without the password of any URL in it."""
+    """The text with control characters escaped, and the passwords of URLs masked."""
     return without_passwords(text).translate(_CONTROLS)
 
 
-class _Masking(logging.Filter):
-    """For the handlers of a user's own configuration."""
+class _PasswordFilter(logging.Filter):
+    """Masks the passwords of URLs for the handlers of --logging-config."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         with suppress(Exception):  # the handler reports a message that cannot be formatted
@@ -32,7 +32,7 @@ class _Masking(logging.Filter):
         return True
 
 
-class _AsJson(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -48,16 +48,16 @@ class _AsJson(logging.Formatter):
 
 
 def logs_json() -> bool:
-    return any(isinstance(handler.formatter, _AsJson) for handler in logging.getLogger().handlers)
+    return any(isinstance(handler.formatter, _JsonFormatter) for handler in logging.getLogger().handlers)
 
 
-class _ToStderr(logging.Handler):
+class _StderrHandler(logging.Handler):
     """Looks `sys.stderr` up each time, since the live display replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
             line = self.format(record)
-            sys.stderr.write((line if isinstance(self.formatter, _AsJson) else harmless(line)) + "\n")
+            sys.stderr.write((line if isinstance(self.formatter, _JsonFormatter) else harmless(line)) + "\n")
         except Exception:
             self.handleError(record)
 
@@ -65,9 +65,9 @@ class _ToStderr(logging.Handler):
 def configure_logging(settings: Settings) -> None:
     if settings.logging_config is None:
         level = logging.DEBUG if settings.debug else logging.INFO
-        handler = _ToStderr()
+        handler = _StderrHandler()
         if settings.log_format == "json":
-            handler.setFormatter(_AsJson())
+            handler.setFormatter(_JsonFormatter())
         logging.basicConfig(
             level=level,
             format="%(asctime)s %(levelname)s %(message)s",
@@ -95,4 +95,4 @@ def configure_logging(settings: Settings) -> None:
         ) from None
     for logger in (logging.getLogger(), *logging.Logger.manager.loggerDict.values()):
         for each in getattr(logger, "handlers", ()):
-            each.addFilter(_Masking())
+            each.addFilter(_PasswordFilter())

@@ -1,4 +1,4 @@
-"""`/metrics` and `/health`, served from a thread of their own so that a long callback cannot silence them."""
+"""`/metrics` and `/health`, served from a thread of their own so that a long callback cannot block them."""
 
 import asyncio
 import logging
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class _Collector:
-    """One look at the installation."""
+    """The metrics and the health problems found for one request."""
 
     def __init__(self) -> None:
         self.problems: list[str] = []
@@ -47,7 +47,7 @@ class _Collector:
 
 
 def _problems(pipeline: PipelineStatus, roles: Collection[Role], alone: bool) -> Iterator[str]:
-    """A lone component answers for itself, and `all` for every stage that it runs."""
+    """A component that runs `alone` checks only itself, and `all` checks every stage that it runs."""
     own = f"{socket.gethostname()}:{os.getpid()}:" if alone else ""
     for role in roles:
         names = [name for name in pipeline.components[role] if name.startswith(own)]
@@ -56,18 +56,18 @@ def _problems(pipeline: PipelineStatus, roles: Collection[Role], alone: bool) ->
         yield from (pipeline.troubles[name] for name in names if name in pipeline.troubles)
 
 
-class _Answers(web.RequestHandler):
+class _MonitoringHandler(web.RequestHandler):
     def initialize(self, check: Callable[[], _Collector]) -> None:
         self._check = check
 
     async def get(self, path: str) -> None:
-        checkup = await asyncio.to_thread(self._check)
+        report = await asyncio.to_thread(self._check)
         if path == "metrics":
             self.set_header("Content-Type", prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
-            self.write(prometheus_client.generate_latest(checkup))
+            self.write(prometheus_client.generate_latest(report))
         else:
-            self.set_status(503 if checkup.problems else 200)
-            self.write({"healthy": not checkup.problems, "problems": list(map(harmless, checkup.problems))})
+            self.set_status(503 if report.problems else 200)
+            self.write({"healthy": not report.problems, "problems": list(map(harmless, report.problems))})
 
 
 @contextmanager
@@ -83,20 +83,20 @@ def monitored(
         return stack.enter_context(open_control(settings, waking=False))
 
     def check() -> _Collector:
-        checkup = _Collector()
+        report = _Collector()
         try:
             pipeline = loop.run(pipeline_status(queue_url(settings)))
-            checkup.metrics += metrics.pipeline_metrics(pipeline)
-            checkup.problems += _problems(pipeline, roles, alone)
+            report.metrics += metrics.pipeline_metrics(pipeline)
+            report.problems += _problems(pipeline, roles, alone)
             if Role.SCHEDULER in roles:
-                checkup.metrics += metrics.project_metrics(control().statuses(), control().histories())
+                report.metrics += metrics.project_metrics(control().statuses(), control().histories())
         except CrawlError as error:
-            checkup.problems.append(str(error))
-        return checkup
+            report.problems.append(str(error))
+        return report
 
     async def serve() -> None:
         routes = web.Application(
-            [("/(metrics|health)", _Answers, {"check": check})], log_function=lambda _: None
+            [("/(metrics|health)", _MonitoringHandler, {"check": check})], log_function=lambda _: None
         )
         try:
             async with listening(routes, host, port, "--metrics-port or --metrics-host") as url:

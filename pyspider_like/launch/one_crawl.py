@@ -44,12 +44,12 @@ class OneCrawl:
         self._processors = processors
         self._loaded: dict[str, LoadedScript] = {}
         self._stack = ExitStack()
-        self._joinable: Future[Settings] = Future()
+        self._queues_ready: Future[Settings] = Future()
         self._ended: Future[None] | None = None
 
     @property
     def runs_callbacks(self) -> bool:
-        """In this process, and not in subprocesses."""
+        """Whether callbacks run in this process."""
         return not self._processors
 
     def __enter__(self) -> Self:
@@ -62,17 +62,17 @@ class OneCrawl:
                 folder = stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="pyspider-like-", ignore_cleanup_errors=True)
                 )
-                is_named = bool(self.settings.resultdb)  # and so outlives the crawl
-                # Files are what the crawl is for, so they do not go with its state.
+                keeps_results = bool(self.settings.resultdb)
+                # Downloads stay in the real data folder, since the temporary one is deleted.
                 self.settings = structs.replace(
                     self.settings,
                     data_path=folder,
-                    is_temporary=not is_named,
+                    is_temporary=not keeps_results,
                     download_dir=self.settings.downloads,
                 )
             if self.settings.message_queue is not None:
                 self.settings = structs.replace(
-                    self.settings, message_queue=_private(self.settings.message_queue, stack)
+                    self.settings, message_queue=_private_queues(self.settings.message_queue, stack)
                 )
             self.control = stack.enter_context(open_control(self.settings, waking=False))
             stack.enter_context(owning(self.settings))
@@ -86,7 +86,7 @@ class OneCrawl:
                 self._ended.exception()
 
     def start(self, scripts: Mapping[str, tuple[Project, LoadedScript]]) -> Future[None]:
-        """Returns the crawl's ending."""
+        """Save and start the projects. The future is done when the crawl has ended."""
         if not any(loaded.info.has_on_start for _, loaded in scripts.values()):
             raise ScriptError(
                 f"{' and '.join(scripts)} has no on_start method, so there is nothing to crawl."
@@ -104,7 +104,7 @@ class OneCrawl:
     async def _supervise(self, settings: Settings) -> None:
         try:
             async with hosting_queues(settings) as settings:
-                self._joinable.set_result(settings)
+                self._queues_ready.set_result(settings)
                 # A user's own result worker may block, and must not stall the fetches.
                 place_writer = as_thread if settings.result_cls else as_coroutine
                 others = [
@@ -117,8 +117,8 @@ class OneCrawl:
                 ]
                 await supervise(("scheduler", as_coroutine(Role.SCHEDULER, settings)), others, self.stop)
         except BaseException as error:
-            if not self._joinable.done():
-                self._joinable.set_exception(error)
+            if not self._queues_ready.done():
+                self._queues_ready.set_exception(error)
             raise
 
     def work(self, inspect: Callable[[LoadedScript, Page, Outcome], None] | None = None) -> None:
@@ -126,8 +126,8 @@ class OneCrawl:
         from pyspider_like.script.running import time_limit
 
         assert self._ended is not None
-        if not self._processors:
-            settings, over, here = self._joinable.result(), Stop(), threading.get_ident()
+        if self.runs_callbacks:
+            settings, over, here = self._queues_ready.result(), Stop(), threading.get_ident()
             self._ended.add_done_callback(lambda _: over.set())
             self._ended.add_done_callback(lambda _: time_limit.abandon(here))
             try:
@@ -142,8 +142,8 @@ class OneCrawl:
         return self.control.statuses(self.projects)
 
 
-def _private(url: str, stack: ExitStack) -> str:
-    """Queues of its own on that server, so that it cannot take the tasks of an `all` there."""
+def _private_queues(url: str, stack: ExitStack) -> str:
+    """A URL with a key prefix of its own, so that this crawl cannot take the tasks of an `all` there."""
     check_url(url)
     from pyspider_like.queues.redis_streams import delete_keys, split_prefix
 

@@ -27,6 +27,8 @@ class Listener(Struct, frozen=True):
 
 
 class WebSettings(Struct, frozen=True, kw_only=True):
+    """The options of `webui`."""
+
     host: str = "127.0.0.1"
     port: int = 5000
     allowed_hosts: tuple[str, ...] = ()
@@ -40,6 +42,8 @@ class WebSettings(Struct, frozen=True, kw_only=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The global options, then those of the scheduler, fetcher, renderer, processor and result worker."""
+
     data_path: str = "data"
     message_queue: str | None = None
     taskdb: str | None = None
@@ -52,12 +56,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     debug: bool = False
     xmlrpc_secret: str | None = None
     listeners: dict[Role, Listener] = {}
-    # A supervisor has reached the queues and the databases, so they are worth waiting for.
+    # Wait for unreachable queues or databases instead of failing. A supervisor sets it once it has reached them.
     patient: bool = False
 
     host_patience: float | None = None
-    only: tuple[Project, ...] | None = None  # the projects of a crawl that ends when they do
-    is_temporary: bool = False  # nothing could resume from its databases, so no commit waits for the disk
+    only: tuple[Project, ...] | None = None  # under `one`: crawl only these, and exit when they finish
+    is_temporary: bool = False  # the databases are deleted at the end, so commits skip fsync
     scheduler_cls: str | None = None
 
     poolsize: int = 100

@@ -26,8 +26,8 @@ def main(role: Role) -> None:
 
         time_limit.enable_hard_kill()
         importlib.import_module("pyspider_like.processor.processor")  # while the supervisor gets ready
-    if orders := child.await_orders(stop):
-        settings = msgspec.msgpack.decode(orders, type=Settings)
+    if packed := child.await_orders(stop):
+        settings = msgspec.msgpack.decode(packed, type=Settings)
         try:
             configure_logging(settings)
             loop.run(run_component(role, settings, stop))
