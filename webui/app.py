@@ -39,7 +39,7 @@ def _bare_app(options: WebSettings, searcher: Searcher) -> Flask:
     Bootstrap5(app)
     guards.install(app, options)
     formatting.install(app)
-    app.register_error_handler(Exception, _explain)
+    app.register_error_handler(Exception, _error_response)
     return app
 
 
@@ -74,7 +74,7 @@ def create_app(services: Services, searcher: Searcher, token: str) -> Flask:
     return app
 
 
-def _explain(error: Exception) -> Response:
+def _error_response(error: Exception) -> Response:
     headers: list[tuple[str, str]] = []
     if isinstance(error, CSRFError):
         status, message = 403, "This page is older than your login. Load it again."
@@ -88,8 +88,8 @@ def _explain(error: Exception) -> Response:
     else:
         log.error("%s %s failed.", request.method, request.path, exc_info=error)
         status, message = 500, "Something went wrong on the server. Its log says what."
-    # The export form leads a browser to the API.
-    if login.is_for_programs() and "text/html" not in request.headers.get("Accept", ""):
+    # The export form sends a browser to the API, and a browser needs HTML.
+    if login.is_api_request() and "text/html" not in request.headers.get("Accept", ""):
         details = {key: getattr(error, key) for key in ("field", "line", "version") if hasattr(error, key)}
         response = as_json({"error": message, **details}, status)
     else:

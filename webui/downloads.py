@@ -20,7 +20,7 @@ def export_response(
     with ExitStack() as stack:
         stack.enter_context(closing(results))
         chunks = stack.enter_context(closing(chosen.chunks(job)))
-        # Until the first bytes are sent, a failure can still be an error in place of a broken download.
+        # Until the first bytes are sent, a failure can still get an error status.
         first = b"" if request.method == "HEAD" else next(chunks, b"")
         response = Response(chain([first], chunks), content_type=chosen.media_type)
         response.call_on_close(stack.pop_all().close)

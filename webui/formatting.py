@@ -20,7 +20,7 @@ _ICONS = {"New": "○", "Running": "►", "Waiting": "◔", "Stopped": "■", "F
 
 
 def install(app: Flask) -> None:
-    for each in (number, short, pace, ago, moment, cell, pretty, prose, bars, masked, is_web):
+    for each in (number, short, rate, ago, moment, cell, pretty, prose, bars, masked, is_web):
         app.add_template_filter(each)
     app.jinja_env.globals.update(with_cursor=with_cursor, most_counted=MOST_COUNTED, icons=_ICONS)
 
@@ -36,7 +36,7 @@ def short(count: int) -> str:
     return f"{count:,}"
 
 
-def pace(value: float) -> str:
+def rate(value: float) -> str:
     return "inf" if math.isinf(value) else f"{value:.12g}"
 
 

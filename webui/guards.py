@@ -1,4 +1,4 @@
-"""What every request must pass, and the headers that every answer carries."""
+"""The host, origin, login and CSRF checks on every request, and the security headers of every response."""
 
 import ipaddress
 import secrets
@@ -45,14 +45,14 @@ def install_login(app: Flask) -> None:
     csrf = CSRFProtect(app)
 
     @app.before_request
-    def admit() -> ResponseReturnValue | None:
+    def check_request() -> ResponseReturnValue | None:
         is_safe = request.method in ("GET", "HEAD", "OPTIONS")
         if not is_safe:
             _check_origin()
         # A preview's frame has no cookies. The id in its URL is what lets it in.
         is_open = request.endpoint in _OPEN_ENDPOINTS or request.blueprint == "preview"
-        if not is_open and (detour := require_login()) is not None:
-            return detour
+        if not is_open and (redirection := require_login()) is not None:
+            return redirection
         if not is_safe and g.get("by_cookie", True):
             csrf.protect()
         return None
@@ -64,7 +64,7 @@ def nonce() -> str:
 
 
 def _check_host(allowed: set[str]) -> None:
-    """Another site can point a name of its own at this address, but cannot make a browser send ours."""
+    """Against DNS rebinding: accept only our own host names, and IP addresses."""
     try:
         name = urlsplit(f"//{request.host}").hostname or ""
         if name not in allowed:

@@ -32,7 +32,7 @@ blueprint = Blueprint("login", __name__)
 
 
 def read_token(folder: Path) -> str:
-    """Made on first use, for the folder's owner alone."""
+    """It is created on first use, readable only by the folder's owner."""
     path = folder / TOKEN_FILE
     try:
         make_folder(folder)
@@ -52,32 +52,34 @@ def read_token(folder: Path) -> str:
 
 
 class Authenticator:
-    """With a password set, the token opens nothing."""
+    """Checks the password, or the token if none is set, and locks out addresses that keep guessing."""
 
     def __init__(self, options: WebSettings, token: str) -> None:
         self.wants_password = options.password is not None
         self._expected = _digest(options.username or "", options.password or token)
-        # Changing either logs everyone out.
+        # Changing the token or the password logs everyone out.
         self.session_key = hmac.digest(token.encode(), self._expected, "sha256")
         self._lock = threading.Lock()
-        self._misses: dict[str, tuple[int, float]] = {}  # by address: how many, and when the last was
+        self._failures: dict[str, tuple[int, float]] = {}  # by address: how many, and when the last was
 
-    def admits(self, username: str, secret: str) -> bool:
+    def accepts(self, username: str, secret: str) -> bool:
         address, now = request.remote_addr or "", time.monotonic()
         with self._lock:
-            misses, last = self._misses.get(address, (0, -math.inf))
-            misses = misses if now - last < _MEMORY_SECONDS else 0
+            failures, last = self._failures.get(address, (0, -math.inf))
+            failures = failures if now - last < _MEMORY_SECONDS else 0
             lock = (
-                min(2.0 ** min(misses - _FREE_GUESSES, 10), _LONGEST_LOCK) if misses >= _FREE_GUESSES else 0
+                min(2.0 ** min(failures - _FREE_GUESSES, 10), _LONGEST_LOCK)
+                if failures >= _FREE_GUESSES
+                else 0
             )
-            # A token cannot be guessed, so a client with an old one need not lock its neighbours out.
-            if self.wants_password and (wait := math.ceil(last + lock - now) if misses else 0) > 0:
+            # A token cannot be guessed, so a stale one need not lock out others at that address.
+            if self.wants_password and (wait := math.ceil(last + lock - now) if failures else 0) > 0:
                 raise TooManyRequests(f"Too many wrong passwords. Try again in {wait} s.", retry_after=wait)
             if hmac.compare_digest(_digest(username if self.wants_password else "", secret), self._expected):
                 return True
-            if len(self._misses) >= _ADDRESSES_REMEMBERED:
-                del self._misses[next(iter(self._misses))]
-            self._misses[address] = misses + 1, now
+            if len(self._failures) >= _ADDRESSES_REMEMBERED:
+                del self._failures[next(iter(self._failures))]
+            self._failures[address] = failures + 1, now
         return False
 
 
@@ -99,29 +101,29 @@ def _sessions() -> SessionStore:
     return sessions
 
 
-def is_for_programs() -> bool:
-    """Such an address answers a mistake in JSON, and never with the login page."""
+def is_api_request() -> bool:
+    """These get their errors as JSON, and are never redirected to the login page."""
     return request.path.startswith(("/api/", "/results/dump/"))
 
 
 def require_login() -> ResponseReturnValue | None:
-    """Sets `g.by_cookie`, which is when a request needs its CSRF token."""
+    """None if the request may go on. Sets `g.by_cookie`: a request that logs in by cookie needs a CSRF token."""
     authenticator, given = _authenticator(), request.authorization
     g.by_cookie = False
     if given is not None and given.type in ("basic", "bearer"):
-        if authenticator.admits(given.username or "", given.token or given.password or ""):
+        if authenticator.accepts(given.username or "", given.token or given.password or ""):
             return None
     elif "token" in request.args and request.method == "GET" and not authenticator.wants_password:
-        if authenticator.admits("", request.args["token"]):
+        if authenticator.accepts("", request.args["token"]):
             _open_session()
         rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
-        return redirect(_local(request.path + (f"?{rest}" if rest else "")))  # out of the address bar
+        return redirect(_local(request.path + (f"?{rest}" if rest else "")))  # hides the token
     elif _sessions().is_open(session.get("id")):
         g.by_cookie = True
         return None
     else:
         session.pop("id", None)
-    if given is not None or is_for_programs():
+    if given is not None or is_api_request():
         way = (
             "--username and --password by HTTP Basic"
             if authenticator.wants_password
@@ -152,7 +154,7 @@ def login() -> ResponseReturnValue:
         # People paste the whole link as often as the token in it.
         secret = secret if authenticator.wants_password else secret.strip().rpartition("token=")[2]
         try:
-            if authenticator.admits(request.form.get("username", ""), secret):
+            if authenticator.accepts(request.form.get("username", ""), secret):
                 _open_session()
                 return redirect(_local(request.args.get("next", "/")))
             error = (

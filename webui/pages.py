@@ -118,7 +118,7 @@ def bridge_log() -> str:
 
 @blueprint.get("/results/dump/<filename>")
 def dump(filename: str) -> ResponseReturnValue:
-    """At pyspider's addresses, where .json means JSON Lines."""
+    """pyspider's export URLs, where .json means JSON Lines."""
     name, _, ending = filename.rpartition(".")
     is_array = request.args.get("style") == "full"
     format_name, query = "jsonl" if ending == "json" and not is_array else ending, query_as(data.ExportQuery)
@@ -127,5 +127,5 @@ def dump(filename: str) -> ResponseReturnValue:
 
 @blueprint.get("/<any(tasks, results):page>")
 def by_query(page: str) -> ResponseReturnValue:
-    """As pyspider addressed them."""
+    """pyspider's URLs, which have the project in the query string."""
     return redirect(url_for(f".{page}", name=request.args.get("project") or abort(404)))

@@ -1,4 +1,4 @@
-"""The dashboard's rows. Few change from one load to the next, and drawing them all would slow a crawl."""
+"""The dashboard's rows. They are cached, since rendering them all on every refresh would slow a crawl."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from pyspider_like.control.dashboard import ProjectView
 
 
 def rows_of(views: Sequence[ProjectView], group: str | None) -> Markup:
-    """`views` are all there are, so that a deleted project's row is forgotten."""
+    """`views` must hold every project: the rows of any others are dropped from the cache."""
     before: dict[str, tuple[ProjectView, Markup]] = current_app.extensions.get("rows", {})
     kept = {
         view.status.name: row for view in views if (row := before.get(view.status.name)) and row[0] == view

@@ -29,7 +29,9 @@ def add_public_routes(app: Flask) -> None:
     app.register_blueprint(blueprint)
     app.add_url_rule("/", "home", page)
     app.add_url_rule("/api/search", "hits", lambda: as_json(api.search_results(query_as(api.SearchQuery))))
-    app.add_url_rule("/api/suggestions", "titles", lambda: as_json(api.suggest_titles(query_as(api.Typed))))
+    app.add_url_rule(
+        "/api/suggestions", "titles", lambda: as_json(api.suggest_titles(query_as(api.SearchText)))
+    )
 
     @app.errorhandler(SearchError)
     @app.errorhandler(StorageError)

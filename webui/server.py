@@ -40,8 +40,8 @@ _THREADS = 32
 _SLOWEST_CLIENT_SECONDS = 300
 
 
-class _Wsgi(web.RequestHandler):
-    """Unlike WSGIContainer, it sends a body while that is being made, and at the pace of the client."""
+class _WsgiHandler(web.RequestHandler):
+    """Unlike WSGIContainer, it streams a response, at the pace of the client."""
 
     def initialize(self, flask: Flask, threads: ThreadPoolExecutor) -> None:
         self._flask = flask
@@ -54,7 +54,7 @@ class _Wsgi(web.RequestHandler):
         except Exception as error:
             if not isinstance(error, StreamClosedError | TimeoutError):
                 log.error("The answer to %s broke off: %s", self.request.path, error)
-            self.detach().close()  # with no last chunk, so that a part of an export cannot pass for all of it
+            self.detach().close()  # with no last chunk, so that the client sees that it is incomplete
         else:
             with suppress(StreamClosedError):
                 await self.finish()
@@ -94,7 +94,8 @@ async def serve(settings: Settings, stop: Stop) -> None:
         control = stack.enter_context(open_control(settings))
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
         index = open_index(settings.search_url, settings.folder)
-        if settings.search_url is None and not settings.patient:  # no result worker may share its data folder
+        # Outside `all`, there may be no result worker on this data folder to keep its index up to date.
+        if settings.search_url is None and not settings.patient:
             stack.enter_context(Follower(control.search, index).running(last_seconds=0))
         searcher, token = Searcher(control.search, index, options.public_search or None), None
         if options.public_search:
@@ -103,7 +104,7 @@ async def serve(settings: Settings, stop: Stop) -> None:
             token = read_token(settings.folder)
             flask = create_app(await _services(settings, control, stack), searcher, token)
         routes = web.Application(
-            [(".*", _Wsgi, {"flask": flask, "threads": threads})], log_function=lambda _: None
+            [(".*", _WsgiHandler, {"flask": flask, "threads": threads})], log_function=lambda _: None
         )
         url = await stack.enter_async_context(
             listening(routes, options.host, options.port, "webui's --port or --host", LARGEST_REQUEST * 2)
@@ -123,8 +124,7 @@ async def _services(settings: Settings, control: Control, stack: AsyncExitStack)
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
     def pipeline() -> PipelineStatus:
-        url = queue_url(settings)
-        return on_loop(pipeline_status(url))
+        return on_loop(pipeline_status(queue_url(settings)))
 
     debugger = Debugger(settings, control)
     control.check = debugger.check  # no script runs in this process

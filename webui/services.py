@@ -1,4 +1,4 @@
-"""What the views work with."""
+"""The objects that the views share: the control layer, the debugger and a fetcher."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

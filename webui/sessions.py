@@ -1,4 +1,4 @@
-"""The browsers that are logged in. A signed cookie alone cannot be taken back."""
+"""The browsers that are logged in. They are stored, since a signed cookie alone cannot be revoked."""
 
 import hashlib
 import secrets
@@ -15,7 +15,7 @@ LIFETIME = timedelta(days=30)
 
 
 class SessionStore:
-    """An empty file for each, so that the web UIs on one data folder agree without a lock."""
+    """An empty file for each login session, so that the web UIs on one data folder agree without a lock."""
 
     def __init__(self, data_folder: Path) -> None:
         self._folder = data_folder / "webui.logins"

@@ -9,6 +9,8 @@ _ORDER = (Role.SCHEDULER, Role.FETCHER, Role.RENDERER, Role.PROCESSOR, Role.RESU
 
 
 class Stage(NamedTuple):
+    """One kind of component, with its live instances and its input queue."""
+
     title: str
     names: list[str]
     standing_by: int

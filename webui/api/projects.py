@@ -17,9 +17,9 @@ from pyspider_like.storage.paging import Text
 
 from ..services import control, services
 from .routing import route
-from .scripts import capped, check_pace, save_checked
+from .scripts import capped, check_limit, save_checked
 
-Pace = Annotated[float | str | UnsetType, Meta(description='Pages. "inf" is no limit.')]
+RateValue = Annotated[float | str | UnsetType, Meta(description='Pages. "inf" is no limit.')]
 
 
 class NewProject(Struct, frozen=True, forbid_unknown_fields=True):
@@ -30,23 +30,23 @@ class NewProject(Struct, frozen=True, forbid_unknown_fields=True):
     start: bool = False
 
 
-class Changes(Struct, frozen=True, forbid_unknown_fields=True):
-    rate: Pace = UNSET
-    burst: Pace = UNSET
+class ProjectChanges(Struct, frozen=True, forbid_unknown_fields=True):
+    rate: RateValue = UNSET
+    burst: RateValue = UNSET
     group: Annotated[str, Meta(max_length=64)] | UnsetType | None = UNSET
     comments: Annotated[str, Meta(max_length=10_000)] | UnsetType | None = UNSET
     args: Annotated[dict[str, str] | UnsetType, Meta(description="Replaces all of self.args.")] = UNSET
 
 
-class Retry(Struct, frozen=True, forbid_unknown_fields=True):
+class RetryFilter(Struct, frozen=True, forbid_unknown_fields=True):
     cause: Annotated[Text | None, Meta(description="Only this group of failures.")] = None
 
 
-class Queued(Struct, frozen=True):
+class QueuedCount(Struct, frozen=True):
     queued: int
 
 
-class Note(Struct, frozen=True, forbid_unknown_fields=True):
+class MessageBody(Struct, frozen=True, forbid_unknown_fields=True):
     message: Any
 
 
@@ -85,7 +85,7 @@ def get_project(name: str) -> ProjectView:
 
 
 @route("PATCH", "/projects/<name>")
-def change_project(name: str, body: Changes) -> ProjectView:
+def change_project(name: str, body: ProjectChanges) -> ProjectView:
     """Change its settings. What is left out stays."""
     project = control().project(name)
     changes: dict[str, Any] = {
@@ -96,12 +96,12 @@ def change_project(name: str, body: Changes) -> ProjectView:
             changes[key] = parse_rate(str(changes[key]).replace("∞", "inf"))
         except ValueError as error:
             raise FieldError(key, f"{error}.") from None
-        check_pace(key, changes[key])
+        check_limit(key, changes[key])
     for key in changes.keys() & {"group", "comments"}:
         changes[key] = printable(changes[key] or "").strip() or None
     if "args" in changes:  # the script reads them when it loads
         args = changes.pop("args")
-        # One that comes back as it was shown keeps its password.
+        # A value that comes back still masked keeps its stored password.
         args |= {key: old for key, old in project.args.items() if args.get(key) == mask_userinfo(old)}
         project = structs.replace(project, args=args)
         version = control().projects.version(name)
@@ -138,15 +138,15 @@ def reset_project(name: str) -> ProjectView:
 
 
 @route("POST", "/projects/<name>/rerun")
-def rerun_project(name: str) -> Queued:
+def rerun_project(name: str) -> QueuedCount:
     """Fetch everything again. Old results stay until they are replaced."""
-    return Queued(control().rerun(name))
+    return QueuedCount(control().rerun(name))
 
 
 @route("POST", "/projects/<name>/retry-failed")
-def retry_failed(name: str, body: Retry) -> Queued:
+def retry_failed(name: str, body: RetryFilter) -> QueuedCount:
     """Queue the failed tasks again."""
-    return Queued(control().retry_failed(name, body.cause))
+    return QueuedCount(control().retry_failed(name, body.cause))
 
 
 @route("POST", "/projects/<name>/tasks")
@@ -158,6 +158,6 @@ def add_task(name: str, body: dict[str, Any] | list[dict[str, Any]]) -> None:
 
 
 @route("POST", "/projects/<name>/messages")
-def send_message(name: str, body: Note) -> None:
+def send_message(name: str, body: MessageBody) -> None:
     """Have its on_message called."""
     control().send_message(name, body.message)

@@ -1,4 +1,4 @@
-"""Routes whose annotations both check a request and describe it."""
+"""REST routes. A view's annotations validate the request and generate the OpenAPI description."""
 
 import re
 from collections.abc import Callable
@@ -18,6 +18,8 @@ blueprint = Blueprint("api", __name__, url_prefix="/api")
 
 @dataclass(frozen=True)
 class Operation:
+    """One route, as the OpenAPI description needs it."""
+
     method: str
     path: str
     status: int

@@ -16,13 +16,13 @@ from ..services import control, services
 from .routing import route
 
 
-class Source(Struct, frozen=True):
+class SavedScript(Struct, frozen=True):
     source: str
     version: int
     warnings: list[str] = []
 
 
-class Edit(Struct, frozen=True, forbid_unknown_fields=True):
+class ScriptEdit(Struct, frozen=True, forbid_unknown_fields=True):
     source: str
     based_on: Annotated[
         int | None, Meta(description="The version that was edited. If another has been saved since: 409.")
@@ -44,23 +44,23 @@ class Difference(Struct, frozen=True):
 
 
 def capped(key: str, value: float, granted: float = 0) -> float:
-    """What the command line has `granted` a project stays, even above the UI's limit."""
+    """Cap at --max-rate or --max-burst, but never below `granted`, the value that the project already has."""
     most: float | None = getattr(services().settings.webui, f"max_{key}")
     return value if most is None else min(value, max(most, granted))
 
 
-def check_pace(key: str, value: float) -> None:
+def check_limit(key: str, value: float) -> None:
     if value > (most := capped(key, value)):
         raise FieldError(key, f"The {key} may be {most:g} at most here (webui --max-{key}).")
 
 
 def save_checked(
     name: str, script: Script, based_on: int | None, args: Mapping[str, str] | None = None
-) -> Source:
+) -> SavedScript:
     script = structs.replace(script, source=script.source.removeprefix("\ufeff").replace("\r\n", "\n"))
     project, old = control().draft(name, script, args=args), control().projects.get(name)
     for key, value in changed_settings(script.source, old.script.source if old else "").items():
-        check_pace(key, value)
+        check_limit(key, value)
     project = structs.replace(
         project,
         rate=capped("rate", project.rate, old.rate if old else 0),
@@ -71,7 +71,7 @@ def save_checked(
     except ScriptError as error:
         error.line = line_in(str(error), script_filename(project))
         raise
-    return Source(script.source, control().save(project, checked, based_on), checked.warnings)
+    return SavedScript(script.source, control().save(project, checked, based_on), checked.warnings)
 
 
 def _script_of(name: str, version: int) -> Script:
@@ -82,14 +82,14 @@ def _script_of(name: str, version: int) -> Script:
 
 
 @route("GET", "/projects/<name>/script")
-def get_script(name: str) -> Source:
+def get_script(name: str) -> SavedScript:
     """The saved script."""
     version = control().projects.version(name)  # first, so that a save in between shows as a conflict
-    return Source(control().project(name).script.source, version)
+    return SavedScript(control().project(name).script.source, version)
 
 
 @route("PUT", "/projects/<name>/script")
-def save_script(name: str, body: Edit) -> Source:
+def save_script(name: str, body: ScriptEdit) -> SavedScript:
     """Save a new version, which a running crawl takes up within seconds. One that does not load is refused."""
     return save_checked(
         name, structs.replace(control().project(name).script, source=body.source), body.based_on
@@ -111,6 +111,6 @@ def compare_version(name: str, version: int, body: Comparison) -> Difference:
 
 
 @route("POST", "/projects/<name>/versions/<int:version>/restore")
-def restore_version(name: str, version: int) -> Source:
+def restore_version(name: str, version: int) -> SavedScript:
     """Save an earlier version again, as the newest."""
     return save_checked(name, _script_of(name, version), None)

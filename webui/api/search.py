@@ -10,7 +10,7 @@ from pyspider_like.search.searcher import Found, Searcher
 from .routing import route
 
 
-class Typed(Struct, frozen=True):
+class SearchText(Struct, frozen=True):
     q: Annotated[str, Meta(description='Words that must all occur, "phrases", and -words that must not.')] = (
         ""
     )
@@ -21,7 +21,7 @@ class Typed(Struct, frozen=True):
         return [self.project] if self.project else []
 
 
-class SearchQuery(Typed, frozen=True):
+class SearchQuery(SearchText, frozen=True):
     page: Annotated[int, Meta(ge=1, le=10_000)] = 1
     limit: Annotated[int, Meta(ge=1, le=100)] = 10
 
@@ -38,6 +38,6 @@ def search_results(query: SearchQuery) -> Found:
 
 
 @route("GET", "/suggestions")
-def suggest_titles(query: Typed) -> list[str]:
+def suggest_titles(query: SearchText) -> list[str]:
     """Titles for what has been typed so far."""
     return searcher().suggest(query.q, query.projects)
