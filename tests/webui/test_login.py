@@ -144,14 +144,14 @@ def test_the_wait_doubles_and_holds_for_the_right_password_too(monkeypatch):
     )
     monkeypatch.setattr(login, "time", type("Clock", (), {"monotonic": lambda: now}))
     with Flask(__name__).test_request_context():
-        assert not any(authenticator.admits("ann", "wrong") for _ in range(4))
+        assert not any(authenticator.accepts("ann", "wrong") for _ in range(4))
         for _ in range(8):
-            assert not authenticator.admits("ann", "wrong")
+            assert not authenticator.accepts("ann", "wrong")
             with pytest.raises(TooManyRequests) as refusal:
-                authenticator.admits("ann", "right")
+                authenticator.accepts("ann", "right")
             waits.append(refusal.value.retry_after)
             now += waits[-1]
-        assert authenticator.admits("ann", "right")
+        assert authenticator.accepts("ann", "right")
     assert waits == [1, 2, 4, 8, 16, 32, 60, 60]
 
 
