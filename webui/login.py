@@ -67,11 +67,8 @@ class Authenticator:
         with self._lock:
             failures, last = self._failures.get(address, (0, -math.inf))
             failures = failures if now - last < _MEMORY_SECONDS else 0
-            lock = (
-                min(2.0 ** min(failures - _FREE_GUESSES, 10), _LONGEST_LOCK)
-                if failures >= _FREE_GUESSES
-                else 0
-            )
+            excess = failures - _FREE_GUESSES
+            lock = min(2.0 ** min(excess, 10), _LONGEST_LOCK) if excess >= 0 else 0
             # A token cannot be guessed, so a stale one need not lock out others at that address.
             if self.wants_password and (wait := math.ceil(last + lock - now) if failures else 0) > 0:
                 raise TooManyRequests(f"Too many wrong passwords. Try again in {wait} s.", retry_after=wait)

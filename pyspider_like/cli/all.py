@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pyspider_like.cli.options import PORT, metrics_options
+from pyspider_like.cli.options import PORT, count_option, metrics_options
 from pyspider_like.cli.progress import Display, repeating, say
 from pyspider_like.cli.settings import COMPONENTS, check_listeners, get_settings, monitoring
 from pyspider_like.control.pipeline import READERS, pipeline_status
@@ -34,16 +34,13 @@ DEMO = "demo"
 _DEMO_BOOKS = 60
 _DEMO_LINKS = 5
 _SAMPLES = 3
-_COUNT = click.IntRange(0, 256)
 
 
 @click.command("all")
-@click.option("--fetcher-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Fetchers.")
-@click.option("--renderer-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Renderers.")
-@click.option("--processor-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Processors.")
-@click.option(
-    "--result-worker-num", type=_COUNT, metavar="N", default=1, show_default=True, help="Result workers."
-)
+@count_option("--fetcher-num", least=0, most=256, default=1, help="Fetchers.")
+@count_option("--renderer-num", least=0, most=256, default=1, help="Renderers.")
+@count_option("--processor-num", least=0, most=256, default=1, help="Processors.")
+@count_option("--result-worker-num", least=0, most=256, default=1, help="Result workers.")
 @click.option(
     "--run-in",
     type=click.Choice(["subprocess", "thread"]),
@@ -125,9 +122,8 @@ def all_components(
 def _program(settings: Settings) -> str:
     """This program, as the user would type it."""
     words = [sys.orig_argv[0], sys.argv[0]] if sys.argv[0].endswith(".py") else ["pyspider-like"]
-    return shlex.join(
-        words if settings.data_path == "./data" else [*words, "--data-path", settings.data_path]
-    )
+    options = [] if settings.data_path == "./data" else ["--data-path", settings.data_path]
+    return shlex.join(words + options)
 
 
 def _add_demo(control: Control, url: str) -> None:

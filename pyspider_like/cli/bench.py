@@ -11,18 +11,14 @@ import click
 
 from pyspider_like import demo
 from pyspider_like.cli.one import crawl_scripts
-from pyspider_like.cli.options import processor_num_option
+from pyspider_like.cli.options import count_option, processor_num_option
 from pyspider_like.cli.settings import COMPONENTS, get_settings
 from pyspider_like.launch.one_crawl import OneCrawl
 
 
 @click.command()
-@click.option(
-    "--total", type=click.IntRange(1, 10**8), metavar="N", default=10_000, show_default=True, help="Pages."
-)
-@click.option(
-    "--show", type=click.IntRange(1, 10**5), metavar="N", default=20, show_default=True, help="Links on each."
-)
+@count_option("--total", most=10**8, default=10_000, help="Pages.")
+@count_option("--show", most=10**5, default=20, help="Links on each.")
 @processor_num_option
 def bench(total: int, show: int, processor_num: int | None) -> None:
     """Time a crawl of a generated site on this machine."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pyspider_like.cli.options import Json
+from pyspider_like.cli.options import Json, count_option, seconds_option
 from pyspider_like.cli.settings import get_settings
 from pyspider_like.launch.placement import run_until_signalled
 from pyspider_like.queues.protocol import Role
@@ -13,21 +13,13 @@ from pyspider_like.queues.protocol import Role
 @click.command()
 @click.option("--redis", metavar="URL", help="Where requests arrive.  [default: the message queue]")
 @click.option("--queue-key", metavar="KEY", help="The list of requests.  [default: aparser_redis_api]")
-@click.option(
+@seconds_option(
     "--result-ttl",
     type=click.IntRange(1, 10**9),
-    metavar="SECONDS",
     help="How long an unclaimed reply is kept.  [default: 3600]",
 )
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0, 1e6, min_open=True),
-    metavar="SECONDS",
-    help="The longest a request may take.  [default: 60]",
-)
-@click.option(
-    "--concurrency", type=click.IntRange(1, 5000), metavar="N", help="Requests at once.  [default: 100]"
-)
+@seconds_option("--timeout", help="The longest a request may take.  [default: 60]")
+@count_option("--concurrency", most=5000, help="Requests at once.  [default: 100]")
 @click.option("--allow-private", is_flag=True, help="Let requests reach loopback and private addresses.")
 @click.option(
     "--projects", metavar="NAME", multiple=True, help="A project that requests may name as their parser."

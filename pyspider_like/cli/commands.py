@@ -37,15 +37,15 @@ class Placeholder(click.Command):
     """Stands for a command whose module has not been imported."""
 
 
+PLACEHOLDERS = {name: Placeholder(name, help=summary) for name, (_, summary) in COMMANDS.items()}
+
+
 def loaded(command: click.Command) -> click.Command:
     """The real command, if this is a placeholder."""
     if not isinstance(command, Placeholder):
         return command
     module = import_module(f"{__package__}.{COMMANDS[str(command.name)][0]}")
     return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == command.name)
-
-
-PLACEHOLDERS = {name: Placeholder(name, help=summary) for name, (_, summary) in COMMANDS.items()}
 
 
 class CommandGroup(click.Group):

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from msgspec import structs
 
-from pyspider_like.cli.options import metrics_options, xmlrpc_options
+from pyspider_like.cli.options import count_option, metrics_options, seconds_option, xmlrpc_options
 from pyspider_like.cli.settings import check_listeners, get_settings, monitoring
 from pyspider_like.control.pipeline import pipeline_status
 from pyspider_like.launch.folder import queue_url
@@ -57,10 +57,9 @@ def _run(role_name: str, *sections: str) -> None:
 
 
 @click.command()
-@click.option(
+@seconds_option(
     "--host-patience",
     type=click.FloatRange(min=0, min_open=True),
-    metavar="SECONDS",
     help="How long a host may be down before its tasks fail.  [default: 3600; 60 under one]",
 )
 @click.option("--scheduler-cls", metavar="CLASS", help="A subclass of the scheduler, as module.Class.")
@@ -72,14 +71,10 @@ def scheduler(**_options: Any) -> None:
 
 
 @click.command()
-@click.option(
-    "--poolsize", type=click.IntRange(1, 100_000), metavar="N", help="Fetches at once.  [default: 100]"
-)
+@count_option("--poolsize", most=100_000, help="Fetches at once.  [default: 100]")
 @click.option("--proxy", metavar="URL", help="The proxy for tasks that name none.")
 @click.option("--user-agent", metavar="TEXT", help="The User-Agent for tasks that name none.")
-@click.option(
-    "--timeout", type=_SECONDS, metavar="SECONDS", help="The longest a request may take.  [default: 120]"
-)
+@seconds_option("--timeout", type=_SECONDS, help="The longest a request may take.  [default: 120]")
 @click.option(
     "--public-network",
     "public_networks",
@@ -88,11 +83,7 @@ def scheduler(**_options: Any) -> None:
     multiple=True,
     help="Treat these private addresses as public: any page may lead there, and theirs are not trusted.",
 )
-@click.option(
-    "--download-dir",
-    metavar="DIR",
-    help="Where self.download saves.  [default: DATA/downloads]",
-)
+@click.option("--download-dir", metavar="DIR", help="Where self.download saves.  [default: DATA/downloads]")
 @click.option("--fetcher-cls", metavar="CLASS", help="A subclass of the fetcher, as module.Class.")
 @metrics_options
 @xmlrpc_options
@@ -102,12 +93,7 @@ def fetcher(**_options: Any) -> None:
 
 
 @click.command()
-@click.option(
-    "--process-time-limit",
-    type=_SECONDS,
-    metavar="SECONDS",
-    help="The longest a callback may run.  [default: 30]",
-)
+@seconds_option("--process-time-limit", type=_SECONDS, help="The longest a callback may run.  [default: 30]")
 @click.option("--processor-cls", metavar="CLASS", help="A subclass of the processor, as module.Class.")
 @metrics_options
 def processor(**_options: Any) -> None:
@@ -128,22 +114,10 @@ def result_worker(**_options: Any) -> None:
 
 
 @click.command()
-@click.option(
-    "--tabs", type=click.IntRange(1, 256), metavar="N", help="Pages rendered at once.  [default: 8]"
-)
+@count_option("--tabs", most=256, help="Pages rendered at once.  [default: 8]")
 @click.option("--browser", metavar="PATH", help="Chrome or Chromium.  [default: the one installed]")
-@click.option(
-    "--recycle-pages",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Start a new browser after this many pages.  [default: 200]",
-)
-@click.option(
-    "--recycle-megabytes",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Or when it uses this much memory.  [default: 1500]",
-)
+@count_option("--recycle-pages", help="Start a new browser after this many pages.  [default: 200]")
+@count_option("--recycle-megabytes", help="Or when it uses this much memory.  [default: 1500]")
 @metrics_options
 def renderer(**_options: Any) -> None:
     """Run a renderer, for pages that need a browser. `phantomjs` is another name for it."""

@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
+from pyspider_like.cli.options import count_option
 from pyspider_like.cli.progress import LINE_SECONDS, Bar, Display, repeating, say
 from pyspider_like.cli.settings import get_settings
 from pyspider_like.launch.fetching import fetch_defaults
@@ -46,20 +47,13 @@ def _interval(text: str) -> tuple[float, ...]:
     type=click.Path(file_okay=False, path_type=Path),
     help="Where the files go.",
 )
-@click.option(
-    "--max",
-    "most",
-    type=click.IntRange(0),
-    metavar="N",
-    default=50,
-    help="At once; 0 for no limit.  [default: 50]",
+@count_option(
+    "--max", "most", least=0, default=50, show_default=False, help="At once; 0 for no limit.  [default: 50]"
 )
 @click.option(
     "--interval", type=_interval, metavar="S|LOW-HIGH", default="0", help="Seconds between requests."
 )
-@click.option(
-    "--retries", type=click.IntRange(0), metavar="N", default=3, show_default=True, help="For each."
-)
+@count_option("--retries", least=0, default=3, help="For each.")
 @click.option(
     "--max-body-size",
     type=click.IntRange(0),

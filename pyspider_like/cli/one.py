@@ -81,7 +81,7 @@ def crawl_scripts(
     interactive: bool,
 ) -> int:
     """Returns the exit status."""
-    # Only now, so that SQLAlchemy loads while the processors' subprocesses start.
+    # It needs SQLAlchemy, which must not load before the processors' subprocesses are spawned.
     from pyspider_like.export import ResultFeed, format_for, whole_file, write_json_lines
 
     control, chosen = crawl.control, format_for(output)

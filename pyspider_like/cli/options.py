@@ -2,18 +2,28 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from pyspider_like.model.project import parse_rate
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
 
 LOOPBACK = "127.0.0.1"
 PORT = click.IntRange(0, 65535)
 RPC_PORTS = {"scheduler": 23333, "fetcher": 24444}
+
+seconds_option = partial(click.option, metavar="SECONDS", type=click.FloatRange(0, 1e6, min_open=True))
+
+
+def count_option(*names: str, least: int = 1, most: int | None = None, **more: Any) -> Decorator:
+    """An option that takes a whole number, and shows its `default` in `--help`."""
+    more.setdefault("show_default", True)
+    return click.option(*names, type=click.IntRange(least, most), metavar="N", **more)
 
 
 class Rate(click.ParamType):  # type: ignore[type-arg]
@@ -64,12 +74,10 @@ args_option = click.option(
     help="A value for self.args.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-processor_num_option = click.option(
-    "--processor-num", type=click.IntRange(1, 256), metavar="N", help="Run the callbacks in N subprocesses."
-)
+processor_num_option = count_option("--processor-num", most=256, help="Run the callbacks in N subprocesses.")
 
 
-def output_option(meaning: str) -> Callable[[Command], Command]:
+def output_option(meaning: str) -> Decorator:
     path = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
     return click.option("-o", "--output", metavar="FILE", type=path, help=meaning)
 

@@ -84,17 +84,15 @@ class Display:
         from rich.table import Table
         from rich.text import Text
 
-        rows: list[list[Text | ProgressBar]] = []
+        parts: list[Table | Text] = []
         for bar in bars:
             counts = Text.assemble(bar.counts, (f"  {bar.failed:,} failed" if bar.failed else "", "red"))
             name = [Text(bar.name, "bold")] if bar.name else []
-            rows.append([*name, ProgressBar(bar.total, bar.done, width=16), counts])
-            rows += [[Text(bar.note, "dim")]] if bar.note else []
-        rows += [[Text(footer, "dim")]] if footer else []
-        grids = [Table.grid(padding=(0, 2)) for _ in rows]
-        for grid, row in zip(grids, rows, strict=True):
-            grid.add_row(*row)
-        self._live.update(Group(*grids), refresh=True)
+            row, note = Table.grid(padding=(0, 2)), Table.grid()  # a grid wraps its text
+            row.add_row(*name, ProgressBar(bar.total, bar.done, width=16), counts)
+            note.add_row(Text(bar.note, "dim"))
+            parts += [row, note] if bar.note else [row]
+        self._live.update(Group(*parts, *([Text(footer, "dim")] if footer else [])), refresh=True)
 
     def close(self) -> None:
         self._closed = True

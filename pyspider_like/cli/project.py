@@ -69,26 +69,26 @@ def add(
     watch: bool,
 ) -> None:
     """Create a project from a script, or update it."""
-    project_name = name or name_for(file)
+    name = name or name_for(file)
     with _control() as control:
 
         def save(script: Script, with_options: bool = False) -> None:
             # An edit under --watch must not undo what has been set elsewhere since the watch began.
-            if with_options or control.projects.get(project_name) is None:
-                draft = control.draft(project_name, script, rate, burst, args)
+            if with_options or control.projects.get(name) is None:
+                draft = control.draft(name, script, rate, burst, args)
             else:
-                draft = control.draft(project_name, script)
+                draft = control.draft(name, script)
             loaded = control.load(draft)
             control.save(draft, loaded)
             loaded.unload()
 
-        is_new = control.projects.get(project_name) is None
+        is_new = control.projects.get(name) is None
         script = read_script(file)
         save(script, with_options=True)
         if start:
-            control.start(project_name)
+            control.start(name)
         done = ("Added" if is_new else "Updated") + (" and started" if start else "")
-        _report(control, project_name, f"{done} {project_name}.")
+        _report(control, name, f"{done} {name}.")
         if watch:
             _watch_script(file, script, save)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from pyspider_like.cli.formatting import print_json
-from pyspider_like.cli.options import json_option
+from pyspider_like.cli.options import count_option, json_option
 from pyspider_like.cli.settings import get_settings
 from pyspider_like.control.status import counted
 from pyspider_like.launch.logs import harmless
@@ -17,14 +17,7 @@ from pyspider_like.model.errors import MissingError
 @click.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @click.argument("words", metavar="QUERY", nargs=-1)
 @click.option("--project", "projects", metavar="NAME", multiple=True, help="Only this project.")
-@click.option(
-    "--limit",
-    type=click.IntRange(1, 10_000),
-    metavar="N",
-    default=10,
-    show_default=True,
-    help="Hits to show.",
-)
+@count_option("--limit", most=10_000, default=10, help="Hits to show.")
 @click.option("--reindex", is_flag=True, help="Build the index again from the stored results.")
 @json_option
 def search(

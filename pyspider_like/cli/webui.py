@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from pyspider_like.cli.options import LOOPBACK, PORT, Rate
+from pyspider_like.cli.options import LOOPBACK, PORT, Rate, seconds_option
 from pyspider_like.cli.settings import get_settings
 from pyspider_like.launch.placement import run_until_signalled
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
@@ -30,12 +30,7 @@ def _web_url(text: str) -> str:
 @click.option(
     "--fetcher-rpc", type=_web_url, metavar="URL", help="The debugger fetches through this fetcher."
 )
-@click.option(
-    "--debug-time-limit",
-    type=click.FloatRange(0, 1e6, min_open=True),
-    metavar="SECONDS",
-    help="The longest a debug run may take.  [default: 60]",
-)
+@seconds_option("--debug-time-limit", help="The longest a debug run may take.  [default: 60]")
 @click.option(
     "--public-search", metavar="PROJECT", multiple=True, help="Serve only a search of these, with no login."
 )

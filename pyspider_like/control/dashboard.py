@@ -48,17 +48,9 @@ def project_views(control: Control, projects: Sequence[Project] | None = None) -
     for project, status in zip(projects, control.statuses(list(projects)), strict=True):
         counts, chart = _recent(histories.get(project.name), tick)
         gone_empty = fields[project.name].gone_empty() if project.name in fields else []
-        views.append(
-            ProjectView(
-                status,
-                project.group,
-                project.comments,
-                {key: mask_userinfo(value) for key, value in project.args.items()},
-                {**counts, "all": status.counts},
-                chart,
-                gone_empty,
-            )
-        )
+        args = {key: mask_userinfo(value) for key, value in project.args.items()}
+        counts = {**counts, "all": status.counts}
+        views.append(ProjectView(status, project.group, project.comments, args, counts, chart, gone_empty))
     return views
 
 

@@ -181,11 +181,8 @@ def progress_line(status: ProjectStatus) -> str:
 
 def counts_block(status: ProjectStatus) -> str:
     pages = f"{status.succeeded:,} succeeded, {status.failed:,} failed"
-    pages += "".join(
-        f", {count:,} {state}"
-        for count, state in ((status.pending, "pending"), (status.cancelled, "cancelled"))
-        if count
-    )
+    pages += f", {status.pending:,} pending" if status.pending else ""
+    pages += f", {status.cancelled:,} cancelled" if status.cancelled else ""
     rows = {
         "pages": pages,
         "results": f"{status.results:,}",

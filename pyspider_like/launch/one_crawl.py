@@ -71,9 +71,8 @@ class OneCrawl:
                     download_dir=self.settings.downloads,
                 )
             if self.settings.message_queue is not None:
-                self.settings = structs.replace(
-                    self.settings, message_queue=_private_queues(self.settings.message_queue, stack)
-                )
+                url = _private_queues(self.settings.message_queue, stack)
+                self.settings = structs.replace(self.settings, message_queue=url)
             self.control = stack.enter_context(open_control(self.settings, waking=False))
             stack.enter_context(owning(self.settings))
             self._stack = stack.pop_all()

@@ -57,11 +57,9 @@ def _description() -> dict[str, Any]:
 
 def _operation(operation: Operation, schemas: dict[Any, Any], components: dict[str, Any]) -> dict[str, Any]:
     def content(kind: Any) -> dict[str, Any]:
-        return (
-            {"application/octet-stream": {}}
-            if kind is Response
-            else {"application/json": {"schema": schemas[kind]}}
-        )
+        if kind is Response:
+            return {"application/octet-stream": {}}
+        return {"application/json": {"schema": schemas[kind]}}
 
     types = operation.types
     parameters = [
