@@ -4,12 +4,12 @@ import pytest
 from flask import Flask
 from markupsafe import Markup
 from msgspec import msgpack
-from pyspider_like.webui import rows
 
 from pyspider_like.control import dashboard
 from pyspider_like.control.status import project_status
 from pyspider_like.model.history import SPANS, SUCCESS, History
 from pyspider_like.model.project import Project, ProjectState, Script, Tally
+from pyspider_like.webui import rows
 
 
 def view_of(name, group=None, **counts):

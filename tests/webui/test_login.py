@@ -8,10 +8,10 @@ from urllib.parse import urlencode
 
 import pytest
 from flask import Flask
-from pyspider_like.webui import login
 from werkzeug.exceptions import TooManyRequests
 
 from pyspider_like.launch.settings import WebSettings
+from pyspider_like.webui import login
 from tests.rigs.web import running_web, script, start_web
 
 SCRIPT = """
