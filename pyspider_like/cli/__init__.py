@@ -1,19 +1,16 @@
-"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+"""The command line: a module for each command, imported when it is called (see `commands.py`)."""
 
 import sys
 
 import click
 
-from pyspider_like.cli import bridge, components, data, download, one, project, search, service, webui
 from pyspider_like.cli.root import root
 from pyspider_like.model.errors import CrawlError
-
-for module in (service, one, project, data, search, download, components, webui, bridge):
-    for command in module.COMMANDS:
-        root.add_command(command)
+from pyspider_like.runtime.tuning import tune_process
 
 
 def main() -> None:
+    tune_process()  # before the imports, which then set off fewer garbage collections
     try:
         root.main(auto_envvar_prefix="PYSPIDER_LIKE")
     except CrawlError as error:

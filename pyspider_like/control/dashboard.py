@@ -1,4 +1,4 @@
-"""Every project at a glance."""
+"""What the dashboard shows of each project."""
 
 import time
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ _decode_history = msgpack.Decoder(History).decode
 
 
 class ProjectView(Struct, frozen=True):
+    """A project's status, settings and recent counts."""
+
     status: ProjectStatus
     group: str | None
     comments: str | None
@@ -46,17 +48,9 @@ def project_views(control: Control, projects: Sequence[Project] | None = None) -
     for project, status in zip(projects, control.statuses(list(projects)), strict=True):
         counts, chart = _recent(histories.get(project.name), tick)
         gone_empty = fields[project.name].gone_empty() if project.name in fields else []
-        views.append(
-            ProjectView(
-                status,
-                project.group,
-                project.comments,
-                {key: mask_userinfo(value) for key, value in project.args.items()},
-                {**counts, "all": status.counts},
-                chart,
-                gone_empty,
-            )
-        )
+        args = {key: mask_userinfo(value) for key, value in project.args.items()}
+        counts = {**counts, "all": status.counts}
+        views.append(ProjectView(status, project.group, project.comments, args, counts, chart, gone_empty))
     return views
 
 
