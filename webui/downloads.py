@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from flask import Response, request
 
-from pyspider_like.export import Job, format_for, parse_fields, parse_since
+from pyspider_like.export import ExportJob, format_for, parse_fields, parse_since
 
 from .services import control
 
@@ -16,7 +16,7 @@ def export_response(
 ) -> Response:
     chosen = format_for(None, format_name)
     results = control().results.snapshot([control().project(name).name], parse_since(since))
-    job = Job(results, parse_fields(fields))
+    job = ExportJob(results, parse_fields(fields))
     with ExitStack() as stack:
         stack.enter_context(closing(results))
         chunks = stack.enter_context(closing(chosen.chunks(job)))

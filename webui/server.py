@@ -25,7 +25,7 @@ from pyspider_like.launch.settings import Settings
 from pyspider_like.runtime.listener import listening
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.search.index import open_index
-from pyspider_like.search.indexer import Follower
+from pyspider_like.search.indexer import BackgroundIndexer
 from pyspider_like.search.searcher import Searcher
 
 from .app import LARGEST_REQUEST, create_app, create_public_app
@@ -96,7 +96,7 @@ async def serve(settings: Settings, stop: Stop) -> None:
         index = open_index(settings.search_url, settings.folder)
         # Outside `all`, there may be no result worker on this data folder to keep its index up to date.
         if settings.search_url is None and not settings.patient:
-            stack.enter_context(Follower(control.search, index).running(last_seconds=0))
+            stack.enter_context(BackgroundIndexer(control.search, index).running(last_seconds=0))
         searcher, token = Searcher(control.search, index, options.public_search or None), None
         if options.public_search:
             flask = create_public_app(options, searcher)

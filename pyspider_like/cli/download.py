@@ -24,7 +24,7 @@ from pyspider_like.model.urls import mask_password
 
 if TYPE_CHECKING:
     from pyspider_like.download.downloader import Downloader
-    from pyspider_like.download.lists import Line
+    from pyspider_like.download.lists import ListEntry
 
 FAILURES = "failed-downloads.txt"
 _MOST_BARS = 6
@@ -94,9 +94,9 @@ def download(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"Cannot make the folder {folder}: {error.strerror}.") from None
-    failures: list[Line] = []
+    failures: list[ListEntry] = []
 
-    def fail(line: Line) -> None:
+    def fail(line: ListEntry) -> None:
         failures.append(line)
         say(harmless(f"Line {line.number}: {line.problem}."))
 
@@ -132,8 +132,8 @@ def download(
     sys.exit(status or int(bool(failures)))
 
 
-def _distinct(lines: list[Line]) -> list[Line]:
-    firsts: dict[tuple[str, str], Line] = {}
+def _distinct(lines: list[ListEntry]) -> list[ListEntry]:
+    firsts: dict[tuple[str, str], ListEntry] = {}
     for line in lines:
         if not line.problem:
             firsts.setdefault((confined(line.path), line.url), line)
@@ -145,7 +145,7 @@ def _counts(downloader: Downloader, bad_lines: int = 0) -> str:
     return f"{saved:,} saved ({downloader.size / 1e6:,.1f} MB), {skipped:,} skipped, {failed + bad_lines:,} failed"
 
 
-def _write_failures(failures: list[Line], path: Path, tried: set[str]) -> None:
+def _write_failures(failures: list[ListEntry], path: Path, tried: set[str]) -> None:
     """Failures of an earlier `download` stay listed, unless their URLs are in `tried`."""
     from pyspider_like.download.lists import read_list
 

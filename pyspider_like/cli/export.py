@@ -29,7 +29,7 @@ def export(
     project: str, output: Path | None, format_name: str | None, since: str | None, fields: str | None
 ) -> None:
     """Write a project's results, by default as JSON Lines to standard output."""
-    from pyspider_like.export import Job, format_for, parse_fields, parse_since, whole_file
+    from pyspider_like.export import ExportJob, format_for, parse_fields, parse_since, whole_file
 
     path = None if output == Path("-") else output
     chosen, start, names = format_for(path, format_name), parse_since(since), parse_fields(fields)
@@ -41,7 +41,7 @@ def export(
         open_control(get_settings()) as control,
         closing(control.results.snapshot([control.project(project).name], start)) as results,
         whole_file(path) if path else nullcontext(sys.stdout.buffer) as file,
-        closing(chosen.chunks(job := Job(results, names))) as chunks,
+        closing(chosen.chunks(job := ExportJob(results, names))) as chunks,
     ):
         file.writelines(chunks)
         file.flush()

@@ -6,7 +6,7 @@ import click
 
 from pyspider_like.cli.settings import get_settings
 from pyspider_like.compat.pyspider_folder import PyspiderFolder
-from pyspider_like.compat.pyspider_import import ProjectReport, folder_remarks, import_project
+from pyspider_like.compat.pyspider_import import ProjectReport, folder_warnings, import_project
 from pyspider_like.control.status import counted
 from pyspider_like.storage.importing import ImportStore
 from pyspider_like.storage.tables import Part
@@ -27,7 +27,7 @@ def import_pyspider(folder: Path) -> None:
                 report = import_project(source, ImportStore(databases), row)
                 _print_report(report)
                 complete = complete and not report.errors
-        for remark in folder_remarks(source, rows):
+        for remark in folder_warnings(source, rows):
             click.echo(remark, err=True)
     if not complete:
         raise click.ClickException(

@@ -119,9 +119,9 @@ def crawl_scripts(
 
 
 def _export(crawl: OneCrawl, projects: list[str], chosen: Format, file: IO[bytes], output: Path) -> None:
-    from pyspider_like.export import Job, whole_file, write_json_lines
+    from pyspider_like.export import ExportJob, whole_file, write_json_lines
 
-    job = Job(crawl.control.results.snapshot(projects))
+    job = ExportJob(crawl.control.results.snapshot(projects))
     try:
         file.writelines(chosen.chunks(job))
     except (ExportError, StorageError) as error:

@@ -96,7 +96,7 @@ def import_project(source: PyspiderFolder, store: ImportStore, row: ProjectRow) 
     return report
 
 
-def folder_remarks(source: PyspiderFolder, rows: Sequence[ProjectRow]) -> Iterator[str]:
+def folder_warnings(source: PyspiderFolder, rows: Sequence[ProjectRow]) -> Iterator[str]:
     for name in source.missing_files():
         yield f"The folder has no {name}. If pyspider kept that database on a server, its rows stay behind."
     names = {lossy_text(row.name).lower() for row in rows}

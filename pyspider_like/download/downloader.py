@@ -102,7 +102,6 @@ class Downloader:
     ) -> None:
         self.engine = Engine(pace, defaults, guard)
         self.size = 0  # of all that has been saved
-        self.on_tick: Callable[[], None] = lambda: None
         self.on_failure: Callable[[Download, str], None] = _log_failure
         self._most_out = pace.most * 2  # so that the engine stays busy while callbacks run
         self._guard = guard
@@ -134,7 +133,6 @@ class Downloader:
                     if not (out := out + len(jobs)):
                         return self.counts
                     out -= self._take_ended()
-                    self.on_tick()
         finally:
             _current.reset(token)
 
@@ -176,7 +174,6 @@ class Downloader:
                 return None
             if not download.overwrite_exist and (page := existing_page(task, path, self._guard)):
                 self._complete(download, page, "skipped")
-                self.on_tick()
                 return None
         return PendingDownload(download, task, path)
 

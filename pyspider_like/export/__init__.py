@@ -3,14 +3,14 @@
 from pyspider_like.export.feed import ResultFeed
 from pyspider_like.export.files import whole_file
 from pyspider_like.export.formats import FORMATS, Format, format_for
-from pyspider_like.export.job import Job, parse_fields
+from pyspider_like.export.job import ExportJob, parse_fields
 from pyspider_like.export.since import parse_since
 from pyspider_like.export.text import write_json_lines
 
 __all__ = [
     "FORMATS",
+    "ExportJob",
     "Format",
-    "Job",
     "ResultFeed",
     "format_for",
     "parse_fields",

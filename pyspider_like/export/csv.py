@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from pyspider_like.export.job import Job
+from pyspider_like.export.job import ExportJob
 from pyspider_like.export.table import Cell, table_of
 
 # Spreadsheets skip blanks and NULs before a formula. A text that already has the leading quote gets
@@ -14,7 +14,7 @@ from pyspider_like.export.table import Cell, table_of
 _needs_quote = re.compile(r"'*(?:[\t\r]|[\s\0]*(?!-[0-9]+(?:\.[0-9]+)?\Z)[-=+@－＝＋＠])").match
 
 
-def chunks(job: Job) -> Iterator[bytes]:
+def chunks(job: ExportJob) -> Iterator[bytes]:
     with table_of(job) as table:
         # Without the byte order mark, Excel reads the file in the system's legacy encoding.
         yield "\ufeff".encode() + _lines([[_shown(column.name) for column in table.columns]])

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from pyspider_like.export.job import Job
+from pyspider_like.export.job import ExportJob
 from pyspider_like.model.errors import FieldError, StorageError
 
 
@@ -28,7 +28,7 @@ class Format:
             return None
         return f"Writing {self.name} needs {self.library}. Install it with: pip install {self.install}"
 
-    def chunks(self, job: Job) -> Generator[bytes, None, None]:
+    def chunks(self, job: ExportJob) -> Generator[bytes, None, None]:
         """The file's bytes. What the format cannot hold raises an ExportError before the first of them."""
         write = getattr(import_module(f"{__package__}.{self.module}"), self.function)
         try:

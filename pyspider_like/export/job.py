@@ -11,7 +11,7 @@ PAGE_COLUMNS = ("url", "taskid", "updatetime")
 
 
 @dataclass(frozen=True)
-class Job:
+class ExportJob:
     """`results` is read once. `notes` gathers what the user should know about the file."""
 
     results: Iterable[Result]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from msgspec import json
 
 from pyspider_like.export.files import chunks_of
-from pyspider_like.export.job import Job
+from pyspider_like.export.job import ExportJob
 from pyspider_like.export.table import Cell, Column, table_of
 
 _GROUP_BYTES = 2 * 2**20
@@ -30,7 +30,7 @@ _TYPES = {
 }
 
 
-def chunks(job: Job) -> Iterator[bytes]:
+def chunks(job: ExportJob) -> Iterator[bytes]:
     with table_of(job) as table, tempfile.TemporaryFile() as file:
         schema = pa.schema([(column.name, _type_of(column)) for column in table.columns])
         types = schema.types

@@ -17,7 +17,7 @@ from typing import IO, Annotated, Any
 
 from msgspec import Meta, Raw, json
 
-from pyspider_like.export.job import PAGE_COLUMNS, Job
+from pyspider_like.export.job import PAGE_COLUMNS, ExportJob
 from pyspider_like.model.fields import records_of
 from pyspider_like.storage.results import Result
 
@@ -61,7 +61,7 @@ class Column:
 
 
 class Table:
-    def __init__(self, job: Job, temp_file: IO[bytes]) -> None:
+    def __init__(self, job: ExportJob, temp_file: IO[bytes]) -> None:
         self._temp_file = temp_file
         self._batch_sizes: list[int] = []
         self._found: dict[Key, Column] = {key: Column(name, key) for key, name in enumerate(PAGE_COLUMNS)}
@@ -82,7 +82,7 @@ class Table:
             for start in range(0, len(empty), step):
                 yield [batch.get(column.key, empty)[start : start + step] for column in self.columns]
 
-    def _read(self, job: Job) -> None:
+    def _read(self, job: ExportJob) -> None:
         wanted = frozenset(job.fields)
         pages: list[Result] = []
         records: list[dict[str, Raw]] = []
@@ -133,7 +133,7 @@ class Table:
 
 
 @contextmanager
-def table_of(job: Job) -> Iterator[Table]:
+def table_of(job: ExportJob) -> Iterator[Table]:
     with tempfile.TemporaryFile() as temp_file:
         yield Table(job, temp_file)
 

@@ -6,7 +6,7 @@ from typing import IO
 from msgspec import Raw, json
 
 from pyspider_like.export.files import CHUNK
-from pyspider_like.export.job import Job
+from pyspider_like.export.job import ExportJob
 from pyspider_like.model.fields import WHOLE, records_of
 from pyspider_like.storage.results import Result
 
@@ -15,14 +15,14 @@ _SEPARATORS = str.maketrans({"\t": "%09", "\n": "%0A", "\r": "%0D"})
 
 
 def write_json_lines(results: Iterable[Result], output: IO[bytes]) -> None:
-    output.writelines(json_lines(Job(results)))
+    output.writelines(json_lines(ExportJob(results)))
 
 
-def json_lines(job: Job) -> Iterator[bytes]:
+def json_lines(job: ExportJob) -> Iterator[bytes]:
     return map(_encoder.encode_lines, _batches(job))
 
 
-def json_array(job: Job) -> Iterator[bytes]:
+def json_array(job: ExportJob) -> Iterator[bytes]:
     started = False
     for batch in _batches(job):
         yield (b",\n" if started else b"[\n") + b",\n".join(map(_encoder.encode, batch))
@@ -30,7 +30,7 @@ def json_array(job: Job) -> Iterator[bytes]:
     yield b"\n]\n" if started else b"[\n]\n"
 
 
-def tabbed(job: Job) -> Iterator[bytes]:
+def tabbed(job: ExportJob) -> Iterator[bytes]:
     for batch in _batches(job):
         yield b"".join(b"%b\t%b\n" % (_on_one_line(each.url), each.result) for each in batch)
 
@@ -39,7 +39,7 @@ def _on_one_line(url: str) -> bytes:
     return (url if url.isprintable() else url.translate(_SEPARATORS)).encode()
 
 
-def _batches(job: Job) -> Iterator[list[Result]]:
+def _batches(job: ExportJob) -> Iterator[list[Result]]:
     batch, size = [], 0
     for result in _narrowed(job) if job.fields else job.results:
         batch.append(result)
@@ -51,7 +51,7 @@ def _batches(job: Job) -> Iterator[list[Result]]:
         yield batch
 
 
-def _narrowed(job: Job) -> Iterator[Result]:
+def _narrowed(job: ExportJob) -> Iterator[Result]:
     """Each result keeps its shape: a record, a list of records, or a bare value."""
     found: set[str] = set()
     for each in job.results:

@@ -10,7 +10,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 
 from pyspider_like.export.files import chunks_of
-from pyspider_like.export.job import Job, some_of
+from pyspider_like.export.job import ExportJob, some_of
 from pyspider_like.export.table import Cell, Column, Table, table_of, utf16_length
 from pyspider_like.model.errors import ExportError
 
@@ -28,7 +28,7 @@ class _ExactFloat(float):
         return repr(self).upper()
 
 
-def chunks(job: Job) -> Iterator[bytes]:
+def chunks(job: ExportJob) -> Iterator[bytes]:
     with table_of(job) as table, tempfile.TemporaryFile() as file:
         header, places = _layout(table.columns)
         with tempfile.TemporaryDirectory(prefix="pyspider-like-export-") as folder:

@@ -101,10 +101,12 @@ def _result_worker(settings: Settings) -> Iterator[Component]:
         writer = ResultWriter(ResultStore(resultdb), None if sink_class is ResultWorker else Sink(sink_class))
         if settings.indexes:
             from pyspider_like.search.index import open_index
-            from pyspider_like.search.indexer import Follower
+            from pyspider_like.search.indexer import BackgroundIndexer
             from pyspider_like.storage.searching import SearchSource
 
-            follower = Follower(SearchSource(resultdb), open_index(settings.search_url, settings.folder))
+            follower = BackgroundIndexer(
+                SearchSource(resultdb), open_index(settings.search_url, settings.folder)
+            )
             writer.on_stored = follower.wake
             # `all` resumes indexing at its next start. `one` has none, so it waits for the index.
             stack.enter_context(follower.running(last_seconds=60 if settings.only else 1))

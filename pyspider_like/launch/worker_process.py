@@ -26,13 +26,13 @@ def main(role: Role) -> None:
 
         time_limit.enable_hard_kill()
         importlib.import_module("pyspider_like.processor.processor")  # while the supervisor gets ready
-    if packed := child.await_orders(stop):
+    if packed := child.read_settings(stop):
         settings = msgspec.msgpack.decode(packed, type=Settings)
         try:
             configure_logging(settings)
             loop.run(run_component(role, settings, stop))
         except CrawlError as error:
-            child.refuse(error)
+            child.report_fatal(error)
 
 
 if __name__ == "__main__":

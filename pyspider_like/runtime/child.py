@@ -96,12 +96,12 @@ class Child:
                     sys.stderr.write(line.decode(errors="replace"))
 
 
-def refuse(error: CrawlError) -> None:
+def report_fatal(error: CrawlError) -> None:
     """In the child: tell the supervisor of an error that a restart would not fix."""
     os.write(1, _FATAL_PREFIX + " ".join(str(error).split()).encode(errors="replace") + b"\n")
 
 
-def await_orders(stop: Stop) -> bytes:
+def read_settings(stop: Stop) -> bytes:
     """In the child. Empty if the supervisor has gone without sending any."""
     pipe = os.dup(0)
     with open(os.devnull) as nothing:

@@ -81,7 +81,7 @@ def _texts(field: Raw) -> Iterator[str]:
             yield str(value)
 
 
-class Follower:
+class BackgroundIndexer:
     """Indexes new results in a thread of its own, so that the index never holds a crawl back."""
 
     def __init__(self, source: SearchSource, index: Index) -> None:

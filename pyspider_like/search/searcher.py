@@ -32,7 +32,7 @@ class Hit(Struct, frozen=True):
     snippet_marks: Marks
 
 
-class Found(Struct, frozen=True):
+class SearchResults(Struct, frozen=True):
     total: int
     hits: list[Hit]
     counts: Annotated[dict[str, int], Meta(description="By project, whichever were asked for.")]
@@ -54,7 +54,9 @@ class Searcher:
         ]
         return _chosen(editions, projects)
 
-    def search(self, text: str, projects: Sequence[str] = (), offset: int = 0, limit: int = 10) -> Found:
+    def search(
+        self, text: str, projects: Sequence[str] = (), offset: int = 0, limit: int = 10
+    ) -> SearchResults:
         started, query, editions = time.perf_counter(), parse(text), self.editions()
         chosen, places = _chosen(editions, projects), self.index.places()
         names = {edition.key: edition.project for edition in editions if edition.key in places}
@@ -64,7 +66,7 @@ class Searcher:
         if query.wanted and names:
             offset = min(offset, DEEPEST)
             counts, matches = self.index.search(query, names, listed, offset, min(limit, DEEPEST - offset))
-        return Found(
+        return SearchResults(
             sum(counts.get(key, 0) for key in listed),
             [_hit(match, names[match.edition]) for match in matches],
             dict(sorted((names[key], count) for key, count in counts.items() if count)),

@@ -14,7 +14,7 @@ import pytest
 from msgspec import Raw
 from openpyxl.utils.escape import unescape
 
-from pyspider_like.export import FORMATS, Job, format_for, parse_fields, parse_since, xlsx
+from pyspider_like.export import FORMATS, ExportJob, format_for, parse_fields, parse_since, xlsx
 from pyspider_like.launch.operating import open_control
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import ExportError, FieldError, StorageError
@@ -31,7 +31,7 @@ TOO_WIDE = {f"k{number}": number for number in range(xlsx.MOST_COLUMNS)}
 
 
 def job_of(values, fields=()):
-    return Job((Result("t", URL, Raw(json.dumps(value)), 1e9) for value in values), fields)
+    return ExportJob((Result("t", URL, Raw(json.dumps(value)), 1e9) for value in values), fields)
 
 
 def written(name, job):
@@ -75,7 +75,7 @@ def test_the_json_formats_hold_what_was_stored():
     assert json.loads(written("json", job_of(values))) == lines
     tabbed = [line.split(b"\t") for line in written("txt", job_of(values)).splitlines()]
     assert [(url.decode(), json.loads(text)) for url, text in tabbed] == [(URL, value) for value in values]
-    assert written("txt", Job([Result("t", "data:,a\tb\n", Raw("1"), 0)])) == b"data:,a%09b%0A\t1\n"
+    assert written("txt", ExportJob([Result("t", "data:,a\tb\n", Raw("1"), 0)])) == b"data:,a%09b%0A\t1\n"
 
 
 def test_no_results():
@@ -246,7 +246,7 @@ def test_one_snapshot_while_the_crawl_writes(name, tmp_path):
             store(control, 2, [{"late": n} for n in range(1100)])
             yield from results
 
-        data = written(name, Job(interrupted()))
+        data = written(name, ExportJob(interrupted()))
     if name in TABLES:
         assert [str(row[1]) for row in grid_of(name, data)] == ["a", *map(str, range(1000))]
     else:

@@ -15,7 +15,9 @@ from pyspider_like.model.task import Fetch
 from pyspider_like.processor.processor import Processor
 from pyspider_like.queues.protocol import Queue, Receipt
 from pyspider_like.result.worker import ResultWriter
+from pyspider_like.runtime import loop
 from pyspider_like.runtime.worker import Batch
+from pyspider_like.script.running import time_limit
 from pyspider_like.storage.database import open_databases
 from pyspider_like.storage.tables import Part
 from tests.rigs.scheduler import running, snapshot
@@ -103,7 +105,7 @@ class Pipeline:
     def finish(self, after=0):
         """Let that much time pass, then crawl until nothing is left. Returns the results."""
         self.rig.now += after
-        asyncio.run(self._run())
+        loop.run(self._run())
         return self.results
 
     @property
@@ -146,4 +148,5 @@ def pipeline_in(folder, database_urls=None):
         try:
             yield pipeline
         finally:
+            time_limit.stop_watching()
             pipeline.databases[Part.RESULTDB].close()

@@ -5,7 +5,7 @@ from typing import Annotated
 from flask import current_app
 from msgspec import Meta, Struct
 
-from pyspider_like.search.searcher import Found, Searcher
+from pyspider_like.search.searcher import Searcher, SearchResults
 
 from .routing import route
 
@@ -32,7 +32,7 @@ def searcher() -> Searcher:
 
 
 @route("GET", "/search")
-def search_results(query: SearchQuery) -> Found:
+def search_results(query: SearchQuery) -> SearchResults:
     """The best matches among the results of projects that have search_fields, down to the 10,000th."""
     return searcher().search(query.q, query.projects, (query.page - 1) * query.limit, query.limit)
 
