@@ -61,7 +61,7 @@ class RequestHandler:
             request.ignored += config.ignored
             query = config.format(request.query)
             async with asyncio.timeout(self._timeout):
-                config = await self._public_only(config)
+                config = await self._with_pinned_proxy(config)
                 if config.delay[1]:
                     await asyncio.sleep(random.uniform(*config.delay))
                 while (attempt := await self._attempt(config, query)).failed:
@@ -91,7 +91,7 @@ class RequestHandler:
             ticket, record, request.reply_key, request.reply(attempt.fields, query, retries, attempt.error)
         )
 
-    async def _public_only(self, config: ParserConfig) -> ParserConfig:
+    async def _with_pinned_proxy(self, config: ParserConfig) -> ParserConfig:
         if self._guard is None or "proxy" not in config.named or not config.options.proxy:
             return config
         proxy = await pinned_proxy(str(config.fetch.proxy), self._guard)

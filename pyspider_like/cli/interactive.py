@@ -8,16 +8,14 @@ import msgspec
 from pyspider_like.document.response import Response
 from pyspider_like.launch.fetching import open_direct_fetcher
 from pyspider_like.launch.one_crawl import OneCrawl
-from pyspider_like.model.credentials import OwnSites, RequestDefaults, withheld_warning
+from pyspider_like.model.credentials import direct_defaults
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Kind, Task
-from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 from pyspider_like.model.values import unpack
 from pyspider_like.runtime import loop
-from pyspider_like.runtime.supervisor import start_thread
 from pyspider_like.script import console
 from pyspider_like.script.loading.loader import LoadedScript
 from pyspider_like.script.running.effects import Effects
@@ -83,19 +81,11 @@ class Inspector:
         if not (groups := effects.links()):
             raise ScriptError(f"{url!r} cannot be crawled ({next(iter(effects.drops), Reason.INVALID_URL)}).")
         request = Task(task.project, "", groups[0].urls[0], groups[0].options)
-        own_sites = OwnSites(
-            self._crawl.control.tasks.start_origins(task.project), script.info.credentials_for
-        )
-        if request.url.startswith(WEB_SCHEMES):  # the operator typed it, so it counts as a start URL
-            own_sites.add([origin_of(request.url)])
-        defaults = RequestDefaults(script.info, lambda to, names: log.warning(withheld_warning(to, names)))
-        pages: list[Page] = []
+        # The operator typed the URL, so it counts as a start URL.
+        start_urls = [*self._crawl.control.tasks.start_origins(task.project), request.url]
 
-        async def fetch() -> None:
+        async def fetch() -> Page:
             async with open_direct_fetcher(self._crawl.settings) as fetcher:
-                pages.append(
-                    await fetcher.fetch(request, lambda bare: defaults.apply(bare, lambda: own_sites))
-                )
+                return await fetcher.fetch(request, direct_defaults(script.info, start_urls, log.warning))
 
-        start_thread("console fetch", lambda: loop.run(fetch())).result()
-        return Response(pages[0], unpack(request.options.save))
+        return Response(loop.run_aside(fetch()), unpack(request.options.save))

@@ -22,9 +22,8 @@ class DirectFetcher:
     async def fetch(self, task: Task, prepare: Prepare = unchanged) -> Page:
         self.unfinished += 1
         try:
-            return await (self._renderer if prepare(task).needs_browser else self._transport).fetch(
-                task, prepare
-            )
+            fetcher = self._renderer if prepare(task).needs_browser else self._transport
+            return await fetcher.fetch(task, prepare)
         finally:
             self.unfinished -= 1
 

@@ -71,20 +71,11 @@ class Debugger:
         replayed = self.page(request.page) if request.page else None
         url = step.url.strip()
         origins = context.start_origins if context else ()
-        stored = tuple(self._control.tasks.start_origins(name))
-        job = DebugJob(
-            self._settings,
-            project,
-            step.callback,
-            url,
-            context,
-            replayed,
-            request.on_result,
-            stored + origins,
-        )
+        job = DebugJob(self._settings, project, step.callback, url, context, replayed, request.on_result)
+        job = structs.replace(job, start_origins=(*self._control.tasks.start_origins(name), *origins))
         result = self.sandbox.run(job)
         file, outcome = script_filename(project), result.outcome
-        run = Run(file=file, warnings=result.warnings, callbacks=result.callbacks)
+        run = Run(file=file, warnings=list(dict.fromkeys(result.warnings)), callbacks=result.callbacks)
         if outcome is None:
             return structs.replace(run, error=result.error, line=line_in(result.error, file))
         jar = cookies.changed(context.jar if context else (), outcome.cookie_changes, time.time())

@@ -8,7 +8,7 @@ from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.page import Page
 from pyspider_like.model.project import Project, ScriptInfo
 from pyspider_like.model.task import Options
-from pyspider_like.script.running.debug_mode import Dropped
+from pyspider_like.script.running.effects import Dropped
 
 
 class LinkContext(Struct, frozen=True):

@@ -3,7 +3,6 @@
 import os
 import sys
 from contextlib import ExitStack
-from functools import partial
 
 from msgspec import msgpack, structs
 
@@ -11,20 +10,19 @@ from pyspider_like.debugger.jobs import DebugJob, DebugJobResult, LinkContext
 from pyspider_like.http.transport import Prepare
 from pyspider_like.launch.components import project_finder
 from pyspider_like.launch.fetching import open_debugging_fetcher
-from pyspider_like.model.credentials import OwnSites, RequestDefaults, withheld_warning
+from pyspider_like.model.credentials import direct_defaults
 from pyspider_like.model.errors import CrawlError, ScriptError
 from pyspider_like.model.identity import distinct_session, request_id
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.resolving import resolve
 from pyspider_like.model.task import Kind, Options, Task
-from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 from pyspider_like.runtime import loop
 from pyspider_like.script.loading.inspection import public_methods
 from pyspider_like.script.loading.loader import LoadedScript, load
 from pyspider_like.script.options import callback_name
 from pyspider_like.script.running import time_limit
-from pyspider_like.script.running.debug_mode import DebugMode
+from pyspider_like.script.running.effects import DebugMode
 from pyspider_like.script.running.runner import run_page
 
 
@@ -36,14 +34,8 @@ def run_job(job: DebugJob, answer: DebugJobResult) -> None:
         if job.callback is None:
             return
         task = _task(job, script, callback_name(script.handler, job.callback, "callback"))
-        defaults = RequestDefaults(script.info, partial(_note_withheld, answer))
-        own_sites = OwnSites(job.start_origins, script.info.credentials_for)
-        if task.url.startswith(WEB_SCHEMES) and (job.context is None or job.context.is_start):
-            own_sites.add([origin_of(task.url)])
-
-        def prepare(bare: Task) -> Task:
-            return defaults.apply(bare, lambda: own_sites)
-
+        typed = [task.url] if job.context is None or job.context.is_start else []
+        prepare = direct_defaults(script.info, [*job.start_origins, *typed], answer.warnings.append)
         if task.options.kind is not Kind.PAGE:
             page = Page(task, task.url)
         else:
@@ -66,11 +58,6 @@ def _task(job: DebugJob, script: LoadedScript, callback: str) -> Task:
     fetch = options.fetch.over(script.info.fetch)
     taskid = request_id(url, fetch.method, fetch.data, distinct_session(fetch, script.info.fetch.session))
     return Task(name, taskid, url, options, depth=context.depth, jar=context.jar if fetch.session else ())
-
-
-def _note_withheld(answer: DebugJobResult, url: str, names: list[str]) -> None:
-    if (warning := withheld_warning(url, names)) not in answer.warnings:
-        answer.warnings = [*answer.warnings, warning]
 
 
 async def _fetch(job: DebugJob, task: Task, prepare: Prepare) -> Page:

@@ -45,7 +45,7 @@ class Selection(Struct, frozen=True):
     texts: Annotated[list[str], Meta(description="Of the first few.")]
 
 
-class _Candidate(NamedTuple):
+class _SelectorChoice(NamedTuple):
     """A selector or one step of it. The lower its cost, the likelier it is to work on other pages."""
 
     cost: float
@@ -73,9 +73,11 @@ def suggest(root: HtmlElement, targets: Sequence[HtmlElement]) -> str:
     if not own:
         return ", ".join(suggest(root, [target]) for target in targets)
     around = _shared([list(_ancestor_steps(root, target)) for target in targets])
-    candidates = own + [_Candidate(a.cost + b.cost + 0.5, f"{a.css} {b.css}") for a in around for b in own]
+    candidates = own + [
+        _SelectorChoice(a.cost + b.cost + 0.5, f"{a.css} {b.css}") for a in around for b in own
+    ]
     candidates += [
-        _Candidate(a.cost + b.cost + 1, f"{a.css} > {b.css}") for a in around[:_STEPS_TRIED] for b in own
+        _SelectorChoice(a.cost + b.cost + 1, f"{a.css} > {b.css}") for a in around[:_STEPS_TRIED] for b in own
     ]
     best, fewest = "", 0
     for _, css in sorted(candidates):
@@ -91,7 +93,7 @@ def _matches(root: HtmlElement, css: str) -> list[HtmlElement]:
     return compile_selector(css)(root)
 
 
-def _shared(choices: list[list[_Candidate]]) -> list[_Candidate]:
+def _shared(choices: list[list[_SelectorChoice]]) -> list[_SelectorChoice]:
     """The selectors that are in every list, cheapest first, at their lowest cost in the first list."""
     names = set.intersection(*({step.css for step in steps} for steps in choices))
     cheapest = {step.css: step for step in sorted(choices[0], reverse=True) if step.css in names}
@@ -102,33 +104,33 @@ def _tag(element: HtmlElement) -> str:
     return str(element.tag) if _NAME(str(element.tag)) else "*"
 
 
-def _steps(element: HtmlElement) -> Iterator[_Candidate]:
+def _steps(element: HtmlElement) -> Iterator[_SelectorChoice]:
     tag = _tag(element)
     # A bare tag says least: it is alone on this page more often by chance.
-    yield _Candidate(0.9 if tag in ("h1", "title", "main", "article") else 3, tag)
+    yield _SelectorChoice(0.9 if tag in ("h1", "title", "main", "article") else 3, tag)
     if _NAME(name := element.get("id", "")) and not _GENERATED.search(name):
-        yield _Candidate(1, f"#{name}")
+        yield _SelectorChoice(1, f"#{name}")
     elif _QUOTABLE(name) and not _GENERATED.search(name):
-        yield _Candidate(1.4, f'[id="{name}"]')
+        yield _SelectorChoice(1.4, f'[id="{name}"]')
     classes = [
         name for name in element.get("class", "").split() if _NAME(name) and not _GENERATED.search(name)
     ]
     for name in sorted(classes, key=lambda name: bool(_PRESENTATIONAL.match(name)))[:_STEPS_TRIED]:
         cost = (4 if _PRESENTATIONAL.match(name) else 1.5) + len(name) / 100
-        yield from (_Candidate(cost, f".{name}"), _Candidate(cost + 0.4, f"{tag}.{name}"))
+        yield from (_SelectorChoice(cost, f".{name}"), _SelectorChoice(cost + 0.4, f"{tag}.{name}"))
     for attribute in _IDENTIFYING_ATTRIBUTES:
         if _QUOTABLE(value := element.get(attribute, "")):
-            yield _Candidate(1.4, f'{tag}[{attribute}="{value}"]')
+            yield _SelectorChoice(1.4, f'{tag}[{attribute}="{value}"]')
     if tag in ("td", "th"):  # in a table, the position is the meaning
-        yield _Candidate(3.2, f"{tag}:nth-child({_position(element)})")
+        yield _SelectorChoice(3.2, f"{tag}:nth-child({_position(element)})")
 
 
-def _ancestor_steps(root: HtmlElement, element: HtmlElement) -> Iterator[_Candidate]:
+def _ancestor_steps(root: HtmlElement, element: HtmlElement) -> Iterator[_SelectorChoice]:
     named = 0
     for distance, ancestor in enumerate(() if element is root else element.iterancestors()):
         steps = sorted(_steps(ancestor))[: _STEPS_TRIED if distance < 3 else 2]
         if distance < 3 or steps[0].cost < 3:  # a distant ancestor helps only if it has a telling name
-            yield from (_Candidate(step.cost + distance / 10, step.css) for step in steps)
+            yield from (_SelectorChoice(step.cost + distance / 10, step.css) for step in steps)
             named += 1
         if ancestor is root or named >= _ANCESTORS_TRIED:
             return

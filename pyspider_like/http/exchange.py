@@ -5,11 +5,10 @@ import time
 from msgspec import structs
 
 from pyspider_like.http.client import HttpRequest, HttpResponse
-from pyspider_like.http.cookies import script_cookies
 from pyspider_like.http.guard import Guard
 from pyspider_like.http.part_file import PartFile, unsaved
 from pyspider_like.http.redirects import REDIRECTS, next_hop
-from pyspider_like.http.request import method_of, request_settings, with_defaults
+from pyspider_like.http.request import method_of, request_settings, script_cookies, with_defaults
 from pyspider_like.model import cookies
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.page import Page, failed_page

@@ -8,18 +8,18 @@ from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
 
 LONGEST_RETRY_AFTER = 3600.0
-_BY_REASON = {
-    Reason.DNS_ERROR: Health.UNREACHABLE,
-    Reason.CONNECT_ERROR: Health.UNREACHABLE,
-    Reason.TIMEOUT: Health.STRAINED,
-    Reason.IDLE_TIMEOUT: Health.STRAINED,
-    Reason.NETWORK_ERROR: Health.STRAINED,
+_NO_ANSWER = {
+    Reason.DNS_ERROR,
+    Reason.CONNECT_ERROR,
+    Reason.TIMEOUT,
+    Reason.IDLE_TIMEOUT,
+    Reason.NETWORK_ERROR,
 }
 
 
 def health_of(page: Page) -> Health:
     if page.reason is not None:
-        return _BY_REASON.get(page.reason, Health.FINE)
+        return Health.STRAINED if page.reason in _NO_ANSWER else Health.FINE
     if page.status_code == 429 or (page.status_code == 503 and find_header(page.head, "retry-after")):
         return Health.THROTTLING
     return Health.STRAINED if page.status_code >= 500 else Health.FINE

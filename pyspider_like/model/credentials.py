@@ -163,3 +163,14 @@ class RequestDefaults:
         sent = {name.lower() for name in private_names(fetch)} | {"host"}
         withheld = [name for name in private_names(whole) if name.lower() not in sent]
         return structs.replace(options, fetch=fetch), withheld
+
+
+def direct_defaults(
+    info: ScriptInfo, start_urls: Iterable[str], warn: Callable[[str], None]
+) -> Callable[[Task], Task]:
+    """Completes a task that is fetched at once, outside the crawl, as the scheduler would."""
+    own = OwnSites(
+        (origin_of(url) for url in start_urls if url.startswith(WEB_SCHEMES)), info.credentials_for
+    )
+    defaults = RequestDefaults(info, lambda url, names: warn(withheld_warning(url, names)))
+    return lambda task: defaults.apply(task, lambda: own)

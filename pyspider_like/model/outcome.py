@@ -83,10 +83,9 @@ class Health(IntEnum):
     """What a fetch says about its host."""
 
     FINE = 0
-    STRAINED = 1  # it answered, but with an error that may be the whole server's
+    STRAINED = 1  # no answer, or an error that may be the whole server's
     THROTTLING = 2  # it asked us to slow down
-    UNREACHABLE = 3
-    UNKNOWN = 4  # a health check got a 4xx or a redirect, as it might while the site is down
+    UNKNOWN = 3  # a health check got a 4xx or a redirect, as it might while the site is down
 
 
 class RobotsAnswer(Struct, frozen=True, array_like=True, gc=False):

@@ -69,11 +69,7 @@ def mask_userinfo(text: str) -> str:
 
 def mask_result(result: str, url: str) -> str:
     """Where its page's own address may have got into it. On other pages, such text is the site's, and stays exact."""
-    return (
-        mask_userinfo(result)
-        if url.startswith("data:") or mask_userinfo(up_to_path(url)) != up_to_path(url)
-        else result
-    )
+    return mask_userinfo(result) if url.startswith("data:") or passwords_in(up_to_path(url)) else result
 
 
 def passwords_in(text: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import can_ada
 from playwright.async_api import BrowserContext, Cookie, Error
 
-from pyspider_like.http.cookies import script_cookies
+from pyspider_like.http.request import script_cookies
 from pyspider_like.model import cookies
 from pyspider_like.model.cookies import Jar
 from pyspider_like.model.credentials import credentials_origin

@@ -6,7 +6,7 @@ from typing import Any
 import can_ada
 from msgspec import structs
 
-from pyspider_like.http.cookies import script_cookies
+from pyspider_like.http.request import script_cookies
 from pyspider_like.model.credentials import credentials_origin
 from pyspider_like.model.task import Fetch, Options, Task
 from pyspider_like.model.urls import origin_of

@@ -48,11 +48,8 @@ def run(main: Coroutine[Any, Any, Value]) -> Value:
 
 async def call_paused(function: Callable[[], None]) -> None:
     """Call `function` in this thread while no loop runs in it, so that it can use `asyncio.run` itself."""
-    if (calls := _calls.get(None)) is None:  # `run` did not start this loop, so it cannot be paused
-        function()
-        return
     done = asyncio.get_running_loop().create_future()
-    calls.put_nowait((function, done))
+    _calls.get().put_nowait((function, done))
     await done
 
 

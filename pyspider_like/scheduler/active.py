@@ -2,7 +2,9 @@
 
 import math
 import socket
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
@@ -16,7 +18,7 @@ from pyspider_like.queues.protocol import DirectMessage, QueueSnapshot, Receipt
 from pyspider_like.scheduler import calls
 from pyspider_like.scheduler.dispatch import Dispatcher
 from pyspider_like.scheduler.enqueue import Enqueuer, FoundLinks, promote
-from pyspider_like.scheduler.reports import Report, ReportHandler
+from pyspider_like.scheduler.reports import Messages, ReportHandler
 from pyspider_like.scheduler.state import SchedulerState
 from pyspider_like.scheduler.waiting import explain, results_pile_up
 from pyspider_like.scheduler.window import Window
@@ -31,31 +33,28 @@ _DUE_PER_STEP = 2000
 _SWEEP_SECONDS = 60
 
 
+@dataclass
+class SchedulerConfig:
+    taskdb: Database
+    projectdb: Database
+    queue_maxsize: int
+    host_patience: float
+    only: Sequence[str] | None = None  # crawl just these projects, without their timers, and end with them
+    clock: Callable[[], float] = time.time
+
+
 class ActiveScheduler:
     """Each step is one transaction: handle reports, enqueue new tasks, and lease the next ones.
 
     If a commit fails, it is thrown away with its state, and another is built from the databases.
     """
 
-    def __init__(
-        self,
-        holder: str,
-        taskdb: Database,
-        projects: ProjectStore,
-        queue_maxsize: int,
-        host_patience: float,
-        only: Sequence[str] | None,
-        clock: Callable[[], float],
-    ) -> None:
-        self._holder = holder
-        self._taskdb = taskdb
-        self._projects = projects
-        self._queue_maxsize = queue_maxsize
-        self._only = only
-        self._clock = clock
-        self._state = SchedulerState(host_patience)
+    def __init__(self, holder: str, config: SchedulerConfig) -> None:
+        self._holder, self._config = holder, config
+        self._projects = ProjectStore(config.projectdb)
+        self._state = SchedulerState(config.host_patience)
         self._reports = ReportHandler(self._state)
-        self._window = Window((), queue_maxsize)
+        self._window = Window((), config.queue_maxsize)
         self._commands = -1  # the lock's count of commands, as last seen
         self._ceiling = 0  # the highest lease number reserved
         self._expires = 0.0
@@ -85,49 +84,47 @@ class ActiveScheduler:
         `held_as` is its name when it last had the lock. One that has lost it no longer guesses that the holder
         is dead, or two containers with one host name would take it from each other for ever.
         """
-        with self._taskdb.transaction() as connection:
+        with self._config.taskdb.transaction() as connection:
             held = lock.take_turn(connection)
-            if held.holder and held.is_held(self._clock()):
+            if held.holder and held.is_held(self._config.clock()):
                 is_free = _is_known_dead(held.holder) if held_as is None else held.holder == held_as
                 if not is_free:
                     return held.holder
-            self._expires = lock.hand_to(connection, self._holder, self._clock())
+            self._expires = lock.hand_to(connection, self._holder, self._config.clock())
         return None
 
     def release_lock(self) -> None:
-        with self._taskdb.transaction() as connection:
+        with self._config.taskdb.transaction() as connection:
             if lock.take_turn(connection).holder == self._holder:
-                lock.hand_to(connection, None, self._clock())
+                lock.hand_to(connection, None, self._config.clock())
 
-    def free_slots(self, reports: Sequence[Report]) -> bool:
+    def free_slots(self, messages: Messages) -> bool:
         """Handle reports of successful fetches without a commit, if no task waits for their slots. Returns False,
         having done nothing, if a step is needed."""
         state = self._state
         if state.failures.is_waiting or any(runtime.has_queued for runtime in state.runtimes.values()):
             return False
+        reports = [report for _, reports in messages for report in reports]
         plain = [each for each in reports if isinstance(each, FetchReport) and each.is_plain_success]
         if len(plain) < len(reports):
             return False
         for report in plain:
             if (lease := state.leases.by_id.get(report.lease)) and not lease.checks_health:
-                state.leases.end_fetch(lease, report, self._clock())
+                state.leases.end_fetch(lease, report, self._config.clock())
         return True
 
     def step(
-        self,
-        messages: Sequence[tuple[Receipt, list[Report]]],
-        snapshot: QueueSnapshot | None,
-        dispatching: bool,
+        self, messages: Messages, snapshot: QueueSnapshot | None, dispatching: bool
     ) -> tuple[Dispatcher, list[Receipt]]:
         """Returns the tasks to send and the messages to acknowledge. A `snapshot` comes about once a second."""
         state = self._state
-        with self._taskdb.transaction() as connection:
+        with self._config.taskdb.transaction() as connection:
             frontier = Frontier(connection)
             commanded = self._renew_lock(connection)
-            now = self._clock()
+            now = self._config.clock()
             if ((commanded or snapshot) and self._read_projects()) or commanded:
                 state.load(frontier, now)
-                self._next_timer = now if self._only is None else math.inf
+                self._next_timer = now if self._config.only is None else math.inf
             receipts = self._reports.handle(frontier, messages, now)
             if snapshot:
                 self._housekeeping(frontier, snapshot, now)
@@ -153,7 +150,7 @@ class ActiveScheduler:
         """Prove that the lock is still ours, and reserve this step's lease numbers. True if a command was made."""
         commanded = False
         while True:
-            now = self._clock()
+            now = self._config.clock()
             self._state.last_lease = lock.next_lease(self._ceiling, now)
             self._ceiling = self._state.last_lease + _LEASES_PER_STEP
             if expires := lock.renew(
@@ -181,7 +178,7 @@ class ActiveScheduler:
         return True
 
     def _stopped_unless_ours(self, project: Project) -> Project:
-        is_ours = self._only is None or project.name in self._only
+        is_ours = self._config.only is None or project.name in self._config.only
         return project if is_ours else structs.replace(project, state=ProjectState.STOP)
 
     def _take_inbox(self, frontier: Frontier, now: float) -> None:
@@ -198,7 +195,7 @@ class ActiveScheduler:
                     runtime.tally.timers[ON_START] = now  # a start by hand stands for the timer's
 
     def _housekeeping(self, frontier: Frontier, snapshot: QueueSnapshot, now: float) -> None:
-        self._window = Window(snapshot.workers, self._queue_maxsize)
+        self._window = Window(snapshot.workers, self._config.queue_maxsize)
         lost = self._state.leases.lost(not any(depth.items for depth in snapshot.depths.values()))
         # A held project's outcomes wait with a result worker, and count in no queue.
         lost = [lease for lease in lost if lease.runtime.name not in self._window.held]
@@ -214,7 +211,7 @@ class ActiveScheduler:
 
     def _explain(self, snapshot: QueueSnapshot, now: float) -> None:
         # In two snapshots in a row, since one may just have caught a batch on its way through.
-        piled_up = results_pile_up(snapshot, self._queue_maxsize)
+        piled_up = results_pile_up(snapshot, self._config.queue_maxsize)
         sink_lags, self._results_piled_up = piled_up and self._results_piled_up, piled_up
         for runtime in self._state.runtimes.values():
             activity = explain(runtime, self._window, now, sink_lags)

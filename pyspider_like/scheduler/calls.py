@@ -1,13 +1,28 @@
 """The callbacks that the scheduler starts by itself: timers and `on_finished`."""
 
 import math
+from datetime import datetime
+from functools import lru_cache
 
 from pyspider_like.model.outcome import call
-from pyspider_like.model.project import ON_FINISHED
+from pyspider_like.model.project import ON_FINISHED, Timer
 from pyspider_like.scheduler.enqueue import Enqueuer, FoundLinks
 from pyspider_like.scheduler.state import SchedulerState
-from pyspider_like.scheduler.timers import next_firing
 from pyspider_like.storage.frontier import Frontier
+
+
+@lru_cache(maxsize=4096)
+def next_firing(timer: Timer, last: float) -> float:
+    """Counted from the last firing, so any number of missed ones come to one."""
+    if timer.cron is None:
+        return last + timer.seconds
+    from cronsim import CronSim
+
+    for upcoming in CronSim(timer.cron, datetime.fromtimestamp(last)):
+        for fold in (0, 1):  # when the clocks go back, a time's first occurrence may be behind us
+            if (moment := upcoming.replace(fold=fold).timestamp()) > last:
+                return moment
+    return math.inf
 
 
 def fire_timers(state: SchedulerState, frontier: Frontier, now: float) -> float:

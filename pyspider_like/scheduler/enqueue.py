@@ -185,22 +185,8 @@ class Enqueuer:
         if kind is Kind.PAGE and not schedule.cancel:
             runtime.events[PENDING] += 1
             self.state.seen.remember(runtime.name, link.key, (schedule.itag, now, depth), options.public_only)
-        url, packed, parent = link.url, link.packed_options, link.found.parent
-        return NewRow(
-            runtime.name,
-            taskid,
-            url,
-            host,
-            int(kind),
-            int(state),
-            rank,
-            packed,
-            depth,
-            parent,
-            enqueued,
-            due,
-            now,
-        )
+        identity, parent = (runtime.name, taskid, link.url, host, int(kind)), link.found.parent
+        return NewRow(*identity, int(state), rank, link.packed_options, depth, parent, enqueued, due, now)
 
 
 def promote(state: SchedulerState, frontier: Frontier, now: float, most: int) -> None:

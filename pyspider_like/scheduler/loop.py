@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -13,11 +12,9 @@ from pyspider_like.queues import codec
 from pyspider_like.queues.protocol import Broker, Put, Queue, QueueSnapshot, Role, WorkerInfo
 from pyspider_like.runtime.stop import Stop
 from pyspider_like.runtime.worker import read
-from pyspider_like.scheduler.active import ActiveScheduler
+from pyspider_like.scheduler.active import ActiveScheduler, SchedulerConfig
 from pyspider_like.scheduler.dispatch import Dispatcher
 from pyspider_like.storage import lock
-from pyspider_like.storage.database import Database
-from pyspider_like.storage.projects import ProjectStore
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +26,9 @@ _CALLS_PER_MESSAGE = 16
 
 
 @dataclass
-class Scheduler:
+class Scheduler(SchedulerConfig):
     """Waits for the lock, then passes messages between the queues and an `ActiveScheduler`."""
 
-    taskdb: Database
-    projectdb: Database
-    queue_maxsize: int
-    host_patience: float
-    only: Sequence[str] | None = None  # crawl just these projects, without their timers, and end with them
-    clock: Callable[[], float] = time.time
     _installation: str = field(init=False, default="")
     _held_as: str | None = field(init=False, default=None)
 
@@ -49,10 +40,7 @@ class Scheduler:
         return WorkerInfo.new(Role.SCHEDULER, installation=self._installation)
 
     async def run(self, broker: Broker, worker: WorkerInfo, stop: Stop) -> None:
-        projects = ProjectStore(self.projectdb)
-        active = ActiveScheduler(
-            worker.name, self.taskdb, projects, self.queue_maxsize, self.host_patience, self.only, self.clock
-        )
+        active = ActiveScheduler(worker.name, self)
         self._check_installation(await broker.snapshot())
         if rival := active.take_lock(self._held_as):
             if self.only is not None:
@@ -88,11 +76,7 @@ class Scheduler:
             reading = read(broker, (Queue.STATUS, Queue.NEWTASK), codec.REPORTS, _MESSAGES_PER_STEP, timeout)
             messages = [(batch.receipt, batch.items) for batch in await reading]
             is_due = snapshot or active.wake_at <= self.clock()
-            if (
-                messages
-                and not is_due
-                and active.free_slots([item for _, items in messages for item in items])
-            ):
+            if messages and not is_due and active.free_slots(messages):
                 await broker.send((), [receipt for receipt, _ in messages])
             elif messages or is_due:
                 dispatcher, receipts = active.step(messages, snapshot, dispatching=not stop.is_set())

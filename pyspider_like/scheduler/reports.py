@@ -1,7 +1,7 @@
 """Handling what the workers send back: fetchers' reports and callbacks' outcomes."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -27,6 +27,7 @@ from pyspider_like.storage import samples
 from pyspider_like.storage.frontier import Frontier, SettledRow, encode
 
 Report = Outcome | FetchReport | Wakeup
+Messages = Sequence[tuple[Receipt, list[Report]]]
 LINKS_PER_COMMIT = 2000
 
 
@@ -54,9 +55,7 @@ class ReportHandler:
     def has_backlog(self) -> bool:
         return bool(self._large)
 
-    def handle(
-        self, frontier: Frontier, messages: Iterable[tuple[Receipt, list[Report]]], now: float
-    ) -> list[Receipt]:
+    def handle(self, frontier: Frontier, messages: Messages, now: float) -> list[Receipt]:
         """Returns the messages that can be acknowledged once that is committed."""
         receipts = []
         for receipt, items in messages:

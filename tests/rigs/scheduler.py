@@ -57,8 +57,9 @@ class Rig:
 
     def new_active(self):
         name = f"elsewhere.test:1:{next(self._numbers)}"
+        taskdb, projectdb = self.databases[Part.TASKDB], self.databases[Part.PROJECTDB]
         return active.ActiveScheduler(
-            name, self.databases[Part.TASKDB], self.projects, 1000, PATIENCE, None, self.time
+            name, active.SchedulerConfig(taskdb, projectdb, 1000, PATIENCE, None, self.time)
         )
 
     def restart(self):

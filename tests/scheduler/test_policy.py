@@ -14,9 +14,9 @@ from pyspider_like.model.project import ScriptInfo, Timer
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Options, Schedule, Task
 from pyspider_like.scheduler.bucket import TokenBucket
+from pyspider_like.scheduler.calls import next_firing
 from pyspider_like.scheduler.hosts.policy import FAILURES_BEFORE_BACKOFF, Host
 from pyspider_like.scheduler.seen import Seen
-from pyspider_like.scheduler.timers import next_firing
 
 INFO = ScriptInfo(host_concurrency=8)
 
@@ -68,9 +68,8 @@ def test_pauses_double_up_to_a_limit_and_the_last_ends_with_patience(patience, e
     assert pauses == expected
 
 
-@pytest.mark.parametrize("health", [Health.STRAINED, Health.UNREACHABLE])
-def test_a_host_is_given_up_only_when_two_probes_fail_past_patience(health):
-    host = Host(60)
+def test_a_host_is_given_up_only_when_two_probes_fail_past_patience():
+    host, health = Host(60), Health.STRAINED
     for _ in range(FAILURES_BEFORE_BACKOFF):
         host.record(health, 0, False, 0)
     assert host.allowance(INFO, 0).reason is Reason.HOST_BACKOFF

@@ -44,15 +44,8 @@ def health_checks(frontier: Frontier, runtime: ProjectRuntime, host: str, failed
             # Whatever the page's own history, the guard is that of the task whose request this replaces.
             public_only = failed.options.public_only or bool(failed.hop and failed.hop.public_only)
             options = structs.replace(options, fetch=fetch, public_only=public_only, file=None)
-            yield Task(
-                runtime.name,
-                failed.taskid,
-                url,
-                options,
-                failed.lease,
-                allow_truncated=True,
-                is_health_check=True,
-            )
+            check = Task(runtime.name, failed.taskid, url, options, failed.lease)
+            yield structs.replace(check, allow_truncated=True, is_health_check=True)
 
 
 def _candidates(

@@ -1,5 +1,6 @@
 """How much one host may be asked, and when."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pyspider_like.model.outcome import Health
@@ -21,43 +22,25 @@ class Allowance(NamedTuple):
     probe: int = 0  # which of this back-off's probes it is, from 1
 
 
+@dataclass(slots=True)
 class Host:
-    """A failing host is paused, then probed with one request, for longer each time. If they still fail after
-    `patience` seconds of that, its tasks fail unfetched until a later probe succeeds. A host that
-    has recovered gets its connections back one by one."""
+    """A failing host is paused, then probed with one request, for longer each time. If that goes on for `patience`
+    seconds, its tasks fail unfetched until a probe succeeds. Once it recovers, it regains its slots one by one."""
 
-    __slots__ = (
-        "_failed",
-        "_failing_since",
-        "_is_throttling",
-        "_late_probes",
-        "_patience",
-        "_pauses",
-        "_rests_for",
-        "_slots_regained",
-        "error",
-        "failures",
-        "fetching",
-        "is_down",
-        "rested_at",
-        "resumes_at",
-    )
-
-    def __init__(self, patience: float) -> None:
-        self.fetching = 0
-        self.rested_at = 0.0  # the end of `host_delay` or Crawl-delay
-        self.resumes_at = 0.0  # the end of a back-off
-        self.failures = 0  # in a row
-        self.error = ""  # the latest
-        self.is_down = False  # known to be failing as a whole, and not only on some pages
-        self._late_probes = 0  # that have failed past patience
-        self._patience = patience
-        self._failed: set[str] = set()  # up to two of the requests that have failed in a row
-        self._failing_since = 0.0
-        self._pauses = 0
-        self._rests_for = Reason.HOST_DELAY
-        self._is_throttling = False
-        self._slots_regained = UNLIMITED  # after an outage, one for each success
+    _patience: float
+    fetching: int = 0
+    rested_at: float = 0  # the end of `host_delay` or Crawl-delay
+    resumes_at: float = 0  # the end of a back-off
+    failures: int = 0  # in a row
+    error: str = ""  # the latest
+    is_down: bool = False  # known to be failing as a whole, and not only on some pages
+    _late_probes: int = 0  # that have failed past patience
+    _failed: set[str] = field(default_factory=set)  # up to two of the requests that have failed in a row
+    _failing_since: float = 0
+    _pauses: int = 0
+    _rests_for: Reason = Reason.HOST_DELAY
+    _is_throttling: bool = False
+    _slots_regained: int = UNLIMITED  # after an outage, one for each success
 
     @property
     def is_backed_off(self) -> bool:

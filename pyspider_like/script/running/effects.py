@@ -1,12 +1,11 @@
 """The links, downloads, messages and results of one callback, collected until it returns."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,16 +18,22 @@ from pyspider_like.model.resolving import MOST_LINK_GROWTH, resolve, resolve_all
 from pyspider_like.model.task import Kind, Options, Task
 from pyspider_like.model.urls import WEB_SCHEMES, fitted_taskid, without_passwords
 from pyspider_like.model.values import encode_result, pack, printable
+from pyspider_like.script.compiled_options import CompiledOptions, OptionsCompiler
 from pyspider_like.script.task_view import task_view
-
-if TYPE_CHECKING:
-    from pyspider_like.script.compiled_options import CompiledOptions, OptionsCompiler
-    from pyspider_like.script.running.debug_mode import DebugMode
 
 log = logging.getLogger(__name__)
 
 _WARNINGS_PER_CALL = 10
 _LONG_PAGE_URL = 256
+
+
+Dropped = list[tuple[str, Reason]]
+
+
+@dataclass
+class DebugMode:
+    own_on_result: bool = False  # off by default, since a script's own may write to the user's database
+    dropped: Dropped = field(default_factory=list)  # a crawl only counts these
 
 
 class Effects:

@@ -21,8 +21,7 @@ from pyspider_like.script.handler import NO_TASK, BaseHandler
 from pyspider_like.script.loading.loader import LoadedScript
 from pyspider_like.script.running.calling import arity
 from pyspider_like.script.running.capture import Capture
-from pyspider_like.script.running.debug_mode import DebugMode
-from pyspider_like.script.running.effects import Effects
+from pyspider_like.script.running.effects import DebugMode, Effects
 from pyspider_like.script.running.time_limit import TimeLimitExceeded, is_request_to_stop, run_limited
 from pyspider_like.script.running.tracebacks import definition_place, script_traceback, summarize
 
