@@ -8,7 +8,7 @@ from pyspider_like.model.project import ON_START
 from pyspider_like.model.reasons import Reason
 
 
-class Step(Struct, frozen=True, rename={"context": "making"}):
+class Step(Struct, frozen=True, rename={"context": "making"}):  # the field's name in the REST API
     """A task to run. Each link of a run holds the step that follows it."""
 
     url: Annotated[str, Meta(description="Empty for a callback that takes no page.")] = ""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct, field
 
 SPANS = {"5m": 300, "1h": 3600, "1d": 86_400}
-BUCKETS = 30  # for each span, which is therefore right to a thirtieth of its length
+BUCKETS = 30  # per span, so a span is accurate to 1/30 of its length
 # A project's events: a page was queued, or an attempt at one ended.
 PENDING, SUCCESS, RETRY, FAILED = EVENTS = ("pending", "success", "retry", "failed")
 

@@ -14,7 +14,7 @@ def request_id(url: str, method: str | None, data: bytes | None, session: str | 
 
 
 def distinct_session(fetch: Fetch, project_session: object) -> str | None:
-    """The session that `crawl_config` gives every task tells none apart, whether or not a call names it."""
+    """The session as it goes into a task's id. `crawl_config`'s is left out, since every task has it."""
     return None if fetch.session == project_session else fetch.session
 
 

@@ -183,7 +183,7 @@ class Task(Struct, frozen=True, array_like=True, gc=False):
     lease: int = 0  # this attempt's number; a later attempt's is always higher
     enqueued: int = 0  # when it was asked for, as a lease number: new for a recrawl, but not for a retry
     revision: int = 0  # grows when a project is saved, so that processors read it again
-    failures: int = 0  # since then
+    failures: int = 0  # failed attempts since it was enqueued
     depth: int = 0
     is_first_attempt: bool = True  # never leased before, so it cannot have stored results
     lastcrawltime: float | None = None

@@ -68,7 +68,7 @@ def mask_userinfo(text: str) -> str:
 
 
 def mask_result(result: str, url: str) -> str:
-    """Where its page's own address may have got into it. On other pages, such text is the site's, and stays exact."""
+    """Masks only passwords that may come from the page's own URL. Any others are the site's text, and stay."""
     return mask_userinfo(result) if url.startswith("data:") or passwords_in(up_to_path(url)) else result
 
 

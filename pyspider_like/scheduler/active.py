@@ -85,7 +85,7 @@ class ActiveScheduler:
         is dead, or two containers with one host name would take it from each other for ever.
         """
         with self._config.taskdb.transaction() as connection:
-            held = lock.take_turn(connection)
+            held = lock.lock_row(connection)
             if held.holder and held.is_held(self._config.clock()):
                 is_free = _is_known_dead(held.holder) if held_as is None else held.holder == held_as
                 if not is_free:
@@ -95,7 +95,7 @@ class ActiveScheduler:
 
     def release_lock(self) -> None:
         with self._config.taskdb.transaction() as connection:
-            if lock.take_turn(connection).holder == self._holder:
+            if lock.lock_row(connection).holder == self._holder:
                 lock.hand_to(connection, None, self._config.clock())
 
     def free_slots(self, messages: Messages) -> bool:
@@ -158,7 +158,7 @@ class ActiveScheduler:
             ):
                 self._expires = expires
                 return commanded
-            held = lock.take_turn(connection)
+            held = lock.lock_row(connection)
             if held.holder != self._holder:
                 raise StorageError(f"Another scheduler ({held.holder}) has taken over the tasks.")
             if held.expires != self._expires:
@@ -208,6 +208,7 @@ class ActiveScheduler:
             self._next_sweep = now + _SWEEP_SECONDS
             self._state.hosts.sweep(now)
             self._state.robots.sweep(now)
+            self._state.failures.sweep(now)
 
     def _explain(self, snapshot: QueueSnapshot, now: float) -> None:
         # In two snapshots in a row, since one may just have caught a batch on its way through.

@@ -60,7 +60,7 @@ def record(frontier: Frontier, lease: Lease, outcome: Outcome) -> None:
     if landing != lease.landing:
         landings.write(frontier.connection, lease.row_id, landing)
     runtime.tally.has_landings |= bool(landing)
-    landings.give_up(frontier.connection, runtime.name, outcome.supersedes, task.lease)
+    landings.mark_superseded(frontier.connection, runtime.name, outcome.supersedes, task.lease)
 
 
 def _page_id(runtime: ProjectRuntime, task: Task, url: str) -> str:

@@ -29,7 +29,7 @@ class Lease:
     fetching: bool = False
     claim: tuple[str, str] | None = None  # its key in `runtime.claims`
     checks_health: bool = False  # its latest request was a health check, and not the task's own
-    was_answered: bool = False  # with no sign of trouble
+    was_answered: bool = False  # its own request got a healthy response
     failure: Page | None = None  # kept while it is unknown whether the page or its host is to blame
 
     @property

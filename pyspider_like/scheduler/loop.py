@@ -34,7 +34,7 @@ class Scheduler(SchedulerConfig):
 
     def __post_init__(self) -> None:
         with self.taskdb.transaction() as connection:
-            self._installation = (lock.read(connection) or lock.take_turn(connection)).installation
+            self._installation = (lock.read(connection) or lock.lock_row(connection)).installation
 
     def worker_info(self) -> WorkerInfo:
         return WorkerInfo.new(Role.SCHEDULER, installation=self._installation)

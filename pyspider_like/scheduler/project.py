@@ -41,7 +41,7 @@ class ProjectRuntime:
         self.on_demand: dict[str, OnDemandRequest] = {}  # by task id
         self.sessions = Sessions(project.name)
         self.fetching = 0  # leases whose fetch has not ended
-        self.processing = 0  # and those whose has
+        self.processing = 0  # leases that are fetched, and await their outcome
         self.last_served = 0  # the lease of its latest fetch
         self.callback_seconds: float | None = None  # a moving average
         self.attempts = 0

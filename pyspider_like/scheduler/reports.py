@@ -56,7 +56,7 @@ class ReportHandler:
         return bool(self._large)
 
     def handle(self, frontier: Frontier, messages: Messages, now: float) -> list[Receipt]:
-        """Returns the messages that can be acknowledged once that is committed."""
+        """Returns the messages that can be acknowledged once the step is committed."""
         receipts = []
         for receipt, items in messages:
             receipts.append(receipt)
@@ -85,7 +85,7 @@ class ReportHandler:
         return direct_messages
 
     def flush(self, frontier: Frontier, now: float) -> None:
-        # Statuses first, so that a page which asks for itself again links itself finished.
+        # Statuses first, so that a page which asks for itself again finds itself finished.
         frontier.settle(self._settled)
         frontier.requeue(self._requeued)
         for runtime, links in self._links.items():

@@ -76,12 +76,12 @@ class ImportStore:
     def add_tasks(self, project: str, batch: Sequence[ImportedTask]) -> list[ImportedTask]:
         """Returns those that were new."""
         with self._databases[Part.TASKDB].transaction() as connection:
-            lock.take_turn(connection)
+            lock.lock_row(connection)
             missing = _missing(connection, tasks.c.taskid, project, [task.taskid for task in batch])
             new = [batch[place] for place in missing]
             if new:
                 # As `TaskStore.rewriting` does, but without counting the whole project for every batch.
-                edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1), time.time())
+                edition = lock.draw_lease(connection, lock.lock_row(connection, commands=1), time.time())
                 # With a lease, a task is known to have had an attempt, and so perhaps to have results.
                 _INSERT_TASK.run(connection, [(*task, project, 0, edition, edition) for task in new])
                 _open_host_queues(connection, project, new)

@@ -34,7 +34,7 @@ _REDIRECTED = Lookup(
 _DIRECT = Lookup(_owners.where(OF_PROJECT, _c.taskid == bindparam("page")), "name", "page")
 _WRITE = UpdateById(tasks, "landing")
 # Unless it has been sent out since, in which case its own outcome will say where it lands.
-_GIVE_UP = Bulk(
+_MARK_SUPERSEDED = Bulk(
     tasks.update()
     .where(OF_PROJECT, _c.taskid == bindparam("task"), _c.lease < bindparam("newer"))
     .values(landing=NOWHERE),
@@ -59,6 +59,6 @@ def write(connection: Connection, row_id: int, landing: str | None) -> None:
     _WRITE.run(connection, [(landing, row_id)])
 
 
-def give_up(connection: Connection, project: str, taskids: Sequence[str], lease: int) -> None:
+def mark_superseded(connection: Connection, project: str, taskids: Sequence[str], lease: int) -> None:
     """The attempt with this lease has taken these tasks' page over."""
-    _GIVE_UP.run(connection, [(project, taskid, lease) for taskid in taskids])
+    _MARK_SUPERSEDED.run(connection, [(project, taskid, lease) for taskid in taskids])

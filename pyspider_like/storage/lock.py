@@ -39,7 +39,7 @@ def read(connection: Connection) -> Lock | None:
     return Lock(*row) if row else None
 
 
-def take_turn(connection: Connection, commands: int = 0) -> Lock:
+def lock_row(connection: Connection, commands: int = 0) -> Lock:
     """Lock the row, waiting for other writers. `commands=1` tells the scheduler that something has changed under it."""
     while not connection.execute(scheduler_lock.update().values(commands=_c.commands + commands)).rowcount:
         first = {"id": 1, "installation": os.urandom(16).hex(), "expires": 0, "lease": 0, "commands": 0}

@@ -112,7 +112,7 @@ samples = Table(
 
 # The hosts that have queued tasks, so that a starting scheduler reads no task.
 host_queues = Table(
-    "lanes",
+    "lanes",  # its name in format 0001
     METADATA[Part.TASKDB],
     _project_key(),
     Column("host", key(MAX_HOST_LENGTH), primary_key=True),

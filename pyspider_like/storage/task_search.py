@@ -14,7 +14,7 @@ from pyspider_like.storage.column_types import BYTES
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.paging import Cursor, Listing, RowId, Text, listing
 from pyspider_like.storage.tables import progress, tasks
-from pyspider_like.storage.tasks import STANDS_IN, TaskRecord, task_record
+from pyspider_like.storage.tasks import IS_ALIAS, TaskRecord, task_record
 
 Conditions = list[ColumnElement[bool]]
 KeyedRecords = list[tuple[tuple[Any, ...], TaskRecord]]
@@ -70,7 +70,7 @@ class TaskSearch:
                     near = keys.limit(most_scanned).subquery()
                     query = select(tasks).join(near, near.c.id == _c.id).where(*filters)
                 rows = connection.execute(
-                    query.where(~STANDS_IN).order_by(*order).limit(size + 1 - len(found))
+                    query.where(~IS_ALIAS).order_by(*order).limit(size + 1 - len(found))
                 )
                 found += [
                     ((row.state, row.host, row.rank, row.enqueued, row.id), task_record(row)) for row in rows

@@ -24,9 +24,8 @@ from pyspider_like.storage.tables import cookies, host_queues, inbox, robots, st
 from pyspider_like.storage.tables import samples as sample_rows
 
 _c = tasks.c
-STANDS_IN = (_c.kind == Kind.CALL.value) & (
-    _c.state == TaskState.CANCELLED.value
-)  # for a task with an older id
+# A placeholder row, which points to a task that is stored under its older id.
+IS_ALIAS = (_c.kind == Kind.CALL.value) & (_c.state == TaskState.CANCELLED.value)
 _QUEUED_AFRESH = {
     "state": TaskState.QUEUED.value,
     "failures": 0,
@@ -99,13 +98,13 @@ class TaskStore:
     def submit_each(self, entries: Sequence[tuple[str, Links]]) -> None:
         rows = [{"project": project, "links": msgpack.encode(links)} for project, links in entries]
         with self._database.transaction() as connection:
-            lock.take_turn(connection, commands=1)
+            lock.lock_row(connection, commands=1)
             connection.execute(inbox.insert(), rows)
 
     def announce(self) -> None:
         """Make the scheduler read the projects again before its next step."""
         with self._database.transaction() as connection:
-            lock.take_turn(connection, commands=1)
+            lock.lock_row(connection, commands=1)
 
     def next_due(self, project: str) -> float | None:
         query = select(func.min(_c.due)).where(_c.project == project, _c.state == TaskState.DELAYED.value)
@@ -150,7 +149,7 @@ class TaskStore:
         return task_record(row) if row else None
 
     def records(self, project: str, state: TaskState | None = None) -> Iterator[TaskRecord]:
-        query = select(tasks).where(_c.project == project, ~STANDS_IN)
+        query = select(tasks).where(_c.project == project, ~IS_ALIAS)
         if state is not None:
             query = query.where(_c.state == state.value)
         with self._database.streaming(query) as rows:
@@ -166,7 +165,7 @@ class TaskStore:
 
     def retry_failed(self, project: str, cause: str | None = None) -> int:
         """Queue the tasks that have failed, and those that are waiting to be retried."""
-        # By its reason, since a probe of a failing host waits with no failure counted.
+        # Selected by `reason`, because a failed probe leaves `failures` at 0.
         awaits_retry = (_c.state == TaskState.DELAYED.value) & _c.reason.is_not(None)
         failed = or_(_c.state == TaskState.FAILED.value, awaits_retry)
         if cause is not None:
@@ -188,7 +187,7 @@ class TaskStore:
     def rewriting(self, project: str) -> Iterator[tuple[Connection, int]]:
         """Change a project's tasks directly. The scheduler then reads that project again from the tables."""
         with self._database.transaction() as connection:
-            edition = lock.draw_lease(connection, lock.take_turn(connection, commands=1), self._clock())
+            edition = lock.draw_lease(connection, lock.lock_row(connection, commands=1), self._clock())
             yield connection, edition
             connection.execute(robots.delete())  # whoever crawls again may just have mended one
             queued = (_c.project == project, _c.state == TaskState.QUEUED.value)

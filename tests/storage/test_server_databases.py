@@ -85,7 +85,7 @@ def test_a_writer_that_freezes_loses_its_lock_and_a_slow_export_goes_on(url, tmp
     export = store.read("p")
     next(export)
     with pytest.raises(StorageError), taskdb.transaction() as frozen:
-        lock.take_turn(frozen)
+        lock.lock_row(frozen)
         TaskStore(taskdb).submit("p", call("on_start"))
         time.sleep(0.5)  # well past the limit for the export too
         lock.hand_to(frozen, "me", time.time())
@@ -106,7 +106,7 @@ def test_a_writer_that_freezes_within_a_batch_loses_its_lock(shared_server, tmp_
         yield (2,)
 
     with ThreadPoolExecutor(1) as pool, pytest.raises(StorageError), taskdb.transaction() as frozen:
-        lock.take_turn(frozen)
+        lock.lock_row(frozen)
         frozen.connection.cursor().executemany("UPDATE scheduler_lock SET lease = %s", rows())
     assert TaskStore(other).overview().inbox == {"p": 1}
 

@@ -19,7 +19,7 @@ from pyspider_like.scheduler.leases import Lease, Leases
 # check can show, or one that crashes its server, which nothing else can.
 OUTAGES_UNCHECKED = 2
 _OUTAGES_EXCUSED = 10
-_MOST_UNCHECKED_HOSTS = 10_000
+_UNCHECKED_SECONDS = 120
 
 
 class FailureClassifier:
@@ -29,7 +29,7 @@ class FailureClassifier:
         self._hosts = hosts
         self._leases = leases
         self._undecided: dict[str, list[tuple[Lease, float]]] = {}  # by host, each with when it failed
-        self._unchecked: dict[str, Lease] = {}  # by host: a first failure that was simply retried
+        self._unchecked: dict[str, tuple[Lease, float]] = {}  # by host: a first failure that was retried
         self._decided: list[Page] = []
 
     @property
@@ -75,6 +75,12 @@ class FailureClassifier:
         for lease, _ in self._undecided.pop(host, ()):
             self._blame_host(lease)
 
+    def sweep(self, now: float) -> None:
+        """Forget the failures that no request has followed, as when their project was stopped."""
+        self._unchecked = {
+            host: first for host, first in self._unchecked.items() if now - first[1] < _UNCHECKED_SECONDS
+        }
+
     def postpone(self, lease: Lease) -> None:
         """Leave the question to the task's next attempt, since no request may be made now."""
         self._decide(lease, keeps_retries=True)
@@ -94,16 +100,15 @@ class FailureClassifier:
             self._decide(lease, keeps_retries=True)
         elif is_first and task.options.schedule.retries:
             # Most are isolated, and not worth a request. This retry is given back if an outage follows.
-            if len(self._unchecked) >= _MOST_UNCHECKED_HOSTS:
-                self._unchecked.clear()
-            self._unchecked[lease.host] = lease
+            self._unchecked[lease.host] = lease, now
             self._decide(lease, keeps_retries=False)
         else:
             self._undecided.setdefault(lease.host, []).append((lease, now))
 
     def _host_works(self, host: str, sent: float) -> None:
         """A request that was sent at that time has succeeded. It says nothing of the failures since."""
-        if first := self._unchecked.pop(host, None):
+        if host in self._unchecked and self._unchecked[host][1] <= sent:
+            first, _ = self._unchecked.pop(host)
             first.runtime.failed_alone.add(first.task.taskid)
         for lease, failed in self._undecided.pop(host, ()):
             if failed <= sent:

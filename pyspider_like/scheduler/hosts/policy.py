@@ -48,7 +48,7 @@ class Host:
 
     @property
     def is_given_up(self) -> bool:
-        """After two, which are a task and a health check, since either may be broken by itself."""
+        """True once two probes have failed past patience: a task and a health check, as either may be broken."""
         return self._late_probes >= 2
 
     def allowance(self, info: ScriptInfo, now: float) -> Allowance:
