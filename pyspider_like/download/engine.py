@@ -106,10 +106,8 @@ class Engine:
                     furthest = job.part_file.size
                 else:
                     failures += 1
-                reason, method = (
-                    page.reason or status_reason(page.status_code),
-                    method_of(job.task.options.fetch, None),
-                )
+                reason = page.reason or status_reason(page.status_code)
+                method = method_of(job.task.options.fetch, None)
                 failed = FailedAttempt(reason, page.status_code, retry_after(page, time.time()), method)
                 if (pause := self._retries.delay(failed, max(failures - 1, 0))) is None:
                     break

@@ -63,10 +63,8 @@ def make_fetch(given: Mapping[str, Any]) -> Fetch:
     headers = forms.header_pairs(values.get("headers") or ())
     if files := values.pop("files", None):
         content_type, values["data"] = forms.encode_multipart(values.get("data"), files)
-        headers = (
-            *(pair for pair in headers if pair[0].lower() != "content-type"),
-            ("Content-Type", content_type),
-        )
+        others = (pair for pair in headers if pair[0].lower() != "content-type")
+        headers = (*others, ("Content-Type", content_type))
     elif data := values.pop("data", None):
         values["data"] = forms.encode_form(data, "data")
     values.update(headers=headers, cookies=forms.cookie_pairs(values.get("cookies") or ()))

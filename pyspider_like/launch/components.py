@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from pyspider_like.http.guard import Guard
 from pyspider_like.launch.classes import load_class
-from pyspider_like.launch.fetching import browser_settings, fetch_defaults
+from pyspider_like.launch.fetching import build_renderer, fetch_defaults
 from pyspider_like.launch.folder import queue_url
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.errors import StorageError
@@ -44,19 +45,10 @@ def _scheduler(settings: Settings) -> Iterator[Component]:
 @contextmanager
 def _fetcher(settings: Settings) -> Iterator[Component]:
     from pyspider_like.fetcher.fetcher import Fetcher
-    from pyspider_like.http.guard import Guard
 
     yield load_class("--fetcher-cls", settings.fetcher_cls, Fetcher)(
         settings.poolsize, fetch_defaults(settings), Guard(settings.public_networks), settings.downloads
     )
-
-
-@contextmanager
-def _renderer(settings: Settings) -> Iterator[Component]:
-    from pyspider_like.http.guard import Guard
-    from pyspider_like.renderer.renderer import Renderer
-
-    yield Renderer(browser_settings(settings), fetch_defaults(settings), Guard(settings.public_networks))
 
 
 def project_finder(settings: Settings, stack: ExitStack, at_once: bool = False) -> FindProject:
@@ -116,7 +108,7 @@ def _result_worker(settings: Settings) -> Iterator[Component]:
 _BUILDERS: dict[Role, Callable[[Settings], AbstractContextManager[Component]]] = {
     Role.SCHEDULER: _scheduler,
     Role.FETCHER: _fetcher,
-    Role.RENDERER: _renderer,
+    Role.RENDERER: lambda settings: nullcontext(build_renderer(settings)),
     Role.PROCESSOR: build_processor,
     Role.RESULT_WORKER: _result_worker,
 }

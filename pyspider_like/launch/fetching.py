@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from pyspider_like.http.guard import Guard
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.task import Fetch
+from pyspider_like.renderer.settings import BrowserSettings
 
 if TYPE_CHECKING:
     from pyspider_like.compat.xmlrpc.client import RemoteFetcher
     from pyspider_like.control.fetching import DirectFetcher
-    from pyspider_like.renderer.settings import BrowserSettings
+    from pyspider_like.renderer.renderer import Renderer
 
 
 def fetch_defaults(settings: Settings) -> Fetch:
@@ -23,20 +25,24 @@ def fetch_defaults(settings: Settings) -> Fetch:
     )
 
 
-def browser_settings(settings: Settings) -> BrowserSettings:
-    from pyspider_like.renderer.settings import BrowserSettings
+def build_renderer(settings: Settings) -> Renderer:
+    from pyspider_like.renderer.renderer import Renderer
 
-    return BrowserSettings(
+    browser = BrowserSettings(
         settings.browser, settings.tabs, settings.recycle_pages, settings.recycle_megabytes
     )
+    return Renderer(browser, fetch_defaults(settings), Guard(settings.public_networks))
 
 
-def open_direct_fetcher(settings: Settings) -> AbstractAsyncContextManager[DirectFetcher]:
-    from pyspider_like.control.fetching import direct_fetcher
-    from pyspider_like.http.guard import Guard
+@asynccontextmanager
+async def open_direct_fetcher(settings: Settings) -> AsyncIterator[DirectFetcher]:
+    from pyspider_like.control.fetching import DirectFetcher
+    from pyspider_like.http.transport import Transport
 
-    guard = Guard(settings.public_networks)
-    return direct_fetcher(settings.poolsize, fetch_defaults(settings), guard, browser_settings(settings))
+    renderer = build_renderer(settings)
+    with Transport(settings.poolsize, fetch_defaults(settings), Guard(settings.public_networks)) as transport:
+        async with renderer.opened():
+            yield DirectFetcher(transport, renderer)
 
 
 @asynccontextmanager

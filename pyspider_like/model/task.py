@@ -103,11 +103,9 @@ class Fetch(Struct, frozen=True, omit_defaults=True):
         own_headers = {name.lower() for name, _ in self.headers}
         if self.user_agent is not None:
             own_headers.add("user-agent")
-        headers = (
-            tuple(pair for pair in defaults.headers if pair[0].lower() not in own_headers) + self.headers
-        )
+        inherited = tuple(pair for pair in defaults.headers if pair[0].lower() not in own_headers)
         cookies = tuple(dict(defaults.cookies + self.cookies).items())
-        return structs.replace(self, **gaps, headers=headers, cookies=cookies)
+        return structs.replace(self, **gaps, headers=inherited + self.headers, cookies=cookies)
 
 
 class Waiter(Struct, frozen=True, array_like=True):

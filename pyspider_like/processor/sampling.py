@@ -27,11 +27,8 @@ class Sampler:
             return outcome
         if time.monotonic() - self._since > _PERIOD_SECONDS:
             self._sent, self._since = Counter(), time.monotonic()
-        key = (
-            page.task.project,
-            page.task.revision,
-            cause_of(outcome.reason, page.status_code, outcome.track.error),
-        )
+        cause = cause_of(outcome.reason, page.status_code, outcome.track.error)
+        key = page.task.project, page.task.revision, cause
         if self._sent[key] >= _MOST_PER_CAUSE or self._sent.total() >= _MOST_IN_ALL:
             return outcome
         self._sent[key] += 1

@@ -187,9 +187,8 @@ class RedisBroker:
         inbox = f"{self._prefix}letters:{self._worker_info.name}"
         with self._as_queue_errors():
             first = await self._redis.blpop([inbox], min(max(timeout, 0.01), _LONGEST_BLOCK))
-            return (
-                [first[1], *(await self._redis.lpop(inbox, DIRECT_MESSAGES_PER_READ) or ())] if first else []
-            )
+            rest = first and await self._redis.lpop(inbox, DIRECT_MESSAGES_PER_READ)
+            return [first[1], *(rest or ())] if first else []
 
     async def describe(self, worker_info: WorkerInfo) -> None:
         self._worker_info = worker_info

@@ -186,10 +186,8 @@ class ActiveScheduler:
         self._inbox_has_more = len(entries) == _INBOX_PER_STEP
         for project, group in groupby(entries, itemgetter(0)):
             if project in self._state.projects:
-                runtime, found_links = (
-                    self._state.runtimes[project],
-                    [_from_outside(links) for _, links in group],
-                )
+                runtime = self._state.runtimes[project]
+                found_links = [_from_outside(links) for _, links in group]
                 Enqueuer(self._state, frontier, runtime, now).enqueue(found_links)
                 if any(found.links.taskids == [ON_START] for found in found_links):
                     runtime.tally.timers[ON_START] = now  # a start by hand stands for the timer's

@@ -71,11 +71,8 @@ class SchedulerState:
             ended = runtime.changed and not runtime.tally.unfinished
             if runtime.changed:
                 runtime.changed = False
-                progress.write(
-                    frontier.connection,
-                    runtime.name,
-                    Progress(runtime.edition, runtime.tally, runtime.activity),
-                )
+                latest = Progress(runtime.edition, runtime.tally, runtime.activity)
+                progress.write(frontier.connection, runtime.name, latest)
             if (with_history or ended) and (runtime.attempted or runtime.events[PENDING]):
                 progress.record(frontier.connection, runtime.name, runtime.events, runtime.attempted, now)
                 runtime.events = dict.fromkeys(EVENTS, 0)

@@ -31,11 +31,8 @@ def task_view(task: Task) -> dict[str, Any]:
     process: dict[str, Any] = {"callback": options.callback}
     if options.process_time_limit is not None:
         process["process_time_limit"] = options.process_time_limit
-    validators = (
-        {"etag": task.validators.etag, "last-modified": task.validators.last_modified}
-        if task.validators
-        else {}
-    )
+    stored = task.validators
+    validators = {"etag": stored.etag, "last-modified": stored.last_modified} if stored else {}
     return {
         "taskid": task.taskid,
         "project": task.project,
