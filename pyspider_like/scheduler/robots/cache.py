@@ -45,7 +45,7 @@ class Rules:
         """Whether the URL may be fetched, and the Crawl-delay."""
         if self.are_empty:
             return True, 0
-        named = fetch.headers and next((v for name, v in fetch.headers if name.lower() == "user-agent"), "")
+        named = next((value for name, value in fetch.headers if name.lower() == "user-agent"), "")
         paths, delay = self._group_for(named or fetch.user_agent or self._default_agent)
         return paths.allow(url), min(delay, LONGEST_CRAWL_DELAY)
 
