@@ -6,17 +6,16 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from lxml.html import HtmlElement
-from requests.structures import CaseInsensitiveDict
 from w3lib.encoding import to_unicode
 
 from pyspider_like.document.absolute import Tree
 from pyspider_like.document.base import Base
-from pyspider_like.document.headers import parse_headers
 from pyspider_like.document.links import Patterns, extract_links
 from pyspider_like.document.parsing import parse
 from pyspider_like.document.query import Document, selection
 from pyspider_like.document.selectors import tests_links
 from pyspider_like.http.decoding import decode
+from pyspider_like.http.headers import Headers
 from pyspider_like.model.errors import HTTPError, PageError
 from pyspider_like.model.headers import find_headers
 from pyspider_like.model.page import Page
@@ -86,8 +85,8 @@ class Response:
             raise error
 
     @_lazy
-    def headers(self) -> CaseInsensitiveDict[str]:
-        return parse_headers(self._page.head)
+    def headers(self) -> Headers:
+        return Headers(self._page.head)
 
     @_lazy
     def cookies(self) -> dict[str, str]:
@@ -219,7 +218,10 @@ class Response:
 
     def _content_type(self) -> str | None:
         if "headers" in self.__dict__:  # a script may have changed them
-            return CaseInsensitiveDict(self.headers).get("content-type")
+            headers = self.headers
+            if isinstance(headers, Headers):
+                return headers.get("content-type")
+            return {name.lower(): headers[name] for name in headers}.get("content-type")
         return find_headers(self._page.head, "content-type")
 
     @_lazy

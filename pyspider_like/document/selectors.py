@@ -65,7 +65,10 @@ def _by_class_or_id(sign: str, name: str) -> Selector:
     if sign == "#":
         step = f"@id[. = '{name}']"
     else:
-        step = f"@class[contains(., '{name}')][contains(concat(' ', normalize-space(), ' '), ' {name} ')]"
+        # `string()` is quicker than `.`, which makes a node set first.
+        step = (
+            f"@class[contains(string(), '{name}')][contains(concat(' ', normalize-space(), ' '), ' {name} ')]"
+        )
     search = _compile(f"{SUBTREE}*/{step}")
     # XPath's own step to the parent is quadratic in the number of matches.
     return lambda root: [attribute.getparent() for attribute in search(root)]

@@ -20,13 +20,6 @@ def find_headers(head: bytes, name: str) -> str:
     return b",".join(_pattern(name).findall(head)).strip().decode("latin-1")
 
 
-def header_text(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("latin-1")
-
-
 def media_type(head: bytes) -> str:
     """Content-Type without its parameters. Empty if there is none."""
     return (find_header(head, "content-type") or "").partition(";")[0].strip().lower()
