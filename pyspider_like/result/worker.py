@@ -22,6 +22,7 @@ from pyspider_like.result.sink import Sink, SinkError
 from pyspider_like.runtime.outbox import Outbox
 from pyspider_like.runtime.stop import Stop, first_to_end
 from pyspider_like.runtime.worker import Batch, Worker
+from pyspider_like.storage import packets
 from pyspider_like.storage.results import ResultStore
 from pyspider_like.storage.runs import RunStore
 
@@ -103,6 +104,8 @@ class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
                 extra={"project": outcome.project, "reason": Reason.RESULT_SINK},
             )
             return None
+        if packet := self._store.database.largest_packet:
+            outcome, saved = _storable(outcome, saved, packet)
         rows += saved
         if outcome.supersedes:
             rows += _superseded(outcome)
@@ -146,6 +149,24 @@ class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
 
     async def _publish_holds(self, held: dict[str, str]) -> None:
         await self._broker.describe(structs.replace(self._worker_info, held=held))
+
+
+def _storable(outcome: Outcome, saved: list[Outcome], packet: int) -> tuple[Outcome, list[Outcome]]:
+    """The outcome and its rows, less what the database would refuse."""
+    if outcome.archived and not packets.fits_as_bytes(outcome.archived.size, packet):
+        log.warning(
+            "%s: %.300s is not archived, since it is too large for the database's max_allowed_packet.",
+            *(outcome.project, without_passwords(outcome.url)),
+        )
+        outcome = structs.replace(outcome, archived=None, validators=None)
+        saved = [structs.replace(each, archived=None) for each in saved]
+    if packets.results_fit(saved, packet):
+        return outcome, saved
+    emptied = structs.replace(
+        outcome, results=[], rejected=[], track=structs.replace(outcome.track, results=0)
+    )
+    outcome = packets.failed(emptied, "A result", packet)
+    return outcome, [outcome]
 
 
 def _attempts(outcomes: list[Outcome]) -> list[Outcome]:

@@ -35,7 +35,8 @@ from pyspider_like.scheduler.runs import Runs
 from pyspider_like.scheduler.settling import row_after
 from pyspider_like.scheduler.start_sites import asks_for_start_urls
 from pyspider_like.scheduler.state import SchedulerState
-from pyspider_like.storage import samples
+from pyspider_like.storage import packets, samples
+from pyspider_like.storage.database import LARGEST_PACKET
 from pyspider_like.storage.frontier import Frontier, SettledRow, encode
 
 Report = Outcome | FetchReport | RunReply | TaskRequest | Wakeup
@@ -144,6 +145,8 @@ class ReportHandler:
         if outcome.is_block_check:
             self._on_block_check(lease, outcome, now)
             return
+        if outcome.links and (packet := frontier.connection.info.get(LARGEST_PACKET)):
+            outcome = packets.with_storable_links(outcome, packet)
         if lease.is_current:
             if lease.runtime.project.info.login_callbacks and not lease.is_of_reprocess:
                 outcome = lease.runtime.logins.mark_steps(lease.task, outcome)

@@ -58,10 +58,11 @@ _LOGGED = Lookup(
     *("name", "at", "subjects"),
 )
 _PLACE = ("project", "subject", "position", "step")
-_DELETE = Bulk(
-    result_changes.delete().where(*(_c[name] == bindparam(f"at_{name}") for name in _PLACE)),
-    *(f"at_{name}" for name in _PLACE),
-)
+_AT = [f"at_{name}" for name in _PLACE]
+_is_at = [_c[name] == bindparam(f"at_{name}") for name in _PLACE]
+_DELETE = Bulk(result_changes.delete().where(*_is_at), *_AT)
+_SET_RESULT = Bulk(result_changes.update().where(*_is_at).values(result=bindparam("text")), *_AT, "text")
+_LONG_RESULT = 2**18  # characters
 _INSERT = Bulk.insert(result_changes, *_PLACE, "url", "result", *_OLD)
 
 
@@ -85,14 +86,19 @@ def log(
         for subjects in in_chunks(list({subject for subject, _ in changed}))
         for subject, position, *old in _LOGGED.rows(connection, project, step, among=subjects)
     }
-    entries = []
+    entries, long_results = [], []
     for identity in changed:
         old, new = logged.get(identity, before.get(identity)), after.get(identity)
         if not _is_same(old, new):
-            live = (new.url, new.result) if new and not new.gone else (None, None)
-            entries.append((project, *identity, step, *live, *(old or _NOTHING)))
+            url, result = (new.url, new.result) if new and not new.gone else (None, None)
+            # Two versions that each fit in one of MySQL's packets may not fit in one together.
+            if old and result and len(result) + len(old.result) > _LONG_RESULT:
+                long_results.append((project, *identity, step, result))
+                result = None
+            entries.append((project, *identity, step, url, result, *(old or _NOTHING)))
     _DELETE.run(connection, [(project, *identity, step) for identity in changed if identity in logged])
     _INSERT.run(connection, entries)
+    _SET_RESULT.run(connection, long_results)
 
 
 def _is_same(one: ResultVersion | None, other: ResultVersion | None) -> bool:

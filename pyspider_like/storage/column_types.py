@@ -21,8 +21,11 @@ class _ExactString(String):
 @compiles(_ExactString, *_MYSQL)
 def _without_padding(type_: _ExactString, compiler: Any, **_: Any) -> str:
     """Only the connection tells the two servers apart: a mysql:// URL may lead to either."""
-    collation = "utf8mb4_nopad_bin" if compiler.dialect.is_mariadb else "utf8mb4_0900_bin"
-    return f"VARCHAR({type_.length}) COLLATE {collation}"
+    return f"VARCHAR({type_.length}) COLLATE {exact_collation(compiler.dialect.is_mariadb)}"
+
+
+def exact_collation(is_mariadb: bool) -> str:
+    return "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
 
 
 def key(length: int) -> String:

@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
+LARGEST_PACKET = "largest_packet"  # in a connection's `info`
 _MOST_PARAMETERS = 900
 _FORMATS = {f"{number:04}" for number in range(1, int(HEAD) + 1)}
 
@@ -52,6 +53,7 @@ class Database:
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.place = str(self.file or mask_password(url.render_as_string()))
         self._durable = durable
+        self.largest_packet: int | None = None  # only MySQL and MariaDB have one: see `packets`
         self._versions = Table(
             part.version_table, MetaData(), Column("version_num", String(32), primary_key=True)
         )
@@ -76,6 +78,11 @@ class Database:
         if url.get_backend_name() == "postgresql":
             fit_to_postgresql()
             servers.watch_for_frozen(self.engine)
+        elif not self.file:
+            event.listen(self.engine, "connect", self._read_largest_packet)
+
+    def _read_largest_packet(self, connection: Any, record: Any) -> None:
+        self.largest_packet = record.info[LARGEST_PACKET] = servers.max_allowed_packet(connection)
 
     def _tune_sqlite(self, connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA synchronous={'FULL' if self._durable else 'NORMAL'}")

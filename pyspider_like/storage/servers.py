@@ -81,6 +81,12 @@ def tune_session(backend: str, durable: bool, connection: Any, record: Connectio
     connection.commit()
 
 
+def max_allowed_packet(connection: Any) -> int:
+    with closing(connection.cursor()) as cursor:
+        cursor.execute("SELECT @@max_allowed_packet")
+        return int(cursor.fetchone()[0])
+
+
 def _is_pooler(connection: Any, cursor: Any) -> bool:
     """PostgreSQL greets a client with its session's process id. A pooler has to make one up."""
     cursor.execute("SELECT pg_backend_pid()")

@@ -212,6 +212,35 @@ def test_a_result_too_large_for_mariadb_names_the_setting(shared_server, tmp_pat
         store.write([Outcome("p", 1, "big", "u", results=["1" * 17 * 2**20])])
 
 
+def test_what_is_over_max_allowed_packet_fails_its_page_and_no_other(cli, site, shared_server):
+    site.tree(5)
+    script = cli.script(f"""
+        import time
+
+        class Handler(BaseHandler):
+            def on_start(self):
+                self.crawl([f"{site.url}/{{n}}" for n in range(4)], callback=self.page)
+            def page(self, response):
+                number = int(response.doc("h1").text())
+                if number == 0:
+                    self.crawl("{site.url}/4", callback=self.page, save=bytes(9 * 2**20))
+                # The first is too large once it is escaped. The second fits, but not beside its last version.
+                text = {{1: "'" * 9 * 2**20, 2: "a" * 9 * 2**20}}.get(number)
+                return {{"number": number, "text": text, "time": time.time()}}
+    """)
+    url = shared_server("mariadb").new_database()
+    options = "--data-path", "data", *database_options(url)
+    for again in ([], ["--rerun"]):
+        said = cli.run(*options, "one", script, *again, timeout=40).stderr
+        assert f"{site.url}/0 failed (bad_result): The save, data or message of a new task is too" in said
+        assert f"{site.url}/1 failed (bad_result): A result is too large" in said
+        assert "2 succeeded, 2 failed" in said
+    changes = cli.lines(*options, "export", "spider", "--changes")
+    assert sorted((each["result"]["number"], each["previous"]["number"]) for each in changes) == [
+        (number, number) for number in (0, 2, 3)
+    ]
+
+
 def test_a_mariadb_session_that_is_ended_gives_its_own_error(shared_server, tmp_path):
     database = opened(shared_server("mariadb").new_database(), Part.RESULTDB, tmp_path)
     with pytest.raises(StorageError, match=r"gone away|Lost"), database.transaction() as connection:
