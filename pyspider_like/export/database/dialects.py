@@ -6,16 +6,17 @@ in a name means nothing.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from types import NoneType
-from typing import Any, ClassVar
+from typing import Any
 
 from msgspec import json
 
 from pyspider_like.export.database.losses import IN_MARIADB, IN_POSTGRESQL, Losses, loss_in
 from pyspider_like.export.database.values import SqlColumn, ValueKind
 from pyspider_like.model.errors import ExportError
+from pyspider_like.storage.column_types import exact_collation
 
 WAIT_SECONDS = 120  # for another writer
 STAGING = "pyspider_like_staging"
@@ -30,7 +31,7 @@ class Dialect(ABC):
     """A connection to the destination. In its statements, `t` is the table and `s` the staged rows."""
 
     extra = ""  # that installs its driver
-    types: ClassVar[dict[ValueKind, str]]
+    types: Mapping[ValueKind, str]
     mark = "%s"  # of a parameter
     table_options = ""
     staging_options = ""
@@ -107,6 +108,10 @@ class Dialect(ABC):
         self.run(
             f"CREATE INDEX temp.{STAGING}_key ON {STAGING} ({', '.join(self.quote(c.name) for c in key)})"
         )
+
+    def staged_tasks(self) -> str:
+        """A table with the staged rows' `_taskid`, for a statement that also reads the rows themselves."""
+        return STAGING
 
     def add_columns(self, definitions: Sequence[str]) -> None:
         self.run(f"ALTER TABLE {self.table} {', '.join(f'ADD COLUMN {each}' for each in definitions)}")
@@ -293,16 +298,12 @@ class MariaDb(Dialect):
     has_fast_outer_join = False
     text_cast = "CHAR"
     losses = IN_MARIADB
-    # The server's own defaults may be Latin-1, and take "a", "A" and "a " for one key.
-    _EXACT = "COLLATE utf8mb4_nopad_bin"
     table_options = staging_options = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC"
     reserved = frozenset({"db_row_id", "db_trx_id", "db_roll_ptr", "fts_doc_id"})
     types = {
-        ValueKind.TEXT: f"LONGTEXT {_EXACT}",
         ValueKind.INTEGER: "BIGINT",
         ValueKind.FLOAT: "DOUBLE",
         ValueKind.BOOLEAN: "BOOLEAN",
-        ValueKind.JSON: "JSON",
         ValueKind.TIME: "DATETIME(6)",
     }
     _KINDS = (
@@ -311,9 +312,19 @@ class MariaDb(Dialect):
         (r"^(\w*text|\w*char)\b", ValueKind.TEXT),
         ("^(float|double)", ValueKind.FLOAT),
         ("^decimal", ValueKind.DECIMAL),
+        ("^json", ValueKind.JSON),  # MySQL's
     )
     _KEY_CHARACTERS = 760  # an index holds 3,072 bytes, at four a character
     _NO_SUCH_TABLE = 1146
+
+    def __init__(self, connection: Any, table: str) -> None:
+        super().__init__(connection, table)
+        # The server's own defaults may be Latin-1, and take "a", "A" and "a " for one key.
+        is_mariadb = "MariaDB" in self.rows("SELECT VERSION()")[0][0]
+        self._exact = f"COLLATE {exact_collation(is_mariadb)}"
+        text = f"LONGTEXT {self._exact}"
+        nested = "JSON" if is_mariadb else f"{text} COMMENT 'JSON'"  # MySQL's own type rounds numbers
+        self.types = {**self.types, ValueKind.TEXT: text, ValueKind.JSON: nested}
 
     @staticmethod
     def allows(name: str) -> bool:
@@ -327,7 +338,7 @@ class MariaDb(Dialect):
         return str(self.connection.escape(text))
 
     def key_type(self, count: int) -> str:
-        return f"VARCHAR({self._KEY_CHARACTERS // count}) {self._EXACT}"
+        return f"VARCHAR({self._KEY_CHARACTERS // count}) {self._exact}"
 
     def begin(self) -> None:
         # Unless it is strict, it cuts or zeroes a value that does not fit.
@@ -358,9 +369,9 @@ class MariaDb(Dialect):
             SqlColumn(
                 name,
                 f"{declared} COLLATE {collation}" if collation else declared,
-                # JSON is only a text with this check.
+                # MariaDB's JSON is only a text with this check.
                 ValueKind.JSON
-                if f"json_valid({self.quote(name)})" in definition
+                if comment == "JSON" or f"json_valid({self.quote(name)})" in definition
                 else _kind(declared, self._KINDS, ValueKind.OTHER),
                 nullable == "NO",
                 needs_value=nullable == "NO"
@@ -369,7 +380,7 @@ class MariaDb(Dialect):
                 and not declared.startswith("enum"),
                 loss=loss_in(declared, self.losses),
             )
-            for name, declared, collation, nullable, _, default, extra, *_ in self.rows(
+            for name, declared, collation, nullable, _, default, extra, _, comment in self.rows(
                 f"SHOW FULL COLUMNS FROM {table}"
             )
         ]
@@ -385,6 +396,11 @@ class MariaDb(Dialect):
             prefix = f"({min(most, int(text[1] or (63 if text[2] else most)))})" if text else ""
             parts.append(self.quote(column.name) + prefix)
         self.run(f"ALTER TABLE {STAGING} ADD INDEX ({', '.join(parts)})")
+
+    def staged_tasks(self) -> str:
+        """MySQL cannot open a temporary table twice in one statement."""
+        self.run(f"CREATE TEMPORARY TABLE {STAGING}_tasks AS SELECT DISTINCT _taskid FROM {STAGING}")
+        return f"{STAGING}_tasks"
 
     def update(self, names: Sequence[str], match: str) -> None:
         values = ", ".join(f"t.{name} = s.{name}" for name in names)

@@ -275,7 +275,7 @@ class Upsert:
         if not rules.is_whole:
             if not rules.has_whole_tasks:
                 return 0
-            lost += f" AND t._taskid IN (SELECT _taskid FROM {STAGING})"
+            lost += f" AND t._taskid IN (SELECT _taskid FROM {database.staged_tasks()})"
         return database.run(
             f"UPDATE {database.table} AS t SET {REMOVED} = TRUE WHERE NOT t.{REMOVED} AND {lost}"
         )
