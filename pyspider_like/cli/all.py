@@ -136,6 +136,8 @@ def _program(settings: Settings) -> str:
     """This program, as the user would type it."""
     words = [sys.orig_argv[0], sys.argv[0]] if sys.argv[0].endswith(".py") else ["pyspider-like"]
     options = [] if settings.data_path == "./data" else ["--data-path", settings.data_path]
+    if config := click.get_current_context().meta.get("config_path"):  # which may name the databases
+        options = ["-c", config, *options]
     return shlex.join(words + options)
 
 
@@ -161,7 +163,7 @@ class _ProjectReporter:
     def __init__(self, control: Control, display: Display, settings: Settings) -> None:
         self._control = control
         self._display = display
-        self._settings = settings
+        self._program = _program(settings)
         self._stamp: object = None
         self._projects: list[Project] = []
         self._since: dict[str, float] = {}
@@ -190,4 +192,4 @@ class _ProjectReporter:
         if name == DEMO:
             for _, result in itertools.islice(self._control.results.read(name), _SAMPLES):
                 say(f"  {result.url}  {bytes(result.result).decode()}")
-        say(f"  Read the results with: {_program(self._settings)} export {name}")
+        say(f"  Read the results with: {self._program} export {name}")

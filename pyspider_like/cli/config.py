@@ -47,6 +47,7 @@ def read_config(ctx: click.Context, _parameter: click.Parameter, path: str | Non
         from pyspider_like.model.secrets import checked_secrets  # `--help` must stay quick
 
         ctx.meta["secrets"] = checked_secrets(secrets, f"'secrets' in {path}")
+    ctx.meta["config_path"] = path
     ignored: list[str] = []
     ctx.default_map = _section(ctx, ctx.command, config, path, [], ignored)
     if ignored:

@@ -301,3 +301,8 @@ def test_no_command_runs_all_with_its_section(cli):
     (cli.folder / "config.json").write_text('{"all": {"fetcher-num": 2}}')
     service = cli.start_all("-c", "config.json")
     until(lambda: len(service.children("fetcher")) == 2)
+
+
+def test_the_command_that_it_suggests_names_the_config_file(cli):
+    (cli.folder / "config.json").write_text('{"projectdb": "sqlite:///elsewhere.sqlite"}')
+    cli.start("-c", "config.json", "all").wait_for("run.py -c config.json project add SCRIPT")
