@@ -176,8 +176,12 @@ def crawl_scripts(
             drafts[project] = control.draft(project, script, rate, burst, args)
         started = time.monotonic()
         loaded = {project: (draft, control.load(draft, drafts)) for project, draft in drafts.items()}
-        for _, each in loaded.values():  # the scheduler holds this limit, and reads it from here
+        for draft, each in loaded.values():  # the scheduler holds these settings, and reads them from here
             each.info = structs.replace(each.info, max_pages=max_pages or each.info.max_pages)
+            # A site's rerun is a snapshot, and stays one when it is resumed.
+            if is_site and (rerun or (draft.info.runs.snapshot and not control.status(draft.name).finished)):
+                runs = structs.replace(each.info.runs, snapshot=True, believes_blank_pages=True)
+                each.info = structs.replace(each.info, runs=runs)
         if chosen.is_of_pages and (
             bare := [key for key, (_, each) in loaded.items() if not each.info.runs.archive]
         ):

@@ -180,6 +180,7 @@ class Control:
                 f"{name} has no archive to reprocess. To get one, {add}fetch its pages: with `project rerun {name}`, "
                 "or with `one --rerun` and the same --data-path."
             )
+        self.results.archive.put_back_good_pages(name)
         queued = self.tasks.reprocess(project, limits)
         self._wake()
         return queued

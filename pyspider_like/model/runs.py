@@ -129,6 +129,8 @@ class RunConfig(Struct, frozen=True, omit_defaults=True):
     stalled_after: Annotated[float, Meta(gt=0, le=1e10)] = 1800
     archive: bool = False
     deliver: tuple[DeliveryTarget, ...] = ()
+    # Not a key. For `crawl`, whose script gives no result only for a page that it means to leave out.
+    believes_blank_pages: bool = False
 
 
 class Start(Struct, frozen=True, array_like=True):
@@ -176,6 +178,7 @@ class Coverage(Struct, omit_defaults=True):
     succeeded: dict[str, int] = field(default_factory=dict)  # by callback
     blank: dict[str, int] = field(default_factory=dict)  # of those, the ones that gave no link and no result
     not_due: dict[str, int] = field(default_factory=dict)  # asked for, and good from an earlier run
+    oldest: dict[str, float] = field(default_factory=dict)  # the earliest time at which one of those was read
     unread: set[str] = field(default_factory=set)  # callbacks that were given an error page
     capped: set[str] = field(default_factory=set)  # callbacks that `max_pages` kept a link from
 
@@ -212,6 +215,14 @@ class Sweep(Struct, frozen=True, omit_defaults=True):
     doubts_all: bool = False  # too many tasks were not found to tell which
 
 
+class NotDue(Struct, frozen=True, array_like=True):
+    """A callback's pages that a run asked for, and had no need to read."""
+
+    callback: str
+    oldest: float  # the earliest time at which one of them was read
+    behind: list[str]  # the callbacks that they may lead to
+
+
 class Stage(StrEnum):
     PROGRESS = "progress"
     BEFORE_ON_FINISHED = "before_on_finished"
@@ -243,6 +254,7 @@ class RunCheck(Struct, frozen=True, array_like=True, tag=4):
     has_lost_links: bool = False
     unfetched: int = 0  # pages that the crawl before a reprocess failed to get
     unread: list[str] = []  # with a key and no snapshot: callbacks with a missed page, or behind one
+    not_due: list[NotDue] = []  # likewise
 
     @property
     def is_whole(self) -> bool:

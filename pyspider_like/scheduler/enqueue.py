@@ -164,6 +164,7 @@ class Enqueuer:
             return
         if state is TaskState.SUCCEEDED:
             coverage.not_due[callback] = coverage.not_due.get(callback, 0) + 1
+            coverage.oldest[callback] = min(old.lastcrawltime or 0, coverage.oldest.get(callback, math.inf))
         elif state is TaskState.FAILED:
             coverage.has_failures = True
             self._failed_ids.append(old.id)

@@ -129,7 +129,8 @@ class Runs:
         )
         runtime.checked, tally.failed_outside_runs = self.now, 0
         tally.proxies.clear()
-        if tally.failures or tally.capped:  # each link must reach its row once more, to be counted
+        if tally.failures or tally.capped or runtime.project.info.runs.result_key:
+            # Each link must reach its row once more, to be counted.
             self.state.seen.forget(runtime.name)
 
     def _begin_reprocess(self, run: OpenRun, is_limited: bool) -> None:

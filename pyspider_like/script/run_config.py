@@ -13,11 +13,12 @@ from pyspider_like.model.deliveries import PLACEHOLDER, DeliveryTarget
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.runs import Event, Expect, NotifyTarget, RunConfig
 
-RUN_KEYS = frozenset({*RunConfig.__struct_fields__, "result_schema"})
+_FIELDS = [name for name in RunConfig.__struct_fields__ if name != "believes_blank_pages"]
+RUN_KEYS = frozenset({*_FIELDS, "result_schema"})
 
 
 def run_config(crawl_config: Mapping[str, Any]) -> RunConfig:
-    values = {key: crawl_config[key] for key in RunConfig.__struct_fields__ if key in crawl_config}
+    values = {key: crawl_config[key] for key in _FIELDS if key in crawl_config}
     if isinstance(values.get("stalled_after"), timedelta):
         values["stalled_after"] = values["stalled_after"].total_seconds()
     key = _as_list(values.get("result_key", []))

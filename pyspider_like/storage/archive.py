@@ -1,4 +1,4 @@
-"""Reading the archived pages, which resultdb holds beside the results."""
+"""The archived pages, which resultdb holds beside the results."""
 
 from collections.abc import Generator, Sequence
 from typing import NamedTuple
@@ -8,8 +8,10 @@ from sqlalchemy import bindparam, select
 from pyspider_like.model.archive import EXPORT_ONLY, ArchivedRequest, request_of, unpack_page
 from pyspider_like.model.page import ArchivedPage, Page
 from pyspider_like.model.task import Options, Task
+from pyspider_like.storage import archive_writes
 from pyspider_like.storage.database import Database, in_chunks
 from pyspider_like.storage.masking import unmasked
+from pyspider_like.storage.result_state import ResultState
 from pyspider_like.storage.statements import Lookup
 from pyspider_like.storage.tables import archived_bodies, archived_pages
 
@@ -47,6 +49,12 @@ class ArchiveStore:
         )
         with self._database.transaction() as connection:
             return connection.scalar(query) is not None
+
+    def put_back_good_pages(self, project: str) -> None:
+        with self._database.transaction() as connection:
+            state = ResultState.lock(connection, project)
+            archive_writes.put_back_good_pages(connection, state)
+            state.save(connection)
 
     def fetched(self, project: str, taskid: str) -> float | None:
         """When a task's latest page was, if it has one. `taskid` may have its password masked."""

@@ -4,10 +4,11 @@ A task has a row for each step in which it was fetched. A row that is no longer 
 replaced, and is deleted with the history of the runs before that.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, literal, select
 
 from pyspider_like.model.archive import EXPORT_ONLY
 from pyspider_like.model.outcome import Outcome
@@ -137,6 +138,38 @@ def sweep(connection: Connection, state: ResultState, since: int, spare: Sweep, 
     rows = connection.execute(select(_c.id, _c.taskid, _c.callback, _c.lease).where(*unseen))
     lost = [row for row in rows if row.callback not in behind and row.taskid not in doubtful]
     _REPLACE.run(connection, [(state.tracking.step, row.lease, row.id) for row in lost])
+
+
+def put_back_good_pages(connection: Connection, state: ResultState) -> None:
+    """After a broken run, undo the error pages that came with a 200: one and the same body for most of a callback's
+    pages, which differed in the last good run. Other pages stay, since a site that has changed breaks a run too, and
+    its new pages are the ones that a mended script is to read."""
+    tracking, old = state.tracking, archived_pages.alias("old").c
+    if tracking.runs == tracking.good_run:
+        return
+    is_new = _c.replaced.is_(None), _c.step > tracking.base, _c.step < tracking.step
+    was_good = old.step <= tracking.base, old.replaced > tracking.base, ~old.digest.startswith(EXPORT_ONLY)
+    query = select(
+        _c.id, _c.lease, _c.callback, _c.digest, old.id.label("old_id"), old.digest.label("old_digest")
+    )
+    same_task = _c.project == state.project, old.project == _c.project, old.taskid == _c.taskid
+    rows = connection.execute(query.where(*same_task, *is_new, *was_good)).all()
+    pages, alike = Counter(row.callback for row in rows), defaultdict(list)
+    for row in rows:
+        alike[row.callback, row.digest].append(row)
+    for (callback, digest), group in alike.items():
+        errors = [row for row in group if row.old_digest != digest]
+        if len(errors) * 2 > pages[callback] and len({row.old_digest for row in errors}) > 1:
+            _REPLACE.run(connection, [(tracking.step, row.lease, row.id) for row in errors])
+            _copy_rows(connection, [row.old_id for row in errors], tracking.step)
+            tracking.pages_put_back += len(errors)
+
+
+def _copy_rows(connection: Connection, ids: Sequence[int], step: int) -> None:
+    names = "project", "taskid", "lease", "url", "callback", "fetched", "response", "digest"
+    for some in in_chunks(ids):
+        copies = select(literal(step), *_c[names]).where(_c.id.in_(some))
+        connection.execute(archived_pages.insert().from_select(("step", *names), copies))
 
 
 def prune(connection: Connection, project: str, step: int) -> None:

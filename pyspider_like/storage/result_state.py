@@ -27,7 +27,7 @@ ByCallback = dict[str | None, list[str]]
 
 class Tracking(Struct, omit_defaults=True):
     key: tuple[str, ...] = ()  # `result_key`, as the stored rows have it
-    snapshot: bool = False
+    snapshot: bool = False  # so what leaves a page stays until the run ends
     step: int = 1  # the open one
     base: int = 0  # the step that its changes are counted from
     logs_changes: bool = False  # not until a run has left results: all of the first ones are new
@@ -41,7 +41,9 @@ class Tracking(Struct, omit_defaults=True):
     gone: int = 0
     has_rejected: bool = False
     has_archive: bool = False
+    pages_put_back: int = 0  # in the archive, since the last crawl
     has_restored: bool = False  # records: see `moved_records`
+    went_blank: int = 0  # the latest lease in which a page's list of keyed records did
     stored: dict[str, Fill] = field(default_factory=dict)  # by callback
     arrived: dict[str, Fill] = field(default_factory=dict)  # since each last had a few
     recent: dict[str, Fill] = field(default_factory=dict)  # those few or more

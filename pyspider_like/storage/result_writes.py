@@ -83,17 +83,22 @@ def _rows_after(outcome: Outcome, old: TaskRows | None, tracking: Tracking, now:
         for row in rows:
             if earlier := known.get(row.result):
                 row.step = earlier.step
+        if tracking.key and _has_gone_blank(outcome) and sum(not row.dropped for row in old.rows) > 1:
+            tracking.went_blank = max(tracking.went_blank, outcome.lease)
         rows = _with_kept(rows, outcome, old, tracking)
         callback = callback or old.callback
     return TaskRows(outcome.url, outcome.lease, outcome.reason is None, now, callback, False, rows)
 
 
+def _has_gone_blank(outcome: Outcome) -> bool:
+    """In a reprocess the script has changed and the page has not, so that raises no new doubt."""
+    return outcome.has_no_content and not outcome.is_reprocessed
+
+
 def _stays_in_doubt(outcome: Outcome, old: TaskRows) -> bool:
-    """Whether a page that has gone blank keeps its results, for the snapshot to judge at its end. In a
-    reprocess the script has changed and the page has not, so that raises no new doubt."""
-    has_gone_blank = outcome.has_no_content and not outcome.is_reprocessed
+    """Whether a page that has gone blank keeps its results, for the snapshot to judge at its end."""
     is_still_blank = not (outcome.results or outcome.rejected) and all(row.dropped for row in old.rows)
-    return bool(old.rows) and old.succeeded and not old.gone and (has_gone_blank or is_still_blank)
+    return bool(old.rows) and old.succeeded and not old.gone and (_has_gone_blank(outcome) or is_still_blank)
 
 
 def _with_kept(rows: list[Row], outcome: Outcome, old: TaskRows, tracking: Tracking) -> list[Row]:

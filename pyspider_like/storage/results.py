@@ -76,10 +76,11 @@ class ResultStore:
     def declare(self, project: str, config: RunConfig) -> None:
         """Say how a project's results are matched, so that a result worker needs no other database."""
         tracking = self.state(project).tracking
-        if (tracking.key, tracking.snapshot) != (config.result_key, config.snapshot):
+        snapshot = config.snapshot and not config.believes_blank_pages
+        if (tracking.key, tracking.snapshot) != (config.result_key, snapshot):
             with self.database.transaction() as connection:
                 state = ResultState.lock(connection, project)
-                state.tracking.snapshot = config.snapshot
+                state.tracking.snapshot = snapshot
                 if state.tracking.key != config.result_key:
                     result_writes.change_key(connection, state, config.result_key)
                 state.save(connection)

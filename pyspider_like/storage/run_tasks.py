@@ -11,11 +11,11 @@ from pyspider_like.model.causes import cause_of
 from pyspider_like.model.outcome import GONE_STATUSES, Track
 from pyspider_like.model.project import ON_FINISHED, ON_START, Project, Tally
 from pyspider_like.model.reasons import CALLBACK_FAILURES, Reason
-from pyspider_like.model.runs import CallbackPages, Coverage, RunCheck, Stage, Trigger
+from pyspider_like.model.runs import CallbackPages, Coverage, NotDue, RunCheck, Stage, Trigger
 from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.model.urls import without_passwords
 from pyspider_like.storage.frontier import decode_options
-from pyspider_like.storage.snapshot_tasks import missed_callbacks, plan_sweep
+from pyspider_like.storage.snapshot_tasks import led_to, missed_callbacks, plan_sweep
 from pyspider_like.storage.tables import tasks
 
 _c = tasks.c
@@ -85,7 +85,11 @@ def run_check(connection: Connection, project: Project, tally: Tally, stage: Sta
     if config.result_key and not config.snapshot and stage is not Stage.PROGRESS:
         retrying = _retrying(connection, project.name) if tally.unfinished else ()
         failing, behind = missed_callbacks(check, coverage, tally.leads_to, retrying)
-        return structs.replace(check, unread=sorted(failing | behind))
+        not_due = [
+            NotDue(callback, oldest, sorted(led_to([callback], tally.leads_to)))
+            for callback, oldest in coverage.oldest.items()
+        ]
+        return structs.replace(check, unread=sorted(failing | behind), not_due=not_due)
     return check
 
 

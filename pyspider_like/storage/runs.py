@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,7 @@ from sqlalchemy import Connection, func, select
 from pyspider_like.model.errors import MissingError, ProjectError
 from pyspider_like.model.measures import NEARLY_ALWAYS, Measures
 from pyspider_like.model.project import ON_FINISHED
-from pyspider_like.model.runs import RECORDS_KEPT, Change, Run, RunCheck, RunReply, Stage, Verdict
+from pyspider_like.model.runs import RECORDS_KEPT, Change, Run, RunCheck, RunReply, Stage, Trigger, Verdict
 from pyspider_like.model.verdict import ResultFacts, judge, leading_cause, thinned_since
 from pyspider_like.storage import archive_writes, change_lists, changes, moved_records, rejections
 from pyspider_like.storage.change_lists import ChangeList
@@ -193,6 +194,16 @@ def _stored(connection: Connection, project: str, number: int) -> StoredRun | No
     return _decode(record) if record else None
 
 
+def _step_at(connection: Connection, check: RunCheck, open_step: int, moment: float) -> int:
+    """That of the latest run that had begun by then, or 0."""
+    if moment >= check.run.started:
+        return open_step
+    records = connection.scalars(
+        select(_c.record).where(_c.project == check.project).order_by(_c.number.desc())
+    )
+    return next((each.span.step for each in map(_decode, records.all()) if each.run.started <= moment), 0)
+
+
 def _open_span(state: ResultState) -> Span:
     tracking = state.tracking
     return Span(tracking.base, tracking.step, tracking.key, not tracking.logs_changes)
@@ -225,14 +236,14 @@ def _judge(connection: Connection, state: ResultState, check: RunCheck) -> tuple
     def facts_after(spared: Spared) -> ResultFacts:
         tracking, rejected = state.tracking, rejections.summary(connection, state, check.since)
         now = state.measures(check.script_digest)
-        return ResultFacts(
-            now, tracking.good, tracking.good_run, *rejected, tracking.newly_forbidden, *spared, made_alike
-        )
+        counts = *rejected, tracking.newly_forbidden, *spared, made_alike, tracking.pages_put_back
+        return ResultFacts(now, tracking.good, tracking.good_run, *counts)
 
     made_alike = _made_alike(connection, state)
     swept, has_doubts = False, check.config.expect.results is None and not state.tracking.is_accepted
     if check.sweep is None:
-        facts = facts_after(Spared(moved_records.settle(connection, state, check)))
+        step_at = partial(_step_at, connection, check, state.tracking.step)
+        facts = facts_after(moved_records.settle(connection, state, check, has_doubts, step_at))
         verdict, why, advice = judge(check, facts)
     else:
         with connection.begin_nested() as savepoint:
@@ -351,6 +362,8 @@ def _end(connection: Connection, state: ResultState, ended: StoredRun, keep_runs
         name: fill for name, fill in tracking.arrived.items() if fill is not tracking.recent.get(name)
     }
     tracking.newly_forbidden = 0
+    if run.pages and run.trigger is not Trigger.REPROCESS:
+        tracking.pages_put_back = 0
     tracking.logs_changes |= run.results > 0
     tracking.runs, tracking.step = run.run, tracking.step + 1
     _prune(connection, state, keep_runs)

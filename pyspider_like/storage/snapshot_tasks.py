@@ -41,13 +41,18 @@ def missed_callbacks(
     for callback, pages in check.callbacks.items():
         if pages.failed or pages.failed_before or pages.on_dead_hosts:
             failing.add(callback)
+    return failing, led_to(failing, leads_to, capped)
+
+
+def led_to(callbacks: Iterable[str], leads_to: dict[str, set[str]], known: Iterable[str] = ()) -> set[str]:
+    """The callbacks below these, added to those that are `known`."""
     anywhere = set(leads_to).union(*leads_to.values())  # where a callback that has never worked may lead
-    behind, unexplored = set(capped), list(failing)
+    behind, unexplored = set(known), list(callbacks)
     while unexplored:
         found = leads_to.get(unexplored.pop(), anywhere) - behind
         behind |= found
         unexplored += found
-    return failing, behind
+    return behind
 
 
 def _not_found(project: str, since: int) -> tuple[Any, ...]:

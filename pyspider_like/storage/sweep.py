@@ -22,6 +22,7 @@ class Spared(NamedTuple):
 
     behind_failures: int = 0
     doubtful: int = 0
+    behind_not_due: int = 0
 
 
 def sweep(

@@ -116,6 +116,7 @@ def contents(path):
         ("out/", False, {"/docs/": (302, {"Location": "/login"}, "")}, "redirects to"),
         ("out.jsonl", False, {"/docs/": linking("Down")}, "shrank from 5 in out.jsonl to 1"),
         ("out.xlsx", False, {"/docs/": linking("Down")}, "shrank from 5 in out.xlsx to 1"),
+        ("out.xlsx", False, {f"/docs/{name}": "<p>No database" for name in "abcd"}, "the same text"),
         ("out.csv", False, {f"/docs/{name}": "<p>No database" for name in "abcd"}, "the same text"),
     ],
 )

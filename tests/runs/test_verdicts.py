@@ -108,7 +108,8 @@ def test_dead_links_and_bans_do_not_break_an_ordinary_crawl(pipeline, site):
 def test_a_start_url_that_is_dead_or_forbidden_breaks_it(pipeline, site, robots):
     site.robots = robots
     pipeline.crawl(url=site.url)
-    assert (pipeline.run.verdict, pipeline.run.why[:31]) == ("broken", "No page for page could be read:")
+    assert pipeline.run.verdict == "broken"
+    assert pipeline.run.why.startswith("The callback 'page' had nothing to read:")
 
 
 def test_every_product_being_dead_breaks_even_a_first_run(pipeline, shop):
