@@ -85,7 +85,12 @@ class PageRender:
             await self._actions.run(self._fetch.actions)
         script_result = await self._run_script()
         self._doing = "reading the page"
-        self.interceptor.note_missing_data(is_gap=not self._fetch.wait_for)
+        # A wait_for says nothing of what later steps load.
+        steps = self._fetch.actions
+        has_content = (
+            steps[-1].kind == "wait_for" and not steps[-1].optional if steps else self._fetch.wait_for
+        )
+        self.interceptor.note_missing_data(is_gap=not has_content)
         if not self._is_quiet:
             self.interceptor.warnings.append("The page was still making requests when it was read.")
         page = await self._read()

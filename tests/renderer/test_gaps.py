@@ -85,6 +85,9 @@ def test_wait_for_says_what_the_page_needs(rig, site):
     site.pages = {"/": running(LOAD + "fetch('/counter')"), "/api": "data", "/counter": ERROR}
     rendering = rig.render(site.url, wait_for="p").rendering
     assert (rendering.gaps, len(rendering.warnings)) == ((), 1)
+    scroll = {"scroll": "end", "timeout": 0.05}
+    assert rig.render(site.url, wait_for="p", actions=[scroll]).rendering.gaps == (Reason.DATA_UNANSWERED,)
+    assert rig.render(site.url, actions=[scroll, {"wait_for": "p"}]).rendering.gaps == ()
 
 
 def test_a_page_without_its_data_is_stored_and_the_run_is_partial(rig, cli, site):
