@@ -16,6 +16,9 @@ CASES = {
     "dataurl.decode(dataurl.encode('北', charset='gbk'))": "北",
     "dataurl.decode(dataurl.encode(bytes([255]))).hex()": "ff",
     "dataurl.decode('data:,a,%C3%A9')": "a,é",
+    "dataurl.decode('data:image/svg+xml;utf8,<svg/>')": "<svg/>",
+    "dataurl.decode('data:text/plain; charset=utf-8;base64,5YyX')": "北",
+    "md5string(1)": "c4ca4238a0b923820dcc509a6f75849b",
 }
 
 

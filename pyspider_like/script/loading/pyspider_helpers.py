@@ -1,16 +1,21 @@
 """The small functions that scripts import from pyspider's `libs`. Scripts may pass their arguments by name."""
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from pyspider_like.http.forms import add_query, encode_form
+from pyspider_like.model import urls
 
 _ASCII = bytes(range(128))
 
 
 def utf8(string: object) -> bytes:
     return string if isinstance(string, bytes) else str(string).encode()
+
+
+def md5string(x: object) -> str:
+    return urls.md5string(utf8(x))
 
 
 def text(string: object, encoding: str = "utf8") -> str:
@@ -58,11 +63,13 @@ def encode_data_url(
 
 
 def decode_data_url(data_url: str) -> str | bytes:
-    """Only base64 with no charset gives bytes."""
-    from w3lib.url import parse_data_uri
-
-    _, parameters, data = parse_data_uri(data_url)
-    header = data_url.partition(",")[0]
-    if "charset=" in header:
-        return data.decode(parameters["charset"])
-    return data if header.endswith(";base64") else data.decode(errors="replace")
+    """Only base64 with no charset gives bytes. Pages break the grammar, as in `;utf8,`, so no parser is asked."""
+    header, comma, payload = data_url.partition(",")
+    if not comma or "data:" not in header:
+        raise ValueError(f"{data_url[:40]!r} is not a data: URL.")
+    parts = [part.strip() for part in header.split(";")]
+    is_base64 = parts[-1] == "base64"
+    data = b64decode(unquote_to_bytes(payload)) if is_base64 else unquote_to_bytes(payload)
+    if charsets := [part.removeprefix("charset=") for part in parts if part.startswith("charset=")]:
+        return data.decode(charsets[0].strip('"'))
+    return data if is_base64 else data.decode(errors="replace")

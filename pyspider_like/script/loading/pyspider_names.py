@@ -8,7 +8,6 @@ import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 
-from pyspider_like.model.urls import md5string
 from pyspider_like.script import decorators
 from pyspider_like.script.console import python_console
 from pyspider_like.script.handler import BaseHandler
@@ -34,7 +33,7 @@ _MODULES: dict[str, dict[str, object]] = {
         "every": decorators.every,
         "catch_status_code_error": decorators.catch_status_code_error,
         "not_send_status": decorators.not_send_status,
-        "md5string": md5string,
+        "md5string": helpers.md5string,
         "logs_in": decorators.logs_in,
         # pyspider's star import lets these through too, and scripts use them without importing them.
         "fractions": fractions,
@@ -53,7 +52,7 @@ _MODULES: dict[str, dict[str, object]] = {
     },
     "pyspider.libs.utils": {
         "getitem": helpers.getitem,
-        "md5string": md5string,
+        "md5string": helpers.md5string,
         "pretty_unicode": helpers.pretty_unicode,
         "python_console": python_console,
         "text": helpers.text,
