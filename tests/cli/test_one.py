@@ -116,6 +116,7 @@ def test_results_made_before_a_final_failure_are_kept(cli, site):
 def test_it_fails_when_on_start_raises(cli):
     done = cli.run("one", cli.script(TREE_SCRIPT), status=1)
     assert "KeyError: 'url' (spider.py, line 5" in done.stderr
+    assert "as in -a url=VALUE.\n" in done.stderr
 
 
 def test_it_fails_when_no_page_succeeds(cli, site):

@@ -52,14 +52,16 @@ def summarize(error: BaseException, files: Container[str]) -> str:
         place += " This looks like Python 2, and scripts must be Python 3: `2to3 -w` converts most."
     elif isinstance(error, ImportError):
         place += _import_advice(error)
+    elif isinstance(error, KeyError) and f"self.args[{text}]" in place.replace('"', "'"):
+        place += f" Give the script that argument, as in -a {error.args[0]}=VALUE."
     return printable(without_secrets(message)[:_LONGEST_MESSAGE] + place)
 
 
 def _import_advice(error: ImportError) -> str:
     if (error.name or "").partition(".")[0] == "pyspider":
         return (
-            " Of pyspider's modules, only result, libs.base_handler, and the small helpers in libs.dataurl, "
-            "libs.pprint, libs.url and libs.utils exist here. Put a module of your own beside the script."
+            " Of pyspider's modules, only result, libs.base_handler, libs.response, and the small helpers in "
+            "libs.dataurl, libs.pprint, libs.url and libs.utils exist here. Put a module of your own beside the script."
         )
     if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
         return " Install it with pip wherever the script runs, or put it beside the script."
