@@ -17,5 +17,6 @@ class Handler(BaseHandler):
     def orders(self, response: Response) -> None:
         self.follow("a.order", callback=self.order)
 
-    def order(self, response: Response) -> dict[str, str]:
-        return {"order": response.css("h1").text(), "total": response.css(".total").text()}
+    def order(self, response: Response) -> dict[str, object]:
+        total = response.css(".total").text().removeprefix("€")
+        return {"order": response.css("h1").text(), "total": float(total)}
