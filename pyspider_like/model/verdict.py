@@ -24,7 +24,8 @@ _RENDERING_PROBLEMS = {
     ),
     Reason.DATA_UNANSWERED: (
         "A request for data failed or got no answer",
-        "The log names the request. If the results do not need it, name what they do need in wait_for.",
+        "The log names the request. If the results do not need it, name what they do need in wait_for, "
+        "as the last step if there are actions.",
     ),
 }
 
