@@ -5,23 +5,28 @@ import gzip
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
+from string import digits
 from typing import IO
+from xml.etree.ElementTree import Element, ParseError, iterparse
 
 from msgspec import DecodeError, Raw, Struct, json
 
 from pyspider_like.export.formats import Format
-from pyspider_like.model.fields import Fill, shapes_of
+from pyspider_like.model.fields import Fill, records_of, shapes_of
 from pyspider_like.model.measures import Measures
 
 _SAMPLE = 2000
+_TABLES = ("csv", "parquet", "xlsx")
+_EMPTY_CELLS = ("[]", "{}")
 _UNREADABLE = (
     OSError,
     EOFError,
     ValueError,
-    KeyError,
+    LookupError,
+    ParseError,
     DecodeError,
     csv.Error,
     zipfile.BadZipFile,
@@ -44,9 +49,15 @@ def measures_of_file(path: Path, chosen: Format) -> Measures | None:
     fill = Fill()
     try:
         fill.count(shapes_of(islice(_results(path, chosen.name), _SAMPLE)) if path.is_file() else [], 1)
+        if not fill.records:
+            return None
+        if chosen.name in _TABLES:
+            records = rows_in_file(path, chosen)
+        else:
+            records = sum(len(records_of(result)) for result in _results(path, chosen.name))
     except _UNREADABLE:
         return None
-    return Measures(fill.records, fill, origin=f"in {path.name}", is_of_file=True) if fill.records else None
+    return Measures(records, fill, origin=f"in {path.name}", is_of_file=True)
 
 
 def rows_in_file(path: Path, chosen: Format) -> int:
@@ -92,6 +103,33 @@ def _rows_in_workbook(path: Path) -> int:
     return max(rows, 0)
 
 
+def _elements(workbook: zipfile.ZipFile, part: str, tag: str) -> Iterator[Element]:
+    with workbook.open(part) as file:
+        for _, element in iterparse(file):
+            if element.tag.endswith(f"}}{tag}"):
+                yield element
+                element.clear()
+
+
+def _first_sheet(path: Path) -> Iterator[dict[str, str]]:
+    """Each row's texts, by their column's letters. Ours are in the cells, and Excel saves them in a list apart."""
+    with zipfile.ZipFile(path) as workbook:
+        part = "xl/sharedStrings.xml"
+        strings = _elements(workbook, part, "si") if part in workbook.namelist() else ()
+        shared = ["".join(each.itertext()) for each in strings]
+        for row in _elements(workbook, "xl/worksheets/sheet1.xml", "row"):
+            cells = ((cell.attrib["r"], cell.get("t"), "".join(cell.itertext())) for cell in row)
+            yield {
+                place.rstrip(digits): shared[int(text)] if kind == "s" else text
+                for place, kind, text in cells
+            }
+
+
+def _result_of(row: Mapping[str, object]) -> str:
+    """A table has nested values as their JSON, and an empty one must not pass for a text."""
+    return json.encode({name: None if cell in _EMPTY_CELLS else cell for name, cell in row.items()}).decode()
+
+
 def _open_text(path: Path, newline: str) -> IO[str]:
     """By its first bytes, since a file that is still being written has another name."""
     with path.open("rb") as file:
@@ -102,19 +140,20 @@ def _open_text(path: Path, newline: str) -> IO[str]:
 
 
 def _results(path: Path, format_name: str) -> Iterator[str]:
-    if format_name == "xlsx":  # no library of ours reads one, so only whether it has a second row is known
-        with zipfile.ZipFile(path) as workbook, workbook.open("xl/worksheets/sheet1.xml") as sheet:
-            yield from ["{}"] * (b'<row r="2"' in sheet.read(2**20))
+    if format_name == "xlsx":
+        rows = _first_sheet(path)
+        header = next(rows, {})
+        yield from (_result_of({name: row.get(column) for column, name in header.items()}) for row in rows)
     elif format_name == "parquet":
         from pyarrow.parquet import ParquetFile
 
         for batch in islice(ParquetFile(path).iter_batches(_SAMPLE), 1):
-            yield from (json.encode(row).decode() for row in batch.to_pylist())
+            yield from map(_result_of, batch.to_pylist())
     else:
         with _open_text(path, newline="" if format_name == "csv" else "\n") as lines:
             if format_name == "csv":
                 csv.field_size_limit(2**31 - 1)  # a page's Markdown may be over the usual 128 KB
-                yield from (json.encode(row).decode() for row in csv.DictReader(lines, restkey=""))
+                yield from map(_result_of, csv.DictReader(lines, restkey=""))
             elif format_name == "txt":
                 yield from (
                     line.rstrip("\n").partition("\t")[2].partition("\t")[0] for line in lines if "\t" in line

@@ -41,7 +41,9 @@ class ResultFacts(NamedTuple):
     newly_forbidden: int = 0  # pages that have results, and that robots.txt now forbids
     not_found: int = 0  # by a snapshot or on their own page, and kept because a page failed
     doubtful: int = 0  # not found, and kept because the page above them or their own is now dead or blank
+    not_due: int = 0  # not found on their own page, and kept because another was not due
     made_alike: int = 0  # results that differed, and have changed into one and the same
+    put_back: int = 0  # archived pages of a good run, in place of the error pages of a broken one
 
 
 class Judgement(NamedTuple):
@@ -125,7 +127,7 @@ def _is_all_missing(pages: CallbackPages) -> bool:
 
 
 def _none_exists(callback: str, pages: CallbackPages) -> _Problem:
-    text = f"No page for {callback} could be read: {_missing(pages.dead, pages.banned)}."
+    text = f"The callback {callback!r} had nothing to read: {_missing(pages.dead, pages.banned)}."
     return _Problem(text, cause=_cause_of_missing(pages))
 
 
@@ -199,10 +201,9 @@ def _losses(check: RunCheck, facts: ResultFacts, good: Measures) -> Iterator[_Pr
         return
     found = now.results - facts.doubtful
     if good.is_of_file:
-        if not found:
-            yield _Problem(f"It has no results, and there are some {then}.")
+        yield from _losses_beside_file(check, now, good)
         return
-    if found * 2 < good.results and (check.config.snapshot or not found or good.results - found >= FEW):
+    if _has_halved(check, good.results, found):
         yield _Problem(f"The results shrank from {good.results:,} {then} to {found:,}.", advice)
         return
     if all(pages.blank == pages.succeeded for pages in check.callbacks.values()):
@@ -213,6 +214,23 @@ def _losses(check: RunCheck, facts: ResultFacts, good: Measures) -> Iterator[_Pr
         )
         if is_silent and fill.records >= FEW:
             yield _Problem(f"{callback} has no results left, and had {fill.records:,} {then}.", advice)
+
+
+def _has_halved(check: RunCheck, before: int, now: int) -> bool:
+    return now * 2 < before and (check.config.snapshot or not now or before - now >= FEW)
+
+
+def _losses_beside_file(check: RunCheck, now: Measures, good: Measures) -> Iterator[_Problem]:
+    """A kept run would still have the results of the pages that it missed, so missing some only makes it partial."""
+    has_missed = check.capped or any(
+        pages.failed or pages.on_dead_hosts for pages in check.callbacks.values()
+    )
+    is_same_crawl = (now.whole.filled.keys() & good.whole.filled.keys()) - {"url"}  # which any table has
+    if not now.results:
+        yield _Problem(f"It has no results, and there are some {good.origin}.")
+    elif is_same_crawl and not has_missed and _has_halved(check, good.results, now.whole.records):
+        shrank = f"The results shrank from {good.results:,} {good.origin} to {now.whole.records:,}."
+        yield _Problem(f"{shrank} If that is right, delete that file and crawl again.")
 
 
 def _rejections(check: RunCheck, facts: ResultFacts) -> _Problem:
@@ -266,6 +284,12 @@ def _gaps(check: RunCheck, facts: ResultFacts) -> Iterator[_Problem]:
         yield _Problem(
             f"The last crawl failed to get {counted(check.unfetched, 'page')}.", _retry_advice(check)
         )
+    if facts.put_back and check.run.trigger is Trigger.REPROCESS:
+        yield _Problem(
+            f"It used older copies of {counted(facts.put_back, 'page')} that the last crawl got an error page for.",
+            f"`project rerun {check.project}` fetches them again.",
+            Flaw.LOST_DATA,
+        )
     for reason, (what, advice) in _RENDERING_PROBLEMS.items():
         if affected := check.run.drops.get(reason):
             yield _Problem(f"{what} on {counted(affected, 'page')}.", advice, reason)
@@ -287,7 +311,11 @@ def _gaps(check: RunCheck, facts: ResultFacts) -> Iterator[_Problem]:
         yield _Problem(
             f"It keeps {counted(facts.not_found, 'result')} that a missed page may have led to.", advice
         )
-    if facts.doubtful:
+    if facts.doubtful and not check.config.snapshot:
+        kept = counted(facts.doubtful, "result")
+        advice = "They are removed if that page is still blank when it is next read."
+        yield _Problem(f"It keeps {kept} that may be on a page which has gone blank.", advice, Flaw.LOST_DATA)
+    elif facts.doubtful:
         kept = counted(facts.doubtful, "result")
         advice = f"If they are really gone, `project accept {check.project}` has the next run remove them."
         yield _Problem(
@@ -308,5 +336,7 @@ def _remarks(check: RunCheck, facts: ResultFacts) -> Iterator[str]:
         yield f"Besides those, {missing}."
     if check.run.drops.get(Reason.MAX_DEPTH):
         yield "Links beyond max_depth were left out."
+    if facts.not_due:
+        yield f"It keeps {counted(facts.not_due, 'result')} that may have moved to a page which was not due."
     if not facts.now.results:
         yield "It has no results."
