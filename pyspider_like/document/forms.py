@@ -33,6 +33,7 @@ class Submission:
     enctype: str
     encoding: str
     entries: Entries
+    has_password: bool
 
 
 def fill_form(
@@ -59,7 +60,11 @@ def fill_form(
     )
     method = "POST" if setting("method").lower() == "post" else "GET"
     entries = _entries(controls, pressed, values, encoding)
-    return Submission(url.partition("#")[0], method, setting("enctype").lower(), encoding, entries)
+    passwords = {control.attr("name") for control in controls if _type(control) == "password"}
+    has_password = any(value and name in passwords for name, value in entries)
+    return Submission(
+        url.partition("#")[0], method, setting("enctype").lower(), encoding, entries, has_password
+    )
 
 
 def _find_form(

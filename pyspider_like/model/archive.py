@@ -106,6 +106,7 @@ def _request_note(task: Task) -> Task:
     if task.secrets:
         keep_out_of_logs(task.secrets.values)  # which the digest leaves out too
     is_login = task.options.is_login_step or (login is not None and task.url in login.pages)
+    is_login = is_login or task.options.sends_password
     noted = Fetch(fetch.method or "POST", None if is_login else request_body_digest(body).encode())
     return Task("", "", "", Options(fetch=noted, is_login_step=is_login or has_password(body)))
 

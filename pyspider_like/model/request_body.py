@@ -89,6 +89,11 @@ def shown_body(url: str, options: Options) -> str | None:
         return None
     text = mask_userinfo(shown(data[:_MOST_READ].decode(errors="replace")))
     path = url.partition("://")[2].partition("/")[2]
-    is_login = options.is_login_step or _LOGIN_URL.search(path) or _USER_FIELD.search(unquote_plus(text))
+    is_login = (
+        options.is_login_step
+        or options.sends_password
+        or _LOGIN_URL.search(path)
+        or _USER_FIELD.search(unquote_plus(text))
+    )
     masked = _hider(bool(is_login)).in_body(text[:_LONGEST_SHOWN])
     return _CONTROLS.sub("\ufffd", masked) + "…" * (len(text) > _LONGEST_SHOWN)

@@ -22,6 +22,10 @@ PROJECT_KEYS = (
 _MOST = {"age": 10**12, "retries": 2**31 - 1}  # scripts write "for ever" as inf or sys.maxsize
 
 
+class BodyWithPassword(bytes):
+    """The `data` of a form with a password, which may have any name."""
+
+
 def check_keys(given: Iterable[str], place: str) -> None:
     for key in given:
         if key == "strip_params":
@@ -61,6 +65,7 @@ def make_options(handler: object, given: Mapping[str, Any]) -> Options:
         "max_depth": given.get("max_depth"),
         "schedule": make_schedule(given),
         "fetch": make_fetch(given) if FETCH_KEYS & given.keys() else Fetch(),
+        "sends_password": isinstance(given.get("data"), BodyWithPassword),
     }
     return convert(values, Options)
 

@@ -10,7 +10,7 @@ from pyspider_like.http.options import merge
 from pyspider_like.http.referrers import ReferrerPolicy
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.urls import origin_of
-from pyspider_like.script.options import check_keys
+from pyspider_like.script.options import BodyWithPassword, check_keys
 from pyspider_like.script.running.effects import Effects
 
 
@@ -29,7 +29,8 @@ def form_request(
     if method == "GET":
         url = f"{url.partition('?')[0]}?{forms.encode_entries(form.entries, '', form.encoding)[1].decode()}"
     else:
-        content_type, request["data"] = forms.encode_entries(form.entries, form.enctype, form.encoding)
+        content_type, body = forms.encode_entries(form.entries, form.enctype, form.encoding)
+        request["data"] = BodyWithPassword(body) if form.has_password else body
         request["headers"] = {"Origin": _origin_header(response, url), "Content-Type": content_type}
     return url, merge(request, _cookies(effects, response, form, options), options)
 
