@@ -23,7 +23,9 @@ from pyspider_like.http.guard import Guard
 from pyspider_like.http.retry import RetryPolicy
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.errors import CrawlError, PageError
+from pyspider_like.model.masking import masker_of
 from pyspider_like.model.reasons import Reason
+from pyspider_like.model.task import Pairs
 from pyspider_like.model.urls import mask_password, normalize, passwords_in, up_to_path
 
 if TYPE_CHECKING:
@@ -55,12 +57,13 @@ class RequestHandler:
     async def answer(self, ticket: int, entry: bytes, keys: Keys) -> Completion:
         started, request = time.time(), BridgeRequest()
         query, retries, has_preset_password = "", 0, False
+        preset_keys: Pairs = ()
         try:
             request.read(entry, keys)
             config = self.presets.resolve(request.parser, request.preset, request.overrides)
             request.ignored += config.ignored
             query = config.format(request.query)
-            has_preset_password = config.has_preset_password
+            has_preset_password, preset_keys = config.has_preset_password, config.preset_keys
             async with asyncio.timeout(self._timeout):
                 config = await self._with_pinned_proxy(config)
                 if config.delay[1]:
@@ -82,6 +85,8 @@ class RequestHandler:
         except BaseException as error:  # a library's panic is no Exception, and would keep the slot for good
             log.exception("A request to %s failed.", request.parser)
             attempt = ParserResult({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
+        masker = masker_of((), preset_keys)
+        attempt = attempt._replace(error=attempt.error and masker.mask(attempt.error))
         # An unreadable request is logged without its options, which may hold cookies or a proxy's password.
         head = entry[:1] + entry[1 : LONGEST_TEXT * 4].partition(b"{")[0]
         shown = request.query if request.parser else head.decode(errors="replace")
@@ -96,6 +101,8 @@ class RequestHandler:
         if has_preset_password:  # it is also in the page's URL, and in the links that were made absolute
             for password, masked in passwords_in(up_to_path(normalize(query))).items():
                 reply = reply.replace(password.encode(), masked.encode())
+        if preset_keys:
+            reply = masker.mask_json(reply.decode()).encode()
         return Completion(ticket, record, request.reply_key, reply)
 
     async def _with_pinned_proxy(self, config: ParserConfig) -> ParserConfig:

@@ -17,7 +17,8 @@ from pyspider_like.bridge.options import (
 from pyspider_like.bridge.settings import BridgeSettings
 from pyspider_like.http.options import convert, make_fetch, suggest
 from pyspider_like.model.errors import ConfigError, CrawlError, RequestError
-from pyspider_like.model.task import Fetch
+from pyspider_like.model.query_keys import key_masks, possible_keys
+from pyspider_like.model.task import Fetch, Pairs
 from pyspider_like.model.urls import up_to_path
 
 DEFAULT = "default"
@@ -40,6 +41,14 @@ class ParserConfig(NamedTuple):
     def has_preset_password(self) -> bool:
         """Whether the operator, and not the caller, has put a password in the URL."""
         return "queryformat" not in self.named and "@" in up_to_path(self.options.queryformat)
+
+    @property
+    def preset_keys(self) -> Pairs:
+        """How to mask the API keys that the operator has put in the URL's query."""
+        if "queryformat" in self.named or "?" not in self.options.queryformat:
+            return ()
+        keys = possible_keys(self.options.queryformat)
+        return key_masks(tuple(key for key in keys if not _PLACE.search(key.value)))
 
     def format(self, query: str) -> str:
         """Apply `queryformat`. Inside a URL the query is escaped, so that it can add no path or parameter."""

@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 from contextlib import closing
+from urllib.parse import quote
 
 import pytest
 
@@ -47,7 +48,10 @@ def servers(redis_server, tmp_path_factory):
     ):
         presets = {
             HTTP: {"quick": {"timeout": 0.2, "proxyretries": 1}},
-            LINKS: {"login": {"queryformat": "http://bob:s3cr|t@127.0.0.1:$query/"}},
+            LINKS: {
+                "login": {"queryformat": "http://bob:s3cr|t@127.0.0.1:$query/"},
+                "key": {"queryformat": "http://127.0.0.1:$query/?key=Zx81+Qm2Lw7Rt5Zk9&sort_key=blue"},
+            },
             "Net::Whois": {"default": {"server": whois.address}},
             "Net::DNS": {"default": {"server": dns.address}},
         }
@@ -123,6 +127,16 @@ def test_a_reply_shows_the_callers_password_but_not_a_presets(client, site):
     own = f"http://ann:mine@127.0.0.1:{port}/in"
     reply = client.ask(LINKS, own)
     assert reply["query"]["orig"] == reply["query"]["query"] == reply["response"]["URI"] == own
+
+
+def test_a_reply_lacks_a_presets_key_even_if_the_site_repeats_it(client, site):
+    site.default = lambda request: f'<a href="/next?from={quote(request.path)}">a</a>'
+    reply = client.ask(LINKS, site.url.rpartition(":")[2], "key")
+    assert "Qm2Lw7Rt5Zk9" in site.requests[0].path
+    assert "Qm2Lw7Rt5Zk9" not in json.dumps(reply)
+    assert reply["query"]["query"] == reply["response"]["URI"] == f"{site.url}/?key=***&sort_key=blue"
+    own = f"{site.url}/?api_key=Qm2Lw7Rt5Zk9"
+    assert client.ask(LINKS, own)["response"]["URI"] == own
 
 
 def test_attempts_are_counted_and_a_failure_is_named(client, site):

@@ -21,6 +21,7 @@ from pyspider_like.script.loading import inspection, pyspider_names
 from pyspider_like.script.loading.importer import FindProject, Importer
 from pyspider_like.script.loading.project_log import project_logger
 from pyspider_like.script.loading.shared_state import shared_state
+from pyspider_like.script.own_keys import OwnKeys
 from pyspider_like.script.records import RecordChecker
 from pyspider_like.script.running.calling import Caller
 from pyspider_like.script.running.secret_outcomes import reading
@@ -83,6 +84,7 @@ class LoadedScript:
         self.checks = inspection.page_checks(handler)
         self.warnings = inspection.warnings_about(handler, self.info)
         self.passwords = tuple(passwords_in(" ".join([project.script.source, *stored_args.values()])).items())
+        self.own_keys = OwnKeys(project.script, stored_args.values())
         self.caller = Caller()
         self.compiler = OptionsCompiler(
             handler, handler.get_taskid if inspection.overrides(handler, "get_taskid") else None

@@ -77,8 +77,10 @@ def concealing(
                 outcome = run(script, page, *more, **named)
         else:
             outcome = run(script, page, *more, **named)
-        if secrets.used or script.passwords:
-            masker = masker_of(secrets.used, script.passwords)
+        if keys := script.own_keys.masks(page.task, secrets):
+            outcome = replace(outcome, url=masker_of((), keys).mask(outcome.url))
+        if secrets.used or script.passwords or keys:
+            masker = masker_of(secrets.used, script.passwords + keys)
             rejected = [replace(each, record=masker.mask_json(each.record)) for each in outcome.rejected]
             outcome = replace(
                 outcome, results=list(map(masker.mask_json, outcome.results)), rejected=rejected
