@@ -1,7 +1,9 @@
 """pyspider's XML-RPC interfaces, called with Python's own client."""
 
 import http.client
+import os
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -133,6 +135,21 @@ def test_a_bad_call_is_a_fault_that_says_why(fetcher, method, arguments, words):
 )
 def test_web_pages_are_turned_away(fetcher, headers, status):
     assert post(fetcher, **headers)[0] == status
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_of_the_machine_needs_the_secret(fetcher, cli):
+    def status_as_nobody(url, **headers):
+        os.seteuid(65534)
+        try:
+            return post(url, **headers)[0]
+        finally:
+            os.seteuid(0)
+
+    assert post(fetcher)[0] == 200
+    assert status_as_nobody(fetcher) == 403
+    started = cli.start("--xmlrpc-secret", "open", "fetcher", "--xmlrpc", "--xmlrpc-port", 0)
+    assert status_as_nobody(started.address("XML-RPC is at"), Authorization="Basic Om9wZW4=") == 200
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -16,6 +16,7 @@ from tornado import web
 
 from pyspider_like.model.errors import CrawlError
 from pyspider_like.runtime.listener import is_loopback, listening
+from pyspider_like.runtime.local_users import is_other_user
 
 log = logging.getLogger(__name__)
 
@@ -66,11 +67,17 @@ class _CallHandler(web.RequestHandler):
 
     def prepare(self) -> None:
         headers = self.request.headers
+        connection: Any = self.request.connection
         # A browser names the page's origin on every POST, and a plain form cannot claim to be XML.
         if "Origin" in headers or "Sec-Fetch-Site" in headers:
             self._refusal = 403, "Web pages may not call this server"
         elif self._secret is None and not is_loopback(self.request.host_name):
             self._refusal = 403, "Without --xmlrpc-secret, call this server by a loopback address"
+        elif self._secret is None and is_other_user(connection.stream.socket):
+            self._refusal = (
+                403,
+                "Without --xmlrpc-secret, only root and the user who runs this server may call it",
+            )
         elif self._secret is not None and not self._knows_secret(self._secret):
             self.set_header("WWW-Authenticate", 'Basic realm="XML-RPC"')
             self._refusal = 401, "Send --xmlrpc-secret as the password of HTTP Basic"
