@@ -16,6 +16,7 @@ from pyspider_like.bridge.options import (
 )
 from pyspider_like.bridge.settings import BridgeSettings
 from pyspider_like.http.options import convert, make_fetch, suggest
+from pyspider_like.model.credentials import public_part
 from pyspider_like.model.errors import ConfigError, CrawlError, RequestError
 from pyspider_like.model.query_keys import key_masks, possible_keys
 from pyspider_like.model.task import Fetch, Pairs
@@ -107,7 +108,7 @@ class Presets:
         if not _PLACE.search(options.queryformat or "$query"):
             raise RequestError(f"queryformat={options.queryformat!r:.80} is not valid: it has no $query.")
         fetch = self._fetch(options)
-        return ParserConfig(
+        config = ParserConfig(
             parser,
             options,
             fetch.over(_BUILT_IN_FETCH) if parser in BUILT_IN else fetch,
@@ -116,6 +117,9 @@ class Presets:
             frozenset(given),
             [key for key in values if key not in known],
         )
+        if given and (own := self._configs.get((parser, preset))):
+            _check_keeps_credentials(config, own)
+        return config
 
     def _preset(self, parser: str, preset: str) -> dict[str, Any]:
         presets = {DEFAULT: {}, **self._settings.presets.get(parser, {})}
@@ -159,6 +163,23 @@ class Presets:
                 f"proxyChecker={options.pool!r:.80} names no pool. There are: {', '.join(pools)}."
             )
         return tuple(proxy for pool in pools.values() for proxy in pool)
+
+
+def _check_keeps_credentials(config: ParserConfig, preset: ParserConfig) -> None:
+    """A preset that names its site has its credentials for that site alone."""
+    address = preset.options.queryformat
+    if not address or _PLACE.match(address):
+        return
+    keeps_headers = public_part(config.fetch, only=preset.fetch) != config.fetch
+    if keeps_headers and config.options.queryformat != address:
+        raise RequestError("queryformat cannot be changed, since the preset has credentials for its site.")
+    has_credentials = keeps_headers or config.has_preset_password or config.preset_keys
+    if (
+        has_credentials
+        and config.options.proxy not in ("", None, preset.options.proxy)
+        and not address.startswith("https:")
+    ):
+        raise RequestError("proxy cannot be set, since it would read the preset's credentials.")
 
 
 def _pairs(

@@ -47,7 +47,10 @@ def servers(redis_server, tmp_path_factory):
         closing(Cli(folder)) as cli,
     ):
         presets = {
-            HTTP: {"quick": {"timeout": 0.2, "proxyretries": 1}},
+            HTTP: {
+                "quick": {"timeout": 0.2, "proxyretries": 1},
+                "api": {"queryformat": "http://127.0.0.1:$query/", "headers": "X-Api-Key: k"},
+            },
             LINKS: {
                 "login": {"queryformat": "http://bob:s3cr|t@127.0.0.1:$query/"},
                 "key": {"queryformat": "http://127.0.0.1:$query/?key=Zx81+Qm2Lw7Rt5Zk9&sort_key=blue"},
@@ -137,6 +140,18 @@ def test_a_reply_lacks_a_presets_key_even_if_the_site_repeats_it(client, site):
     assert reply["query"]["query"] == reply["response"]["URI"] == f"{site.url}/?key=***&sort_key=blue"
     own = f"{site.url}/?api_key=Qm2Lw7Rt5Zk9"
     assert client.ask(LINKS, own)["response"]["URI"] == own
+
+
+def test_a_request_cannot_send_a_presets_credentials_elsewhere(client, site):
+    site.default = "ok"
+    port, elsewhere = site.url.rpartition(":")[2], f"{site.url}/other?$query"
+    assert "cannot be changed" in client.ask(HTTP, port, "api", queryformat=elsewhere)["error"]
+    for parser, preset in (HTTP, "api"), (LINKS, "key"), (LINKS, "login"):
+        assert "proxy cannot be set" in client.ask(parser, port, preset, proxy=site.url)["error"]
+    assert site.requests == []
+    assert client.ask(HTTP, port, "api", timeout=20)["success"]
+    assert client.ask(HTTP, port, "api", queryformat=elsewhere, headers="X-Mine: 1")["success"]
+    assert [request.headers["X-Api-Key"] for request in site.requests] == ["k", None]
 
 
 def test_attempts_are_counted_and_a_failure_is_named(client, site):
