@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -14,8 +15,10 @@ from playwright.async_api import Browser, Error, Playwright, async_playwright
 from pyspider_like.model.errors import INSTALL_A_BROWSER
 from pyspider_like.model.reasons import Reason
 from pyspider_like.renderer.errors import RenderError, first_line
+from pyspider_like.renderer.unprivileged import environment_for_nobody, starter_as_nobody
 
 log = logging.getLogger(__name__)
+_warn_once = cache(log.warning)  # a browser is replaced every so many pages
 
 _PROGRAMS = (
     "chromium",
@@ -146,9 +149,10 @@ def _temporary_folders(browser: psutil.Process) -> list[Path]:
 
 
 async def _launch(playwright: Playwright, program: str) -> Browser:
-    async def launch(sandbox: bool) -> Browser:
+    async def launch(sandbox: bool, starter: str | None = None) -> Browser:
         return await playwright.chromium.launch(
-            executable_path=program,
+            executable_path=starter or program,
+            env=environment_for_nobody() if starter else None,
             args=(*_NO_NETWORK, *LEAN_SWITCHES),
             ignore_default_args=["--disable-popup-blocking"],
             chromium_sandbox=sandbox,
@@ -156,14 +160,18 @@ async def _launch(playwright: Playwright, program: str) -> Browser:
             timeout=_START_SECONDS * 1000,
         )
 
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium has no sandbox for root
-        return await launch(sandbox=False)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        with suppress(Error, OSError), starter_as_nobody(program) as starter:
+            return await launch(sandbox=True, starter=starter)
+        browser = await launch(sandbox=False)
+        _warn_once("Chromium cannot start in its sandbox as `nobody` here, so it runs as root without one.")
+        return browser
     try:
         return await launch(sandbox=True)
     except Error as error:
         if "sandboxing failed" not in str(error) and "No usable sandbox" not in str(error):
             raise
-    log.warning("This system does not allow Chromium its sandbox, so it runs without.")
+    _warn_once("This system does not allow Chromium its sandbox, so it runs without.")
     return await launch(sandbox=False)
 
 

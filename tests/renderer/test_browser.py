@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import tempfile
 from contextlib import closing, suppress
 
@@ -68,6 +69,28 @@ def test_a_browser_is_replaced_after_its_share_of_pages(site, temporary):
         rig.response(site.url)
     assert seen[0] == seen[1] != seen[2]
     assert (browsers(), os.listdir(temporary)) == ([], [])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it is about root")
+def test_roots_browser_is_sandboxed_as_nobody_or_else_the_log_says_so(cli, site):
+    require(find_browser(), "chromium")
+    if subprocess.call(["unshare", "--user", "true"], user=65534):
+        pytest.skip("this system allows no sandbox")
+    seen = []
+
+    def who(_):
+        (browser,) = browsers()
+        seen.append((browser.uids().real, "--no-sandbox" in " ".join(browser.cmdline())))
+        return ""
+
+    site.pages = {"/": "<script src=/who></script>", "/who": who}
+    assert "sandbox" not in cli.run("one", script(cli, site.url)).stderr
+    with tempfile.TemporaryDirectory() as closed_to_others:
+        assert (
+            "as root without one"
+            in cli.run("one", script(cli, site.url), env={"TMPDIR": closed_to_others}).stderr
+        )
+    assert seen == [(65534, False), (0, True)]
 
 
 def test_a_browser_is_replaced_when_it_is_too_large(site):
