@@ -235,6 +235,22 @@ def test_a_rendered_page_through_a_proxy(cli, site, tinyproxy):
     assert b"Zq7" not in stored and PROXY_PASSWORD.encode() not in stored
 
 
+def test_a_screenshot_covers_a_field_that_holds_a_secret_and_no_other(cli, site):
+    require(find_browser(), "chromium")
+    site.default = "<input>"
+    script = cli.script(f"""
+        from hashlib import md5
+        class Handler(BaseHandler):
+            def on_start(self):
+                for text in self.secrets["A"], self.secrets["B"], "teapot", "kettle":
+                    self.crawl("{site.url}", actions=[{{"fill": ["input", text]}}], screenshot=True, callback=self.page)
+            def page(self, response):
+                return md5(response.screenshot).hexdigest()
+    """)
+    images = cli.results("one", script, env={"PYSPIDER_LIKE_SECRET_A": OLD, "PYSPIDER_LIKE_SECRET_B": NEW})
+    assert (len(images), len(set(images))) == (4, 3)
+
+
 def test_arguments_messages_and_redirects_reach_the_script_and_are_stored_masked(cli, site):
     site.pages["/moved"] = 302, {"Location": "/landed?key=Zq7third"}, ""
     site.default = lambda request: request.path
