@@ -45,7 +45,7 @@ def possible_keys(url: str) -> Iterator[QueryKey]:
 @lru_cache(maxsize=64)
 def key_masks(keys: tuple[QueryKey, ...]) -> Pairs:
     """For a `Masker`. A value that may also be a word is masked only after its name."""
-    masks = {}
+    masks: dict[str, str] = {}
     for key in keys:
         if key.is_random:
             for value in (key.value, unquote(key.value), unquote_plus(key.value)):
