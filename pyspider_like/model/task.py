@@ -156,6 +156,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     from_operator: bool = False  # a message that was sent by hand, whose links are start URLs
     last_run: bytes | None = None  # for `on_finished`, as MessagePack
     is_login_step: bool = False  # the rest of its session waits for it
+    sends_password: bool = False  # its body is a form with a password field that is filled in
 
 
 class RefreshingPage(Struct, frozen=True, array_like=True):

@@ -21,6 +21,7 @@ from pyspider_like.renderer.cookies import cookies_at, give_cookies, read_cookie
 from pyspider_like.renderer.errors import RenderError, first_line
 from pyspider_like.renderer.interceptor import Interceptor
 from pyspider_like.renderer.load_waiter import LoadWaiter
+from pyspider_like.renderer.secret_fields import fields_with_secrets
 from pyspider_like.renderer.tab import NavigatedError, Tab
 from pyspider_like.renderer.throttling import Throttle, ThrottledError
 from pyspider_like.runtime.stop import first_to_end
@@ -215,7 +216,11 @@ class PageRender:
         assert page.viewport_size is not None
         height = max(await self._tab.evaluate(javascript.HEIGHT), page.viewport_size["height"])
         width, height = page.viewport_size["width"], min(height, _TALLEST_SCREENSHOT)
-        image = await page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": width, "height": height})
+        image = await page.screenshot(
+            full_page=True,
+            clip={"x": 0, "y": 0, "width": width, "height": height},
+            mask=await fields_with_secrets(page, self._fetched.task),
+        )
         return self._within_limit(image, "the screenshot")
 
     def _within_limit(self, content: str | bytes | None, what: str) -> bytes:
