@@ -212,7 +212,16 @@ def test_a_result_too_large_for_mariadb_names_the_setting(shared_server, tmp_pat
         store.write([Outcome("p", 1, "big", "u", results=["1" * 17 * 2**20])])
 
 
-def test_what_is_over_max_allowed_packet_fails_its_page_and_no_other(cli, site, shared_server):
+@pytest.fixture
+def url_with_small_packets(shared_server):
+    url = shared_server("mariadb").new_database()
+    with create_engine(url, poolclass=NullPool).connect() as connection:
+        connection.exec_driver_sql(f"SET GLOBAL max_allowed_packet = {2**20}")
+        yield url
+        connection.exec_driver_sql("SET GLOBAL max_allowed_packet = DEFAULT")
+
+
+def test_what_is_over_max_allowed_packet_fails_its_page_and_no_other(cli, site, url_with_small_packets):
     site.tree(5)
     script = cli.script(f"""
         import time
@@ -223,15 +232,14 @@ def test_what_is_over_max_allowed_packet_fails_its_page_and_no_other(cli, site, 
             def page(self, response):
                 number = int(response.doc("h1").text())
                 if number == 0:
-                    self.crawl("{site.url}/4", callback=self.page, save=bytes(9 * 2**20))
+                    self.crawl("{site.url}/4", callback=self.page, save=bytes(600_000))
                 # The first is too large once it is escaped. The second fits, but not beside its last version.
-                text = {{1: "'" * 9 * 2**20, 2: "a" * 9 * 2**20}}.get(number)
+                text = {{1: "'" * 600_000, 2: "a" * 600_000}}.get(number)
                 return {{"number": number, "text": text, "time": time.time()}}
     """)
-    url = shared_server("mariadb").new_database()
-    options = "--data-path", "data", *database_options(url)
+    options = "--data-path", "data", *database_options(url_with_small_packets)
     for again in ([], ["--rerun"]):
-        said = cli.run(*options, "one", script, *again, timeout=40).stderr
+        said = cli.run(*options, "one", script, *again).stderr
         assert f"{site.url}/0 failed (bad_result): The save, data or message of a new task is too" in said
         assert f"{site.url}/1 failed (bad_result): A result is too large" in said
         assert "2 succeeded, 2 failed" in said
