@@ -115,6 +115,8 @@ def bars(chart: Sequence[tuple[int, int]]) -> tuple[str, str]:
 def with_cursor(cursor: str | None, **more: Any) -> str:
     """The current URL, with another paging cursor."""
     kept = {
-        key: value for key, value in request.args.items() if value and key[0] != "_" and key != "thorough"
+        key: value
+        for key, value in request.args.items()
+        if value and not key.startswith("_") and key != "thorough"
     }
     return url_for(request.endpoint or "", **{**kept, **(request.view_args or {}), "cursor": cursor, **more})

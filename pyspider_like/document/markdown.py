@@ -99,7 +99,7 @@ def _prepare_anchor(base: Base, page_url: str, anchor: Element) -> None:
         return
     if "#" in link and anchor.text.strip() in _PERMALINKS and _is_permalink(anchor, link, base, page_url):
         anchor.extract()
-    elif link.startswith(("javascript:", "data:")):
+    elif link.lstrip().lower().startswith(("javascript:", "data:")):
         anchor.tag = "span"
     elif link != link.strip():  # which `rewrite_links` would keep around the new one
         anchor.attrs["href"] = link.strip()

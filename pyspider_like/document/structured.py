@@ -7,6 +7,7 @@ import logging
 import re
 from typing import TYPE_CHECKING, Any
 
+from pyspider_like.document.limits import check_json
 from pyspider_like.model.errors import PageError
 
 if TYPE_CHECKING:
@@ -35,11 +36,13 @@ def structured_of(response: Response) -> dict[str, Any]:
 
 def _json_ld(dom: Document) -> list[dict[str, Any]]:
     """One flat list, whether the page gives its items singly, in arrays or in a `@graph`."""
+    # Old pages wrap a block in a comment or CDATA, or end it with a semicolon.
+    blocks = [_OPENING.sub("", each.text) for each in dom.select('script[type^="application/ld+json" i]')]
+    check_json(*blocks)
     items = []
-    for script in dom.select('script[type^="application/ld+json" i]'):
+    for block in blocks:
         try:
-            # Old pages wrap it in a comment or CDATA, or end it with a semicolon.
-            value = _decoder.raw_decode(_OPENING.sub("", script.text))[0]
+            value = _decoder.raw_decode(block)[0]
         except (ValueError, RecursionError) as error:
             log.debug("A block of JSON-LD is left out: %s", error)
             continue

@@ -49,7 +49,7 @@ class Notifier:
                 self._sending[target] = asyncio.create_task(self._send(each))
 
     async def finish(self) -> None:
-        """Give those under way a little time, before a foreground crawl ends."""
+        """Wait a little for the notifications under way, before a foreground crawl ends."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_SECONDS):
                 while self._sending:
@@ -65,26 +65,27 @@ class Notifier:
             await asyncio.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
         del self._sending[notification.project, notification.url]
-        with suppress(StorageError):  # the scheduler then starts over, and so does this
+        with suppress(StorageError):  # the scheduler then starts over, and calls `send_waiting` again
             self.send_waiting()
 
     async def _attempt(self, notification: Notification) -> str | None:
+        """What went wrong, or None once the notification has been delivered or given up."""
+        if (problem := await self._deliver(notification)) is not None:
+            if self._clock() - notification.created < _GIVEN_UP_AFTER:
+                return problem
+            project, shown = notification.project, targets.shown(notification.url)
+            log.error("%s: giving up a notification to %s after a week (%s).", project, shown, problem)
         try:
-            try:
-                await targets.deliver(self._revealer.setting(notification.url), notification.payload)
-            except (NotifyError, SecretError) as error:
-                if self._clock() - notification.created < _GIVEN_UP_AFTER:
-                    raise
-                shown = targets.shown(notification.url)
-                log.error(
-                    "%s: giving up a notification to %s after a week (%s).",
-                    notification.project,
-                    shown,
-                    error,
-                )
             with self._taskdb.transaction() as connection:
                 notifications.remove(connection, notification)
-        except (NotifyError, SecretError, StorageError) as error:
+        except StorageError as error:
+            return str(error)
+        return None
+
+    async def _deliver(self, notification: Notification) -> str | None:
+        try:
+            await targets.deliver(self._revealer.setting(notification.url), notification.payload)
+        except (NotifyError, SecretError) as error:
             return str(error)
         except Exception as error:  # from one of Apprise's services, whose text may quote the URL
             return type(error).__name__

@@ -50,6 +50,7 @@ def pdf(*pages, trailer=""):
         ('<base href="//cdn.example/x/"><img src=i.png alt=I>', "![I](http://cdn.example/x/i.png)"),
         ('<img src="data:image/gif;base64,R0" data-src="/i.png">', "![](http://site.example/i.png)"),
         ('<img src="data:image/gif;base64,R0" alt=Chart> <a href="javascript:go()">Go</a>', "Chart Go"),
+        ('<a href="JavaScript:go()">Go</a> <a href=" javascript:back()">back</a>', "Go back"),
         ('<div class="highlight-c"><div><pre><span class=linenos>1</span>a\n b</pre>', "```c\na\n b\n```"),
         ('<pre><code class="hljs lang-js">a\\_b</code></pre>a_b', "```js\na\\_b\n```\n\na\\_b"),
         ('<div class="highlight-default"><pre>a</pre>', "```\na\n```"),

@@ -216,6 +216,12 @@ def test_json_of_too_many_arrays_and_objects_is_refused(item):
         _ = response.json
 
 
+def test_json_ld_has_the_same_limit():
+    block = f'<script type="application/ld+json"><!-- [{"[]," * 1_000_000}0]</script>'
+    with pytest.raises(PageError, match="arrays and objects"):
+        _ = Response(page(block * 3)).structured
+
+
 def test_brackets_in_a_string_or_in_another_format_do_not_count():
     text = '\\"[{' * 3_000_000
     assert len(Response(page(f'["{text}"]')).json[0]) == 9_000_000

@@ -1,13 +1,17 @@
 """Messages about runs, to real HTTP and SMTP servers."""
 
+import asyncio
 import email.policy
 import json
 import threading
+import time
 
 import pytest
 from aiosmtpd.controller import Controller
 
 from benchmarks.servers import HOST, free_port
+from pyspider_like.notify import targets
+from pyspider_like.notify.notifier import Notifier
 from pyspider_like.storage import notifications
 from pyspider_like.storage.tables import Part
 from tests.rigs.pipeline import pipeline_in
@@ -118,6 +122,24 @@ def test_one_posts_to_a_webhook_before_it_exits(cli, shop, hook, scheme):
     message = json.loads(hook.requests[2].body)
     assert (message["project"], message["new"], len(message["examples"])) == ("spider", 20, 5)
     assert ("cannot notify" in done.stderr, "hush" in done.stderr) == (True, False)
+
+
+def test_a_message_on_which_a_service_crashes_is_given_up_after_a_week(pipeline, monkeypatch, caplog):
+    async def crash(url, _payload):
+        raise KeyError(url)
+
+    async def send():
+        async with Notifier(taskdb, time.time) as notifier:
+            notifier.send_waiting()
+            await notifier.finish()
+
+    monkeypatch.setattr(targets, "deliver", crash)
+    taskdb = pipeline.databases[Part.TASKDB]
+    with taskdb.transaction() as connection:
+        notifications.add(connection, "p", "service://hush", "{}", time.time() - 8 * 86400)
+    asyncio.run(send())
+    assert taken(pipeline) == []
+    assert ("after a week (KeyError)" in caplog.text, "hush" in caplog.text) == (True, False)
 
 
 def test_a_mail_goes_through_apprise(cli, shop):
