@@ -44,7 +44,7 @@ def _bare_app(options: WebSettings, searcher: Searcher) -> Flask:
 
 
 def create_public_app(options: WebSettings, searcher: Searcher) -> Flask:
-    """It has no route but those of the search, so it needs no login."""
+    """The application of --public-search. It has only the routes of the search, so it needs no login."""
     app = _bare_app(options, searcher)
     app.jinja_env.globals["is_public"] = True
     search.add_public_routes(app)

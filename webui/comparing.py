@@ -56,7 +56,7 @@ def compare(previous: Raw | None, result: Raw | None) -> FieldComparison:
 
 
 def _fields_of(result: Raw | None) -> _Fields:
-    """A list's items are numbered, and its records opened. Anything else is one value with no name."""
+    """A dict's fields, or a list's numbered items and their fields. Anything else is one value with no name."""
     if result is None:
         return {}
     level = _level(result)
@@ -87,8 +87,7 @@ def _sides(old: Raw | None, new: Raw | None, differs: bool) -> tuple[Marked | No
     values = [value for value in (old, new) if value is not None]
     texts = [_string(value) for value in values]
     # Quotes stay where they are what tells "9.99" from 9.99, or show that a text is blank.
-    are_strings = all(text.strip() for text in texts)
-    if not are_strings:
+    if not all(text.strip() for text in texts):
         texts = [bytes(value).decode() for value in values]
     if not differs:
         sides = [Marked(_cut(text, _LONGEST)) for text in texts]
@@ -117,7 +116,7 @@ def _around_difference(old: str, new: str) -> list[Marked]:
 
 
 def _shared_start(one: str, other: str) -> int:
-    """By halves, since a loop over the characters of a huge value would take seconds."""
+    """The length of the common prefix. Bisected, since a loop over a huge value would take seconds."""
     return bisect_left(
         range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1]
     )

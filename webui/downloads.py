@@ -38,7 +38,7 @@ class ExportQuery(Struct, frozen=True):
         return ExportRequest(name, None, self.format, fields, since, self.changes, self.run)
 
     def file_stem(self, name: str) -> str:
-        """Such as `shop-run3-changes`, so that no part passes for the whole."""
+        """Such as `shop-run3-changes`, so that a partial export is not taken for all the results."""
         run = "" if self.run is None else f"-run{self.run}"
         return f"{name}{run}-{self.change or 'changes'}" if self.changes else name + run
 

@@ -10,6 +10,7 @@ import msgspec
 from flask import Flask, request, url_for
 from markupsafe import Markup
 
+from pyspider_like.model.request_body import is_form
 from pyspider_like.model.urls import WEB_SCHEMES, without_passwords
 from pyspider_like.model.wording import counted, duration
 from pyspider_like.storage.task_search import MOST_COUNTED
@@ -30,21 +31,9 @@ _ICONS = {
 
 
 def install(app: Flask) -> None:
-    for each in (
-        number,
-        counted,
-        short,
-        rate,
-        ago,
-        moment,
-        cell,
-        pretty,
-        prose,
-        bars,
-        masked,
-        readable_url,
-        is_web,
-    ):
+    for_numbers = number, counted, short, rate, duration, ago, moment, bars
+    for_text = cell, pretty, prose, masked, readable_url, readable_body, is_web
+    for each in (*for_numbers, *for_text):
         app.add_template_filter(each)
     app.jinja_env.globals.update(with_cursor=with_cursor, most_counted=MOST_COUNTED, icons=_ICONS)
 
@@ -90,6 +79,10 @@ def masked(url: str) -> str:
 
 def readable_url(url: str) -> str:
     return spelled_out(masked(url))
+
+
+def readable_body(body: str) -> str:
+    return spelled_out(body) if is_form(body) else body
 
 
 def is_web(url: str) -> bool:

@@ -33,7 +33,7 @@ blueprint = Blueprint("login", __name__)
 
 
 def read_token(folder: Path) -> str:
-    """It is created on first use, readable only by the folder's owner."""
+    """The login token. Its file is created on first use, readable only by its owner."""
     path = folder / TOKEN_FILE
     try:
         make_folder(folder)
@@ -102,7 +102,7 @@ def _sessions() -> SessionStore:
 
 
 def is_api_request() -> bool:
-    """These get their errors as JSON, and are never redirected to the login page."""
+    """Such a request gets its errors as JSON, and is never redirected to the login page."""
     return request.path.startswith(("/api/", "/results/dump/", "/login/csrf-token"))
 
 
@@ -133,7 +133,7 @@ def require_login() -> ResponseReturnValue | None:
 
 
 def _log_in_by_link() -> ResponseReturnValue | None:
-    """A redirection that takes the token out of the address, or None for a program whose token opens nothing."""
+    """A redirection that takes the token out of the address, or None for an API request whose token is refused."""
     authenticator = _authenticator()
     rest = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
     target = _local(request.path + (f"?{rest}" if rest else ""))
@@ -188,7 +188,7 @@ def renew_csrf_token() -> ResponseReturnValue:
 
 @blueprint.app_template_global()
 def draft_key() -> str:
-    """It encrypts the editor's drafts in the browser, so only a page behind the login may show it."""
+    """The key that encrypts the editor's drafts in the browser. Only a page behind the login may show it."""
     return _authenticator().draft_key.hex()
 
 

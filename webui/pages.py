@@ -10,14 +10,12 @@ from flask.typing import ResponseReturnValue
 from pyspider_like.export import FORMATS
 from pyspider_like.model.errors import FieldError, MissingError, QueueError, StorageError
 from pyspider_like.model.fields import records_of
-from pyspider_like.model.request_body import is_form
 from pyspider_like.model.urls import md5string
 from pyspider_like.storage.results import Result
 
 from .api import bridge, data, projects, scripts
 from .api.routing import query_as
 from .downloads import ExportQuery, export_response
-from .readable_urls import spelled_out
 from .rows import ORDERS, RowChoice, attention_of, rows_of
 from .services import control, services
 from .stages import stages_of
@@ -98,7 +96,7 @@ def task(name: str) -> str:
 
 @blueprint.get("/task/<name>/watched")
 def watched_task(name: str) -> str:
-    """What an open page refreshes from. Its task may be deleted, and is not then searched for by URL."""
+    """What an open task page refreshes from. A task that has been deleted is no 404, and is not sought by URL."""
     record = control().tasks.record(name, query_as(data.TaskName).id)
     return _task_page(name, data.details_of(name, record) if record else None)
 
@@ -124,7 +122,7 @@ def found_on(name: str) -> ResponseReturnValue:
 
 @blueprint.get("/results/<name>")
 def results(name: str) -> str:
-    # First, so that it counts no result that has come since the list was read.
+    # Read before the list, so that its count includes no result that the list lacks.
     view = projects.get_project(name)
     listing, fields = data.list_results(name, query_as(data.ResultQuery)), data.list_fields(name)
     rows = [(key, result, records_of(result.result)) for key, result in _keyed(listing.items)]
@@ -146,17 +144,12 @@ def results(name: str) -> str:
 
 
 def _keyed(results: list[Result]) -> Iterator[tuple[str, Result]]:
-    """A key stays with its result from one refresh to the next, wherever that moves in the list."""
+    """Each result with an id for its row, which stays the same across refreshes, wherever the row moves."""
     seen: Counter[str] = Counter()
     for result in results:
         digest = md5string(result.taskid.encode() + bytes(result.result))
         seen[digest] += 1
         yield f"{digest}-{seen[digest]}", result
-
-
-@blueprint.app_template_filter()
-def readable_body(body: str) -> str:
-    return spelled_out(body) if is_form(body) else body
 
 
 @blueprint.get("/bridge")

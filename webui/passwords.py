@@ -36,7 +36,7 @@ class Passwords:
                 del self._known[next(iter(self._known))]
 
     def restore(self, project: str, url: str) -> str | None:
-        """None if it is masked, and its password is not known."""
+        """The URL with its password put back, or None if that is masked and not known."""
         if MASK not in (shown := up_to_path(url)):
             return url
         start = self._known.get((project, shown))

@@ -20,7 +20,7 @@ blueprint = Blueprint("preview", __name__, url_prefix="/preview")
 
 
 def _asset_url(page_id: str, page_url: str, url: str) -> str:
-    if up_to_path(url) == up_to_path(page_url):  # it has inherited the page's password
+    if up_to_path(url) == up_to_path(page_url):  # a relative link has inherited the page's password
         url = mask_userinfo(up_to_path(url)) + url[len(up_to_path(url)) :]
     return url_for("preview.asset", page_id=page_id, url=url).replace("(", "%28").replace(")", "%29")
 

@@ -16,7 +16,7 @@ _MISLEADING = re.compile(
     "\u3033\u30a0\u4e3f\ua4f8-\ua4fd\ua78f]"
 )
 # Cyrillic and Greek letters that pass for Latin ones.
-_LATIN_TWINS = re.compile(
+_LATIN_LOOKALIKES = re.compile(
     "[\u0430\u0435\u043e\u0440\u0441\u0443\u0445\u0455\u0456\u0458\u04bb\u04cf\u0501\u051b\u051d"
     "\u03b1\u03b9\u03bd\u03bf\u03c1]"
 )
@@ -49,5 +49,5 @@ def _label(label: str) -> str:
         text = label[4:].encode().decode("punycode")
     except UnicodeError:
         return label
-    passes_for_ascii = _LATIN_TWINS.sub("", unicodedata.normalize("NFKC", text)).isascii()
+    passes_for_ascii = _LATIN_LOOKALIKES.sub("", unicodedata.normalize("NFKC", text)).isascii()
     return text if all(map(_is_text, text)) and not passes_for_ascii else label

@@ -71,7 +71,7 @@ class RowChoice(Struct, frozen=True):
 
 
 class Attention(NamedTuple):
-    """How many projects need it, and for what causes."""
+    """How many projects need attention, and for what causes."""
 
     projects: int
     causes: list[tuple[str, int]]

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from pyspider_like.export import FORMATS
 from pyspider_like.model.errors import MissingError
-from pyspider_like.model.wording import counted, duration
 from pyspider_like.storage.change_lists import FIRST_LISTED
 from pyspider_like.storage.change_search import result_digest
 from pyspider_like.storage.paging import Text
@@ -24,8 +23,7 @@ from .formatting import with_cursor
 from .services import control
 
 blueprint = Blueprint("runs", __name__)
-for helper in (compare, counted, duration):
-    blueprint.add_app_template_global(helper)
+blueprint.add_app_template_global(compare)
 
 
 class ShownResult(Struct, frozen=True):

@@ -39,6 +39,6 @@ def add_public_routes(app: Flask) -> None:
     @app.errorhandler(SearchError)
     @app.errorhandler(StorageError)
     def withhold(error: Exception) -> Any:
-        """Their messages name our files and servers."""
+        """These errors name our files and servers, so the public gets a general message."""
         app.logger.warning("%s", error)
         return app.handle_user_exception(ServiceUnavailable("Search is not available just now."))

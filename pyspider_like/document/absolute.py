@@ -36,7 +36,7 @@ class AbsoluteLinks:
         self._is_utf8 = base.encoding == UTF8
 
     def link(self, written: str) -> str:
-        if not (self._is_utf8 or written.isascii()):  # first, since pages in other encodings share the cache
+        if not (self._is_utf8 or written.isascii()):  # before the cache, which all encodings share
             written = encode_query(written.strip(), self._base.encoding)
         on_site, in_folder, upwards = self._cached
         if url := on_site.get(written) or upwards.get(written) or in_folder.get(written):
@@ -45,7 +45,7 @@ class AbsoluteLinks:
         target, mark, fragment = written.partition("#")
         if mark:
             if not fragment or " " in written or not written.isprintable():
-                # It may need trimming, by rules that vary with the scheme.
+                # Such a link may need trimming, by rules that vary with the scheme.
                 return _join(written, base) or written
             # Links that differ only in their fragments share one join.
             if (

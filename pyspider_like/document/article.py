@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Article(dict[str, str | None]):
-    """Its fields can be read as keys or as attributes. It is a dict, so a callback can return it."""
+    """A dict, so that a callback can return it, whose fields can be read as attributes too."""
 
     def __getattr__(self, name: str) -> str | None:
         try:

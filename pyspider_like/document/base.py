@@ -19,8 +19,8 @@ _MAX_CACHED = 40_000  # about 10 MB of ordinary links
 _MAX_CACHED_LENGTH = 300
 _ROOTED = ("/", *WEB_SCHEMES)
 
-# URLs by link: for the links that resolve alike all over a site, for those that do within one folder, and for
-# those that begin with `../`, and so do in the folders beside it too.
+# Three maps from a link to its URL, by where the link resolves alike: all over a site (`/a`), within one
+# folder (`a`), and in the folders that share a parent (`../a`).
 CachedLinks = tuple[dict[str, str], dict[str, str], dict[str, str]]
 
 
@@ -55,6 +55,7 @@ class Base:
         return len(self.href) * links > MOST_LINK_GROWTH
 
     def check_growth(self, links: Iterable[str]) -> None:
+        """Refuse a page whose links would fill the memory, since each repeats a very long base."""
         room = MOST_LINK_GROWTH
         for link in links:
             if (url := join(self.url, link)) is not None:

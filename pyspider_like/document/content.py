@@ -1,4 +1,4 @@
-"""Telling a page's content from what its site puts around it. In doubt it is content."""
+"""Telling a page's content from what its site puts around it. What is doubtful is kept."""
 
 import re
 from copy import copy
@@ -15,7 +15,9 @@ _SUBHEADINGS = "h2, h3, h4, h5, h6"
 _HEADINGS = f"h1, {_SUBHEADINGS}"
 _TITLE = "h1, h1 ~ p"
 _WORD = re.compile(r"[^\W\d_]+")
-_ENOUGH = 500  # characters. Less than this beside a `main` is taken for a copyright line and the like
+_SHORTEST_CONTENT = (
+    500  # characters. Less than this beside a `main` is taken for a copyright line and the like
+)
 
 
 def strip_navigation(body: Element) -> None:
@@ -49,7 +51,7 @@ def _is_around_content(element: Element) -> bool:
 
 
 def _is_remark(aside: Element) -> bool:
-    """Or else it is a list of links. A sentence has a word of its own for each link, however long that is."""
+    """Whether an aside is a remark, and not a list of links. A remark has at least one plain word for each link."""
     if _is_prose(aside):
         return True
     words = _WORD.findall(copy(aside).remove(f"a[href], {_HEADINGS}, {_MENUS}").text)
@@ -57,16 +59,16 @@ def _is_remark(aside: Element) -> bool:
 
 
 def _is_title_block(header: Element) -> bool:
-    """A heading with a byline or the like. Markup cannot tell a post's from the site's."""
+    """Whether a header is a heading with a byline or the like. The site's passes too: its markup is the same."""
     if header.select_one(_HEADINGS) is None:
         return False
-    block = copy(header).remove(_MENUS)  # those go in their own turn
+    block = copy(header).remove(_MENUS)  # menus are removed separately
     length = _length(block)
     return 2 * sum(map(_length, block.remove(_HEADINGS).select("a[href]"))) <= length
 
 
 def _holds_the_page(element: Element, body: Element, size: int) -> bool:
-    """As it does if its end tag is missing."""
+    """Whether the element holds most of the content, as a menu does when its end tag is missing."""
     if element.select_one(_MAIN) is not None or element.matches(_MAIN):
         return True
     if 3 * len(element.text) < size:
@@ -84,12 +86,12 @@ def _keep_main(body: Element, mains: list[Element]) -> None:
     if 2 * size < len(body.text):  # the quick test, which counts white space and menus too
         inside = sum(map(_length, mains))
         outside = _prose(body) - sum(map(_prose, mains))
-        if outside > min(4 * inside, max(inside, _ENOUGH)):
+        if outside > min(4 * inside, max(inside, _SHORTEST_CONTENT)):
             return
     content = f"article, {_ASIDES}, {_NOTES}"
     if not any(main.select_one("h1") for main in mains):
         content += f", {_TITLE}, header:has(h1, h2)"
-    _drop_trimmings(_beside(mains, body), content)
+    _drop_boilerplate(_beside(mains, body), content)
 
 
 def _beside(mains: list[Element], body: Element) -> list[Node]:
@@ -102,10 +104,10 @@ def _beside(mains: list[Element], body: Element) -> list[Node]:
     return [child for parent in parents for child in parent.children if child not in taken]
 
 
-def _drop_trimmings(parts: list[Node], content: str) -> None:
-    """Prose stays if there is much of it, or if it has a heading. Of the rest, what matches `content` does."""
+def _drop_boilerplate(parts: list[Node], content: str) -> None:
+    """Prose stays if there is much of it, or if it has a heading. Otherwise only what matches `content` stays."""
     prose = {part for part in parts if _is_prose(part)}
-    is_much = sum(map(_length, prose)) > _ENOUGH
+    is_much = sum(map(_length, prose)) > _SHORTEST_CONTENT
     under_heading = None  # the parent of the last part that was a heading itself
     unwanted = []
     for part in parts:

@@ -32,13 +32,13 @@ _own_text = XPath("text()")
 
 
 def check_is_string(css: object) -> None:
-    """Call it before a cached function, which would only say that a list cannot be hashed."""
+    """Check before calling a cached function, whose own error would only say that a list cannot be hashed."""
     if not isinstance(css, str):
         raise ScriptError(f"The selector {css!r} cannot be used: it is not a string.")
 
 
 def compile_css(css: str, is_xml: bool) -> Search:
-    """Gives elements, and strings for the pseudo-elements, in document order."""
+    """The search gives elements, and strings for the pseudo-elements, in document order."""
     if type(css) is not str:
         check_is_string(css)
     return _compile_css(css, is_xml)

@@ -34,7 +34,7 @@ _count_elements = XPath("count(/descendant::*)")
 
 
 def is_xml(text: str, content_type: str | None) -> bool:
-    """Mostly told from the markup, since feeds are often served as HTML, and XHTML is read as HTML."""
+    """Judged mostly by the markup, since feeds are often served as HTML, and XHTML is read as HTML."""
     first = _FIRST_TAG.match(text, 0, _LONGEST_PROLOG)
     if first is None or (tag := first[1].lower()) == "html":
         return False
@@ -123,9 +123,9 @@ def _after_tags(text: str, start: int, most: int) -> int:
 
 
 def _check_repeated_attributes(document: Document, length: int) -> None:
-    """Copies share their attributes in the tree, but whatever reads them would pay for each.
+    """Reopened elements share their attributes in the tree, but whatever reads them would pay for each.
 
-    A sample is enough. It is large enough that a page with no copies can never seem over the limit.
+    Only a sample is measured, which is so large that a page with no such copies can never seem over the limit.
     """
     elements = document.select(_REOPENED)
     stands_for = max(_MOST_REPEATED // (8 * length), 1)

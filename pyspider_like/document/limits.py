@@ -37,7 +37,7 @@ _HOLDS_TEXT = frozenset(b"script style title textarea xmp iframe noembed noframe
 
 @cache
 def _compiled(pattern: bytes) -> re.Pattern[bytes]:
-    """On first use, which most crawls never come to."""
+    """Patterns are compiled on first use, since most crawls never need them."""
     return re.compile(pattern, re.VERBOSE | re.DOTALL | re.IGNORECASE)
 
 
@@ -120,8 +120,8 @@ def _possible_tags(markup: bytes) -> Iterator[int]:
         searched = bracket
 
 
-def _attribute_counts(markup: bytes, holds_text: frozenset[bytes] = _HOLDS_TEXT) -> Iterator[int]:
-    """For each start tag and each comment."""
+def _attribute_counts(markup: bytes, holds_text: frozenset[bytes]) -> Iterator[int]:
+    """The number of attributes of each start tag, and 0 for each comment."""
     attributes = _compiled(_ATTRIBUTE).finditer
     for tag in tags(markup, holds_text):
         start, end = tag.span("attributes")

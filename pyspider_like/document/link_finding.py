@@ -60,7 +60,10 @@ def _links_in_etree(response: Response, css: str) -> tuple[list[str], Base]:
 
 
 def _with_inner_links(response: Response, css: str, written: list[str], in_etree: bool) -> list[str]:
-    """libxml2's tree has no frames or shadow roots in it, and in the browser's they move other elements."""
+    """The links of a rendered page both with and without its frames and shadow roots written in.
+
+    libxml2's tree lacks those parts. In the browser's they move other elements, which a selector may then miss.
+    """
     outer = _links_in_dom(type(response)(structs.replace(response._page, rendering=None)), css)[0]
     if not in_etree:
         return written + outer

@@ -41,7 +41,7 @@ def written_links(document: Document, css: str, is_xml: bool) -> list[str]:
 
 @lru_cache(maxsize=2048)
 def needs_absolute_links(css: str) -> bool:
-    """`a[href^="http"]` is to select what it does in `doc`."""
+    """Whether the selector tests a link's value. `a[href^="http"]` must select the same as it does in `doc`."""
     return _LINK_TEST.search(css) is not None
 
 

@@ -38,7 +38,7 @@ def extract_links(
         links = {without_anchor(link.strip(), keeps_route=True): None for link in written}
     else:
         links = {(link.partition("#")[0].lstrip() if "#" in link else link.strip()): None for link in written}
-    if base.encoding != UTF8:  # first, since pages in other encodings share the cache
+    if base.encoding != UTF8:  # before the cache, which all encodings share
         links = {encode_query(link, base.encoding): None for link in links}
     if base.may_grow_too_much(len(links)):
         base.check_growth(links)

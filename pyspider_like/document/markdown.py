@@ -22,7 +22,7 @@ _Preparer = Callable[[Element], None]
 
 _AS_IT_IS = re.compile(r"text/(?!html|xml)|application/(?:[\w.-]+\+)?(?:json|yaml|javascript)")
 _UNREAD = ("script", "style", "template", "iframe", "noembed", "datalist", "title", "desc")
-# The writer would join the words of these to their neighbours'.
+# turbohtml would join the words of these to their neighbours'.
 _BLOCKS = ("center", "dialog", "fieldset", "form", "legend", "noscript", "option", "textarea")
 _PERMALINKS = frozenset({"", "¶", "#", "§", "🔗", "\u200b", "\uf0c1"})
 _LANGUAGE = re.compile(r"(?:^|\s)(?:language-|lang-|highlight-(?:source-)?|brush: ?|sourceCode )([\w+#.-]+)")
@@ -61,7 +61,7 @@ def markdown_of(response: Response) -> str:
             target.extract()
     base = response.link_base(dom)
     preparers: dict[str, _Preparer] = {**_PREPARERS, "a": partial(_prepare_anchor, base, response.url)}
-    # One walk finds them all, since each takes a tenth of the time that writing does.
+    # One walk serves every preparer, since a walk takes a tenth of the time that writing does.
     for prepare, element in [(preparers[each.tag], each) for each in body.iter_elements(preparers)]:
         prepare(element)
     if base.may_grow_too_much(len(response.text) // len("<a href=x>")):
@@ -78,7 +78,7 @@ def _readable_body(dom: Document) -> Element:
     body = copy(source)  # seven times quicker than parsing again
     for element in list(body.iter_elements(_UNREAD)):
         if element.tag == "template" and (element.attr("shadowrootmode") or "").lower() in ("open", "closed"):
-            for fragment in element.children:  # a browser shows this one
+            for fragment in element.children:  # a browser shows a declarative shadow root
                 element.insert_before(*fragment.children)
         element.extract()
     return body
@@ -108,7 +108,7 @@ def _prepare_anchor(base: Base, page_url: str, anchor: Element) -> None:
 
 
 def _is_permalink(mark: Element, link: str, base: Base, page_url: str) -> bool:
-    """A `§` or a `#` that leads to another page is part of the text."""
+    """Whether the mark links to its own page. A `§` or a `#` that leads to another is part of the text."""
     if mark.select_one("img") is not None:
         return False
     if link.startswith("#") or not mark.text.strip():
@@ -153,7 +153,7 @@ def _make_block(element: Element) -> None:
 
 
 def _name_language(block: Element) -> None:
-    """Highlighters name it on the block, on its `code`, or on a wrapper. The writer looks only for `language-`."""
+    """Highlighters name the language on the block, its `code` or a wrapper. turbohtml reads only `language-`."""
     code, parent = block.select_one("code"), block.parent
     for element in (code, block, parent, parent and parent.parent):
         if not isinstance(element, Element):

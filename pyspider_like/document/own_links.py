@@ -27,7 +27,8 @@ class OwnLinks:
                 if "?" in (link := element.attr(name) or "") and not link.isascii()
             }
             self._base.check_growth(links)
-        except Exception:  # it is no page, or the script has spoiled it; and its callback may have returned
+        # The body is no page, or the script has spoiled it. The callback may have returned, so nothing may raise.
+        except Exception:
             return
         self._encoding, self._urls = encoding, set(map(self._target, links))
 

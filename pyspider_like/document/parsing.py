@@ -71,7 +71,7 @@ def from_dom(document: "turbohtml.Document") -> html.HtmlElement:
 
 
 def _is_xml(markup: bytes) -> bool:
-    """Told from the markup, since feeds are often served as HTML, and XHTML is to be read as HTML."""
+    """Judged by the markup, since feeds are often served as HTML, and XHTML is to be read as HTML."""
     first = _FIRST_TAG.match(markup, 0, _LONGEST_PROLOG)
     if first is None:
         return False

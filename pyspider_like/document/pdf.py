@@ -20,7 +20,7 @@ def is_pdf(content: bytes | str, media_type: str) -> bool:
 
 
 def pdf_text(content: bytes) -> str:
-    """With a blank line between its pages. A scan has none."""
+    """The text, with a blank line between pages. A scan has no text."""
     try:
         import pypdfium2  # type: ignore[import-untyped]
     except ImportError:

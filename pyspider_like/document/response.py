@@ -3,11 +3,12 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from pyspider_like.document.base import Base
 from pyspider_like.document.binary import binary_kind, opens_with_tag
+from pyspider_like.document.descriptors import ScrapysName, lazy
 from pyspider_like.document.limits import check_json
 from pyspider_like.document.link_finding import links_and_drops
 from pyspider_like.document.links import PAGE_LINKS, Patterns
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
     from pyspider_like.document.query import Document
     from pyspider_like.document.selection import Selector, SelectorList
 
-T = TypeVar("T")
-
+# The cached attributes that are out of date once a script assigns to `content` or `encoding`.
 _FROM_CONTENT = (
     *("_decoded", "text", "json", "_markup", "_root", "etree", "_tree", "doc"),
     *("_binary_kind", "_is_xml", "_is_json", "_dom", "_selector"),
@@ -45,46 +45,16 @@ def _json_or_none(text: str) -> Any:
         return None
 
 
-class _lazy(Generic[T]):
-    """`functools.cached_property`, less the lock that all instances share before Python 3.12."""
-
-    def __init__(self, compute: Callable[[Any], T]) -> None:
-        self._compute = compute
-        self._name = compute.__name__
-        self.__doc__ = compute.__doc__
-
-    def __get__(self, instance: object, owner: type | None = None) -> T:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        value = instance.__dict__[self._name] = self._compute(instance)
-        return value
-
-
-class _ScrapysName:
-    """Says what to write instead. Unlike `__getattr__`, it costs the other attributes nothing."""
-
-    def __init__(self, ours: str) -> None:
-        self._ours = ours
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        if instance is None:
-            return self
-        raise AttributeError(f"A response has no {self._name!r}. Use {self._ours}.")
-
-
 class Response:
     """Nothing is decoded or parsed until it is asked for. A script may assign to any attribute but `ok`."""
 
     _chosen_encoding: str | None = None
     _cached_base: "tuple[HtmlElement, str, Base] | None" = None
 
-    body = _ScrapysName("response.content")
-    follow = _ScrapysName("self.follow(selector, callback=...), or self.crawl(url, callback=...)")
-    meta = _ScrapysName("response.save, which holds what self.crawl was given as save=")
-    status = _ScrapysName("response.status_code")
+    body = ScrapysName("response.content")
+    follow = ScrapysName("self.follow(selector, callback=...), or self.crawl(url, callback=...)")
+    meta = ScrapysName("response.save, which holds what self.crawl was given as save=")
+    status = ScrapysName("response.status_code")
 
     def __init__(self, page: Page, save: object = None) -> None:
         self._page = page
@@ -116,35 +86,35 @@ class Response:
             error.response = self  # type: ignore[attr-defined]  # scripts read it, as on pyspider's
             raise error
 
-    @_lazy
+    @lazy
     def headers(self) -> Headers:
         return Headers(self._page.head)
 
-    @_lazy
+    @lazy
     def filename(self) -> str | None:
         """The name that the server gives the body in Content-Disposition, made safe for a file."""
         return filename_in(self._page.head)
 
-    @_lazy
+    @lazy
     def cookies(self) -> dict[str, str]:
         return dict(self._page.cookies)
 
-    @_lazy
+    @lazy
     def js_script_result(self) -> Any:
         check_json(text := self._page.rendering.script_result if self._page.rendering else "null")
         return json.loads(text)
 
-    @_lazy
+    @lazy
     def screenshot(self) -> bytes | None:
         """A PNG, if the task asked for one."""
         return self._page.rendering.screenshot if self._page.rendering else None
 
-    @_lazy
+    @lazy
     def render_warnings(self) -> list[str]:
         """What may have left a rendered page incomplete, such as a scroll that reached its limit."""
         return list(self._page.rendering.warnings) if self._page.rendering else []
 
-    @_lazy
+    @lazy
     def json_responses(self) -> list[dict[str, Any]]:
         """The JSON that a rendered page fetched, each as `{"url", "status_code", "json"}`."""
         fetched = self._page.rendering.json_responses if self._page.rendering else ()
@@ -174,11 +144,11 @@ class Response:
         self._chosen_encoding = encoding
         self._forget_content()
 
-    @_lazy
+    @lazy
     def text(self) -> str:
         return self._decoded[1]
 
-    @_lazy
+    @lazy
     def json(self) -> Any:
         """The body as JSON, or None if it is not."""
         check_json(self.text)
@@ -194,14 +164,14 @@ class Response:
         """Search the same tree as `css`. A keyword gives its value to `$name` in the query."""
         return self._selector.xpath(query, namespaces, **variables)
 
-    @_lazy
+    @lazy
     def etree(self) -> "HtmlElement":
         """The tree that `doc` wraps. Its links are as written until `doc` is first used."""
         if "_tree" in self.__dict__:
             self._tree.make_absolute()
         return self._root
 
-    @_lazy
+    @lazy
     def doc(self) -> "Document":
         """The page as a PyQuery, with its links absolute."""
         from pyspider_like.document.query import selection
@@ -213,28 +183,28 @@ class Response:
             self._tree.make_absolute()
         return selection((root,), tree=self._tree)
 
-    @_lazy
+    @lazy
     def markdown(self) -> str:
         """The page less its navigation, or a PDF's text."""
         from pyspider_like.document.markdown import markdown_of
 
         return markdown_of(self)
 
-    @_lazy
+    @lazy
     def article(self) -> Any:
         """The `title`, `author`, `date` and `text` of the page's article."""
         from pyspider_like.document.article import article_of
 
         return article_of(self)
 
-    @_lazy
+    @lazy
     def structured(self) -> Any:
         """JSON-LD, microdata and OpenGraph, as plain data."""
         from pyspider_like.document.structured import structured_of
 
         return structured_of(self)
 
-    @_lazy
+    @lazy
     def tables(self) -> Any:
         """Each table's rows."""
         from pyspider_like.document.tables import tables_of
@@ -266,13 +236,13 @@ class Response:
 
     @property
     def link_encoding(self) -> str:
-        """That of the page's queries and forms. A rendered page is UTF-8 only since the browser wrote it out."""
+        """The encoding of the page's queries and forms. For a rendered page, the one that the browser read it in."""
         if (rendering := self._page.rendering) and not self._chosen_encoding:
             return request_encoding(rendering.encoding)
         return UTF8 if (encoding := self.encoding) == "utf-8" else request_encoding(encoding)
 
     def _base_of(self, root: "HtmlElement") -> Base:
-        """Found once, unless the script has had the means to change `<base>`."""
+        """The base is cached, unless the script has had the means to change `<base>`."""
         if self._is_etree_exposed() or self._cached_base is None or self._cached_base[:2] != (root, self.url):
             self._cached_base = root, self.url, self.link_base(root)
         return self._cached_base[2]
@@ -281,19 +251,19 @@ class Response:
         """Whether the script has had the means to change libxml2's tree."""
         return "etree" in self.__dict__ or ("_tree" in self.__dict__ and not self._tree.rewrite_pending)
 
-    @_lazy
+    @lazy
     def _selector(self) -> "Selector":
         from pyspider_like.document.selection import Selector
 
         return Selector(self._dom, self._is_xml)
 
-    @_lazy
+    @lazy
     def _dom(self) -> "turbohtml.Document":
-        """The browser's tree. It is shared, so nothing may change it."""
+        """The browser's tree. All readers share it, so none may change it."""
         return self._fresh_dom()
 
     def _fresh_dom(self) -> "turbohtml.Document":
-        """A tree of the caller's own."""
+        """The browser's tree, parsed anew, so that the caller may change it."""
         if self._binary_kind:
             raise PageError(
                 f"The body is {self._binary_kind}, not a web page. Its bytes are in response.content. "
@@ -326,20 +296,20 @@ class Response:
         document = self._dom
         return compile_for_elements(css, self._is_xml)(document)
 
-    @_lazy
+    @lazy
     def _is_xml(self) -> bool:
         from pyspider_like.document import dom
 
         return dom.is_xml(self.text, self._content_type())
 
-    @_lazy
+    @lazy
     def _is_json(self) -> bool:
         """JSON is often served as HTML, so the type alone cannot tell."""
         if not _OPENS_LIKE_JSON.match(self.text):
             return False
         return "json" in (self._content_type() or "").lower() or self.json is not None
 
-    @_lazy
+    @lazy
     def _binary_kind(self) -> str | None:
         """Words such as "a picture", or None if the body is text or a script has put text in its place."""
         content = self._content
@@ -349,7 +319,7 @@ class Response:
         is_replaced = kind and "text" in self.__dict__ and self.text is not self._decoded[1]
         return None if is_replaced else kind
 
-    @_lazy
+    @lazy
     def _root(self) -> "HtmlElement":
         from pyspider_like.document.parsing import from_dom, parse
 
@@ -360,7 +330,7 @@ class Response:
         """A script may have assigned its own `etree`."""
         return self.etree if "etree" in self.__dict__ else self._root
 
-    @_lazy
+    @lazy
     def _content(self) -> bytes | str:
         if self._page.file is None:
             return self._page.body
@@ -377,7 +347,7 @@ class Response:
                 "A callback can read it only if its processor shares the fetcher's download folder."
             ) from None
 
-    @_lazy
+    @lazy
     def _decoded(self) -> tuple[str, str]:
         """The encoding and the text."""
         content = self._content
@@ -401,7 +371,7 @@ class Response:
             return {name.lower(): headers[name] for name in headers}.get("content-type")
         return find_headers(self._page.head, "content-type")
 
-    @_lazy
+    @lazy
     def _markup(self) -> bytes:
         """`text` for the parser, so that the two always agree. Valid UTF-8 need not be encoded again."""
         text, content = self.text, self._content

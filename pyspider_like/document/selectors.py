@@ -1,4 +1,4 @@
-"""CSS selectors, compiled once, each to the quickest search that finds what pyquery's XPath finds."""
+"""CSS selectors for libxml2's tree, each compiled once to the quickest search that finds what pyquery finds."""
 
 import re
 from collections.abc import Callable

@@ -40,7 +40,7 @@ class SitemapEntry(NamedTuple):
 
 class Sitemap(NamedTuple):
     entries: list[SitemapEntry]  # empty only if the XML plainly lists nothing
-    is_cut_off: bool = False  # so these are only its first entries
+    is_cut_off: bool = False  # the file ends early, so some entries are missing
 
 
 def parse_sitemap(response: Response) -> Sitemap:
@@ -67,7 +67,7 @@ def parse_sitemap(response: Response) -> Sitemap:
 
 
 def _unwrapped(content: bytes) -> bytes:
-    """What a server prints first would hide the marks of gzip and of the encoding."""
+    """Unpacked, and less any stray output before the XML, which would hide its declared encoding."""
     content = content.lstrip()
     if content.startswith(_GZIP):
         content = _gunzip(content).lstrip()
@@ -113,7 +113,7 @@ def _tree(xml: str) -> etree._Element:
     xml = with_plain_text(xml)
     with suppress(etree.XMLSyntaxError):
         return etree.fromstring(xml.encode(errors="replace"), _parser(recover=False))
-    # This lets a namespace pass that is no URI. From a fatal error, libxml2 would recover by losing text.
+    # `recover` accepts a namespace that is no URI. After a fatal error it would lose text, so that is refused.
     root = etree.fromstring(rebuilt(xml).encode(), parser := _parser(recover=True))
     if faults := list(parser.error_log.filter_from_fatals()):
         raise PageError(f"The sitemap cannot be read: {faults[0].message}.")
@@ -158,7 +158,7 @@ def _permalink(item: etree._Element) -> str | None:
 
 
 def _text(entry: etree._Element, *names: str) -> str | None:
-    """Of the first such child that has any. One from an extension, such as `image:loc`, comes last."""
+    """The text of the first child so named that has any. An extension's, such as `image:loc`, is tried last."""
     for name in names:
         found = [each for each in entry.iterchildren(f"{{*}}{name}") if each.text and each.text.strip()]
         if found:

@@ -37,19 +37,15 @@ def tables_of(response: Response) -> list[list[list[str]]]:
 def fit_for_markdown(table: Element) -> None:
     """A Markdown table has no spans, and one line for each row."""
     groups = [_children(part, "tr") for part in _children(table, *_PARTS)]
-    cells = [cell for rows in groups for row in rows for cell in _children(row, "td", "th")]
+    all_rows = [row for rows in groups for row in rows]
+    cells = [cell for row in all_rows for cell in _children(row, "td", "th")]
     if _is_layout(table, cells):
-        for element in (
-            table,
-            *_children(table, "caption", *_PARTS),
-            *(r for g in groups for r in g),
-            *cells,
-        ):
+        for element in (table, *_children(table, "caption", *_PARTS), *all_rows, *cells):
             element.tag = "div"
         return
     for block in table.select("pre"):
         if "\n" in (code := block.text.strip("\n")):
-            return  # the writer keeps such a table as HTML, and so keeps the code's lines
+            return  # turbohtml keeps such a table as HTML, and so keeps the code's lines
         block.tag, block.text = "code", code
     if table.select_one("[colspan], [rowspan]") is not None:
         room = _MOST_FILLERS * len(cells)

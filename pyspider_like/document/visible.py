@@ -6,7 +6,7 @@ from typing import Any
 
 from turbohtml import Element, Text
 
-# The parser leaves no NUL in text.
+# Marks the start of a table's cell. The parser leaves no NUL in text.
 _CELL = "\0"
 
 _UNSEEN = {

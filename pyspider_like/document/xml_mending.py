@@ -42,9 +42,8 @@ def rebuilt(xml: str) -> str:
     root: tuple[str, dict[str, str]] | None = None
     for piece in re.finditer(_PIECE, _NOT_IN_XML.sub("", xml)):
         name = piece["name"]
-        if not piece[
-            "close"
-        ]:  # a tag that never ends is text: trying again inside it would take quadratic time
+        # A tag that never ends is text: trying again inside it would take quadratic time.
+        if not piece["close"]:
             text = piece[0] if name else piece["text"] or ""
             pieces.append(text.replace("<", "&lt;").replace(">", "&gt;"))
         elif piece["end"]:

@@ -46,7 +46,7 @@ def add_notifications(
     examples: bytes = b"[]",
     delivery: DeliveryRecord | None = None,
 ) -> bool:
-    """Store one for each target that wants any of these events. False if none does."""
+    """Store a notification for each target that wants any of these events. False if none does."""
     is_added = False
     for target in project.info.runs.notify:
         if wanted := [event for event in events if event in target.on]:
@@ -100,7 +100,7 @@ def _masked(masker: Masker, text: str) -> str:
 
 
 def _private_texts(project: Project) -> Pairs:
-    """What the script holds itself, without having made secrets of it."""
+    """Masks for the private values that the script or its arguments spell out, without using `secret`."""
     fetch = project.info.fetch
     values = [value.rpartition(" ")[2] for name, value in fetch.headers if is_private_header(name)]
     values += [value for _, value in fetch.cookies]

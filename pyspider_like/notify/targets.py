@@ -22,16 +22,14 @@ _SECONDS = 20
 
 
 def _webhook(url: str) -> str | Reason | None:
-    found = _WEBHOOK.fullmatch(url)
-    return (
-        normalize(f"http{found[1].lower()}://{found[2]}")
-        if found and not _APPRISE_OPTION.search(url)
-        else None
-    )
+    """The URL to post to, or why it is unusable. None for a target that is Apprise's to reach."""
+    if not (found := _WEBHOOK.fullmatch(url)) or _APPRISE_OPTION.search(url):
+        return None
+    return normalize(f"http{found[1].lower()}://{found[2]}")
 
 
 def shown(url: str) -> str:
-    """Any part of such a URL may be its secret, but for the scheme and a webhook's host."""
+    """A target's URL for a log: only its scheme and a webhook's host, since any other part may be a secret."""
     if url.startswith(masking.MARK_START):
         return masking.shown(url.partition(">")[0] + ">")
     scheme, is_url, _ = url.partition("://")
@@ -66,7 +64,7 @@ def _apprise_service(url: str) -> Any:
 
 
 async def deliver(url: str, payload: str) -> None:
-    """Raises NotifyError unless it has been accepted."""
+    """Raises NotifyError unless the target has accepted the payload."""
     if (webhook := _webhook(url)) is None:
         await asyncio.wrap_future(start_thread("notify", lambda: _by_apprise(url, json.decode(payload))))
         return

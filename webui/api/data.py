@@ -116,5 +116,5 @@ def export_results(name: str, query: ExportQuery) -> Response:
 
 @route("GET", "/projects/<name>/export/check")
 def check_results_export(name: str, query: ExportQuery) -> None:
-    """Refuses what that export would, and also any field that no result has."""
+    """Check an export without making it. A field that no result has is refused too."""
     check_export(name, query)

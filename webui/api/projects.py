@@ -17,7 +17,7 @@ from pyspider_like.storage.paging import Text
 
 from ..services import control, services
 from .routing import route
-from .scripts import capped, check_limit, save_checked
+from .scripts import NO_VERSION, capped, check_limit, save_checked
 
 RateValue = Annotated[float | str | UnsetType, Meta(description='Pages. "inf" is no limit.')]
 
@@ -72,7 +72,7 @@ def create_project(body: NewProject) -> ProjectView:
     if control().projects.get(name) is not None:
         raise FieldError("name", f"There is already a project {name}.")
     source = starter_script(body.url) if body.source is None else body.source
-    save_checked(name, Script(source), based_on=-1, args=body.args)
+    save_checked(name, Script(source), based_on=NO_VERSION, args=body.args)
     if body.start:
         control().start(name)
     return get_project(name)

@@ -38,7 +38,7 @@ class ChangeQuery(PagingQuery, frozen=True):
 class HistoryQuery(PagingQuery, frozen=True):
     id: Annotated[Text, Meta(description="A listed change's `id`, or the id of the result's task.")]
     position: Annotated[
-        Position, Meta(description="That change's, or its place among the task's results.")
+        Position, Meta(description="That change's `position`, or the result's place among its task's.")
     ] = 0
 
 
@@ -71,8 +71,8 @@ def get_run(name: str, number: int) -> RunDetails:
 
 @route("GET", "/projects/<name>/runs/<int:number>/changes")
 def list_changes(name: str, number: int, query: ChangeQuery) -> Listing[ListedChange]:
-    """A page of a run's changes: the changed results, then the new, then the removed. An open run gives a sample,
-    and the first with results its first 1,000. An export has them all."""
+    """A page of a run's changes: the changed results, then the new, then the removed. An open run lists a sample,
+    and the first run with results lists its first 1,000. An export has them all."""
     name = control().project(name).name
     run = control().runs.store.locate(name, number, control().tasks.open_run_began(name))
     return change_search().page(name, run, query.change, query.cursor, query.limit)
@@ -107,7 +107,7 @@ def deliver_now(name: str) -> list[DeliveryRecord]:
 
 @route("POST", "/projects/<name>/accept")
 def accept_run(name: str) -> AcceptedRun:
-    """Take what its latest run found for right, and compare later runs with it."""
+    """Accept the results of its latest run as right, and compare later runs with them."""
     return AcceptedRun(control().runs.accept(control().project(name).name))
 
 

@@ -15,7 +15,7 @@ from pyspider_like.script.running.tracebacks import line_in
 from ..services import control, services
 from .routing import route
 
-_NO_VERSION = -1  # so a save that is based on it conflicts with whatever is saved
+NO_VERSION = -1  # a save that is based on this conflicts with whatever is saved
 
 
 class SavedScript(Struct, frozen=True):
@@ -93,7 +93,7 @@ def _script_of(name: str, version: int) -> Script:
 def _save_change(name: str, script: Script, change: ScriptChange) -> SavedScript:
     base, saved = change.based_on_source, control().project(name).script.source
     is_outdated = base is not None and base.splitlines() != saved.splitlines()
-    return save_checked(name, script, _NO_VERSION if is_outdated else change.based_on)
+    return save_checked(name, script, NO_VERSION if is_outdated else change.based_on)
 
 
 @route("GET", "/projects/<name>/script")

@@ -3,10 +3,10 @@ import { byId } from "./dom.js";
 import { isInUse, isSelected, keepingFocus, wouldDisturb } from "./in-use.js";
 import { holdRows } from "./steady.js";
 
-const PAUSE = 2000;
-const PATIENCE = 20000;
+const REFRESH_MS = 2000;
+const TIMEOUT_MS = 20000;
 let latest = 0;
-let owesCommand = false; // a command's effect is yet to be shown, even if that disturbs what is in use
+let mustShowCommand = false; // a command's effect is yet to be shown, even if that disturbs what is in use
 
 // A part may name a cheaper address than the page's own.
 const source = () => document.querySelector("[data-source]")?.dataset.source ?? location.href;
@@ -26,13 +26,13 @@ export async function fetchPage(url, signal) {
 // With `steady`, the rows of a list marked data-steady keep their places while the user is at them.
 export async function refresh({ steady = true, isAfterCommand = false } = {}) {
   const [turn, url] = [++latest, source()];
-  owesCommand ||= isAfterCommand;
+  mustShowCommand ||= isAfterCommand;
   try {
-    const page = await fetchPage(url, AbortSignal.timeout(PATIENCE));
+    const page = await fetchPage(url, AbortSignal.timeout(TIMEOUT_MS));
     if (turn !== latest || url !== source()) return;
     const restore = holdRows(page, steady);
     for (const part of document.querySelectorAll("[data-live]")) update(part, page.getElementById(part.id));
-    owesCommand = false;
+    mustShowCommand = false;
     restore();
     document.dispatchEvent(new Event("refreshed"));
     byId("offline").hidden = true;
@@ -43,14 +43,14 @@ export async function refresh({ steady = true, isAfterCommand = false } = {}) {
 }
 
 function update(part, fresh) {
-  if (!owesCommand && wouldDisturb(part, fresh)) part.dataset.paused = "";
+  if (!mustShowCommand && wouldDisturb(part, fresh)) part.dataset.paused = "";
   else keepingFocus(part, () => patch(part, fresh));
 }
 
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) {
-    const isKept = !owesCommand && old.parentNode.closest("[data-item]") && isSelected(old);
+    const isKept = !mustShowCommand && old.parentNode.closest("[data-item]") && isSelected(old);
     if (isKept) old.parentNode.closest("[data-live]").dataset.paused = "";
     else old.nodeValue = fresh.nodeValue;
     return;
@@ -90,7 +90,7 @@ function dropped(node) {
 
 export async function keepLive() {
   while (document.querySelector("[data-live]")) {
-    await new Promise((resolve) => setTimeout(resolve, PAUSE));
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
     if (!document.hidden) await refresh();
   }
 }

@@ -4,15 +4,15 @@ import { ask, byId, counted, make, toast } from "./dom.js";
 import { fetchPage, keepLive, refresh } from "./live.js";
 
 const UNSAVED = "Your changes to the script are not saved. Crawl with the saved version?";
-const underWay = new WeakSet(); // buttons
+const underWay = new WeakSet(); // the buttons whose command has not been answered yet
 const sent = new WeakMap(); // for each setting, the value that is being saved or was refused
 
 // A question may hold counts, so it follows the page's updates for as long as it is open.
-async function confirmed(button, order) {
+async function confirmed(button, request) {
   const isUnsaved = button.matches("[data-unsaved] [data-crawls]");
   if (!isUnsaved && !button.dataset.ask) return true;
   const write = () => {
-    if (button.dataset.call === order) byId("question").textContent = isUnsaved ? UNSAVED : button.dataset.ask;
+    if (button.dataset.call === request) byId("question").textContent = isUnsaved ? UNSAVED : button.dataset.ask;
   };
   write();
   byId("confirm").querySelector("[value=yes]").textContent = button.textContent;
@@ -23,12 +23,12 @@ async function confirmed(button, order) {
   return answer;
 }
 
-async function obey(button) {
-  const { call: order, then, cause } = button.dataset;
+async function runCommand(button) {
+  const { call: request, then, cause } = button.dataset;
   underWay.add(button);
   try {
-    if (!(await confirmed(button, order))) return;
-    const answer = await call(...order.split(" "), { cause });
+    if (!(await confirmed(button, request))) return;
+    const answer = await call(...request.split(" "), { cause });
     if (answer?.queued !== undefined) toast(`${counted(answer.queued, "task")} queued.`);
     if (then && then !== location.pathname) location.assign(then);
     else await refresh({ steady: !then, isAfterCommand: true });
@@ -39,7 +39,7 @@ async function obey(button) {
   }
 }
 
-function complain(input, error) {
+function showSettingError(input, error) {
   const id = `problem-${input.name}-${input.dataset.project}`;
   byId(id)?.remove();
   input.ariaInvalid = Boolean(error);
@@ -56,11 +56,11 @@ async function save(input) {
     await call("PATCH", `/api/projects/${input.dataset.project}`, { [input.name]: value });
     input.defaultValue = value;
     sent.delete(input);
-    complain(input, null);
+    showSettingError(input, null);
     toast(`${input.ariaLabel} saved.`);
     await refresh();
   } catch (error) {
-    complain(input, error);
+    showSettingError(input, error);
   }
 }
 
@@ -70,7 +70,7 @@ function change(input) {
 }
 
 // A form marked data-at-once filters the page as it is filled in.
-function choose(form) {
+function applyFilter(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
   refresh({ steady: false });
@@ -90,7 +90,7 @@ async function searchOn() {
 document.addEventListener("click", ({ target, detail: clicks }) => {
   closeMenus(target.closest("summary")?.parentNode);
   // By the second click of a double click, Start may have become Stop.
-  if (target.dataset.call && clicks < 2 && !underWay.has(target)) obey(target);
+  if (target.dataset.call && clicks < 2 && !underWay.has(target)) runCommand(target);
   if (target.dataset.edits) target.closest("tr").querySelector(`[name=${target.dataset.edits}]`).select();
 });
 for (const kind of ["input", "submit"]) {
@@ -98,7 +98,7 @@ for (const kind of ["input", "submit"]) {
     const form = event.target.closest("[data-at-once]");
     if (!form) return;
     event.preventDefault();
-    choose(form);
+    applyFilter(form);
   });
 }
 document.addEventListener("change", ({ target }) => target.matches(".setting") && change(target));
@@ -115,7 +115,7 @@ document.addEventListener("keydown", (event) => {
   if (target.matches(".setting")) {
     target.value = target.defaultValue;
     sent.delete(target);
-    complain(target, null);
+    showSettingError(target, null);
   }
 });
 keepLive();

@@ -39,7 +39,7 @@ async function enhanced() {
 
 export const editor = "hasEditor" in byId("debugger").dataset ? await enhanced() : plain();
 
-// Makes this the script by one change, which one Undo takes back.
+// Replaces the script with `text` as a single change, which one Undo takes back.
 editor.edit = (text) => {
   const [old, next] = [[...editor.text()], [...text]];
   let [start, end] = [0, 0];
@@ -49,7 +49,7 @@ editor.edit = (text) => {
   editor.change(length(old, start), length(old, old.length - end), next.slice(start, next.length - end).join(""));
 };
 
-// Null until the user has put it somewhere.
+// The cursor is null until the user has put it somewhere.
 let hasCursor = false;
 for (const type of ["pointerdown", "keyup"]) textarea.parentNode.addEventListener(type, () => (hasCursor = true));
 editor.cursor = () => {

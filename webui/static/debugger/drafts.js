@@ -29,7 +29,7 @@ async function open() {
   own = await lockNewId();
 }
 
-// In the order asked, or a slow write could bring back a draft that has since been saved.
+// Jobs run in the order asked, or a slow write could bring back a draft that has since been saved.
 function inTurn(job) {
   const result = queue.then(() => (opening ??= open())).then(job);
   queue = result.catch(() => {});
@@ -47,7 +47,7 @@ async function decrypted({ id, iv, data }) {
   try {
     return { id, ...JSON.parse(new TextDecoder().decode(await crypto.subtle.decrypt({ name: "AES-GCM", iv }, key, data))) };
   } catch {
-    return []; // another data folder's, served at this address before
+    return []; // the draft has another key: a different data folder was once served at this address
   }
 }
 

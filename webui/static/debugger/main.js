@@ -7,7 +7,7 @@ import { listenToFrame, showPage } from "./page.js";
 import { runAfterEdits } from "./pointing.js";
 import { save } from "./saving.js";
 
-const NO_ANSWER = 599; // which leaves nothing to replay
+const NO_ANSWER = 599; // the status of a failed fetch, which leaves no page to replay
 const NOT_SENT = "This request may change something on the site, so it waits until you press Run.";
 const api = `/api/projects/${byId("debugger").dataset.project}`;
 // The steps taken so far, each with the link that led to it, the id of the page to replay, the page on show,
@@ -104,7 +104,7 @@ function followLink(step, event) {
   runStep();
 }
 
-// With the callback that is typed. A URL that is typed is fetched only by Run or Fetch again.
+// Runs the current step with the callback that is typed. A typed URL is fetched only by Run or Fetch again.
 function runHere(isFetchedAgain) {
   const place = trail.at(-1);
   const callback = byId("callback").value.trim();

@@ -27,7 +27,7 @@ export function showPage(info) {
   }
 }
 
-// Each is asked for only when its tab is open, and once for a page.
+// A tab's text is requested only when that tab is open, and only once for a page.
 async function showReading(name) {
   const wanted = page;
   if (byId(name).querySelector("pre")) return;

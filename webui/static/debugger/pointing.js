@@ -23,7 +23,7 @@ export function pickIn(info, iframe) {
   byId("picker").hidden = !info;
   byId("field-name").value = "";
   showSelection({});
-  say("");
+  showNote("");
   frame?.addEventListener("load", () => picked.length || select());
 }
 
@@ -31,7 +31,7 @@ function selection() {
   return { ...(picked.length ? { elements: picked } : { css: byId("selector").value }), encoding: page.encoding };
 }
 
-// Gives nothing if a later selection has overtaken it.
+// Resolves to what the selection matches, or to undefined if a later one has overtaken it.
 function select(mustBeAlike = false) {
   const turn = ++latest;
   const answer = call("POST", `/api/pages/${page.id}/selection`, selection()).catch((error) => error);
@@ -77,7 +77,7 @@ function showSelection({ css, elements = [], texts, attributes = [], is_link, is
   byId("follow-to").value = is_paging ? here : here === "detail" ? "subpage" : "detail";
 }
 
-function say(words, isRefusal = false) {
+function showNote(words, isRefusal = false) {
   byId("edit-note").textContent = words;
   byId("edit-note").classList.toggle("refused", isRefusal);
   byId("undo").hidden = !words || isRefusal;
@@ -92,16 +92,16 @@ async function edit(add, name = "") {
     const callback = byId("callback").value.trim();
     const request = { ...selection(), source: before, callback, add, name, attribute: byId("take").value };
     const { source, note } = await call("POST", `/api/pages/${page.id}/edit`, request);
-    if (editor.text() !== before) return say("The script was edited meanwhile, so it is left as it is. Try again.", true);
+    if (editor.text() !== before) return showNote("The script was edited meanwhile, so it is left as it is. Try again.", true);
     editor.edit(source);
     lastEdit = { before, after: editor.text(), name, element: request.elements?.length === 1 && request.elements[0] };
-    say(note);
+    showNote(note);
     if (add === "selector") return;
     await run();
     if (byId("log").hidden) showTab(add === "follow" ? "links" : "results");
   } catch (error) {
     const canInsert = error.status === 400 && !error.field;
-    say(`Not added. ${error.message}${canInsert ? " Click the place for it in the script, and press Insert." : ""}`, true);
+    showNote(`Not added. ${error.message}${canInsert ? " Click the place for it in the script, and press Insert." : ""}`, true);
   } finally {
     isEditing = false;
   }
@@ -133,7 +133,7 @@ byId("insert").addEventListener("click", () => {
   const wantsString = BEFORE_SELECTOR.test(cursor.before) || /^["']/.test(cursor.selected);
   editor.insert(wantsString ? css : `response.css(${css})`);
   picked = [];
-  say("");
+  showNote("");
 });
 byId("undo").addEventListener("click", () => {
   editor.edit(lastEdit.before);
@@ -141,4 +141,4 @@ byId("undo").addEventListener("click", () => {
   run();
 });
 // Once the script has changed again, the note is no longer true, and Undo would take that change too.
-byId("code").addEventListener("input", () => byId("undo").hidden || editor.text() === lastEdit.after || say(""));
+byId("code").addEventListener("input", () => byId("undo").hidden || editor.text() === lastEdit.after || showNote(""));

@@ -9,7 +9,7 @@ let saved = { source: editor.text(), version: +byId("debugger").dataset.version 
 let isSaving = false;
 
 const isEdited = () => editor.text() !== saved.source;
-const complain = (error) => toast(error.message, true);
+const showError = (error) => toast(error.message, true);
 const moment = (milliseconds) => new Date(milliseconds).toLocaleString();
 
 function showState() {
@@ -44,7 +44,7 @@ async function showDiff(box, version, source = editor.text()) {
   box.replaceChildren(...(lines.length ? lines : ["No difference."]));
 }
 
-// Sends a change that must not go over a newer save unasked. Gives nothing if the user then declines.
+// Sends a change, and asks before it replaces a newer save. Resolves to undefined if the user declines.
 async function sendOverSaved(send, dialog, source) {
   // The source too, since a project that was deleted and made again has the same version numbers.
   for (let base = { based_on: saved.version, based_on_source: saved.source }; ; ) {
@@ -108,7 +108,7 @@ async function reviewDraft(draft) {
   byId("draft-outdated").hidden = draft.base === newest.source.replace(/\r\n?/g, "\n");
   if (await ask(dialog)) {
     putInEditor(draft.source);
-    if (await noteChange()) await dropDraft(draft.id); // it is this tab's own now
+    if (await noteChange()) await dropDraft(draft.id); // this tab's own draft has taken its place
   } else if (dialog.returnValue === "discard") {
     await dropDraft(draft.id);
   }
@@ -128,14 +128,14 @@ async function offerDrafts() {
 }
 
 function offerOf(draft) {
-  const onclick = () => reviewDraft(draft).catch(complain);
+  const onclick = () => reviewDraft(draft).catch(showError);
   const button = make("button", { className: "btn btn-sm btn-outline-secondary", onclick }, "Review draft");
   return make("p", { id: draft.id, className: "notice" }, `Edits from ${moment(draft.time)} were never saved.`, button);
 }
 
 byId("save").addEventListener("click", save);
-byId("open-history").addEventListener("click", () => openHistory().catch(complain));
-byId("versions").addEventListener("change", ({ target }) => showDiff(byId("history-diff"), target.value).catch(complain));
+byId("open-history").addEventListener("click", () => openHistory().catch(showError));
+byId("versions").addEventListener("change", ({ target }) => showDiff(byId("history-diff"), target.value).catch(showError));
 byId("code").addEventListener("input", noteChange);
 addEventListener("beforeunload", (event) => isEdited() && event.preventDefault());
 addEventListener("focus", () => {
