@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import structs
 
 from pyspider_like.fetcher.bucket_target import BucketTarget
+from pyspider_like.fetcher.file_versions import StartFetch, fetch_if_changed, is_to_be_checked, version_of
 from pyspider_like.http.disposition import filename_in
 from pyspider_like.http.file_target import page_of_existing
 from pyspider_like.http.guard import Guard
@@ -21,7 +22,7 @@ from pyspider_like.http.part_file import PartFile
 from pyspider_like.http.transport import OnDone
 from pyspider_like.model.errors import ConfigError, CrawlError
 from pyspider_like.model.page import Page, SavedFile, failed_page
-from pyspider_like.model.paths import confined
+from pyspider_like.model.paths import confined, is_s3
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Hop, Task
 from pyspider_like.model.urls import md5string
@@ -55,15 +56,24 @@ class BucketFiles:
             self._look_ups.shutdown(cancel_futures=True)
             self._uploads.shutdown()
 
-    def download(self, task: Task, fetch: Callable[[Task, OnDone], None], on_done: OnDone) -> None:
+    def download(self, task: Task, fetch: StartFetch, on_done: OnDone) -> None:
+        version = ""
+
+        def look_up() -> Page | None:
+            nonlocal version
+            page, version = self._existing(task)
+            return page
+
         def on_looked_up(page: Page | None) -> None:
             if page is None:
                 fetch(task, on_fetched)
+            elif is_to_be_checked(task, page):
+                fetch_if_changed(task, page, version, fetch, on_fetched)
             else:
                 on_done(task, page)
 
         def on_fetched(task: Task, answer: Page | Hop) -> None:
-            if isinstance(page := answer, Page) and (file := page.file):
+            if isinstance(page := answer, Page) and (file := page.file) and not is_s3(file.path):
                 self._run(
                     self._uploads, task, lambda: self._store(page, file), lambda end: on_done(task, end)
                 )
@@ -72,7 +82,7 @@ class BucketFiles:
                     os.rmdir(self._work_folder(task))
                 on_done(task, answer)
 
-        self._run(self._look_ups, task, lambda: self._existing(task), on_looked_up)
+        self._run(self._look_ups, task, look_up, on_looked_up)
 
     def part_file_for(self, task: Task) -> PartFile | None:
         if (wanted := task.options.file) is None or task.asks_robots:
@@ -104,13 +114,16 @@ class BucketFiles:
         self.unfinished += 1
         asyncio.wrap_future(pool.submit(attempt)).add_done_callback(report)
 
-    def _existing(self, task: Task) -> Page | None:
+    def _existing(self, task: Task) -> tuple[Page | None, str]:
+        """Its page and its version."""
         assert task.options.file is not None
         _private_folder()  # again, since the system may have cleared it away
         if task.options.file.overwrite or (found := self._target(task).find(task.url)) is None:
-            return None
+            return None, ""
         path, facts = found
-        return page_of_existing(task, SavedFile(str(path), facts.size), facts.filename, self._guard)
+        return page_of_existing(
+            task, SavedFile(str(path), facts.size), facts.filename, self._guard
+        ), facts.version
 
     def _store(self, page: Page, fetched: SavedFile) -> Page | None:
         try:
@@ -119,7 +132,7 @@ class BucketFiles:
             filename = filename_in(page.head) or ""
             path = self._target(page.task).place(page.task.url, filename)
             with open(fetched.path, "rb") as file:
-                path.upload(file, filename, lambda: self._is_closed)
+                path.upload(file, filename, lambda: self._is_closed, version_of(page))
         except S3Error as error:
             failed = failed_page(page.task, Reason.FILE_ERROR, str(error).rstrip("."), page.elapsed)
             return structs.replace(failed, cookie_changes=page.cookie_changes, proxy=page.proxy)

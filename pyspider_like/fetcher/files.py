@@ -2,22 +2,26 @@
 
 import logging
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pyspider_like.fetcher.file_versions import StartFetch, fetch_if_changed, is_to_be_checked, version_of
 from pyspider_like.http.file_target import FileTarget
 from pyspider_like.http.guard import Guard
 from pyspider_like.http.part_file import PartFile
 from pyspider_like.http.transport import OnDone
 from pyspider_like.model.page import Page
 from pyspider_like.model.paths import confined, is_s3
-from pyspider_like.model.task import Task, WantedFile
+from pyspider_like.model.task import Hop, Task, WantedFile
+from pyspider_like.model.urls import md5string
 
 if TYPE_CHECKING:
     from pyspider_like.fetcher.bucket_files import BucketFiles
 
 log = logging.getLogger(__name__)
+
+_VERSIONS_FOLDER = ".versions"  # beside the projects' folders
 
 
 def files_in(folder: str, guard: Guard) -> "Files | BucketFiles":
@@ -38,11 +42,18 @@ class Files:
         self._folder = os.path.abspath(os.path.expanduser(folder))
         self._announced: set[str] = set()
 
-    def download(self, task: Task, fetch: Callable[[Task, OnDone], None], on_done: OnDone) -> None:
-        if page := self.existing(task):
-            on_done(task, page)
+    def download(self, task: Task, fetch: StartFetch, on_done: OnDone) -> None:
+        def on_fetched(task: Task, answer: Page | Hop) -> None:
+            if isinstance(answer, Page) and answer.file and not (page and answer.file is page.file):
+                self._note_version(task, version_of(answer))
+            on_done(task, answer)
+
+        if (page := self.existing(task)) is None:
+            fetch(task, on_fetched)
+        elif is_to_be_checked(task, page):
+            fetch_if_changed(task, page, self._version(task), fetch, on_fetched)
         else:
-            fetch(task, on_done)
+            on_done(task, page)
 
     def running(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -61,6 +72,22 @@ class Files:
             log.info("%s: saving files in %s", task.project, self._path(task, ""))
         path, named_in = self._target(task, wanted)
         return PartFile(path, wanted.to_utf8, named_in=named_in)
+
+    def _version(self, task: Task) -> str:
+        with suppress(OSError, UnicodeError):
+            return self._version_path(task).read_text("utf-8")
+        return ""
+
+    def _note_version(self, task: Task, version: str) -> None:
+        with suppress(OSError):  # without a note, the file is only fetched once more
+            (path := self._version_path(task)).unlink(missing_ok=True)
+            if version:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(version, "utf-8")
+
+    def _version_path(self, task: Task) -> Path:
+        assert task.options.file is not None
+        return Path(self._folder, _VERSIONS_FOLDER, confined(task.project), md5string(task.options.file.path))
 
     def _target(self, task: Task, wanted: WantedFile) -> FileTarget:
         named_in = None if wanted.named_in is None else self._path(task, wanted.named_in)

@@ -132,6 +132,7 @@ class WantedFile(Struct, frozen=True, array_like=True):
     overwrite: bool = False
     to_utf8: bool = False
     named_in: str | None = None  # the folder above `path` in which it takes the server's name, if it gets one
+    is_final: bool = False  # once it is there, its server is never asked whether it has changed
 
 
 class Options(Struct, frozen=True, omit_defaults=True):

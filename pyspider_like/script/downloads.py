@@ -20,6 +20,7 @@ _OWN_KEYS = ("overwrite_exist", "convert_to_utf8", "use_server_name")
 
 
 def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict[str, Any]) -> str | None:
+    is_final = keywords.get("overwrite_exist") is False
     overwrite, to_utf8, uses_server_name = (bool(keywords.pop(key, False)) for key in _OWN_KEYS)
     check_keys(keywords, "self.download")
     if url is None or url == "":
@@ -40,7 +41,9 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
         if names_folder(given):
             lasting = secrets.lasting_url(address)
             path = posixpath.join(path, derived(lasting, request_id(lasting, fetch.method, fetch.data)))
-        options = structs.replace(compiled.options, file=WantedFile(path, overwrite, to_utf8, named_in))
+        options = structs.replace(
+            compiled.options, file=WantedFile(path, overwrite, to_utf8, named_in, is_final)
+        )
         effects.add_download(md5string(f"file {path}"), options, address)
         return path
     return None

@@ -30,6 +30,7 @@ _ROLES = (
 _ENDPOINT = re.compile(
     r"https?://([\w.-]+|\[[\da-f:]+\])(?::(\d{1,5}))?(/[\w./-]*)?", re.ASCII | re.IGNORECASE
 )
+_LONGEST_VERSION = 512  # an object has 2 kB for all its metadata
 _BAD_LOGIN = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 
 
@@ -45,6 +46,7 @@ class ObjectFacts(NamedTuple):
     size: int
     modified: float
     filename: str  # as `upload` was given it
+    version: str  # likewise
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,9 @@ class S3Path:
             if not is_allowed:
                 raise
 
-    def upload(self, file: IO[bytes], filename: str = "", is_cancelled: Callable[[], bool] = bool) -> None:
+    def upload(
+        self, file: IO[bytes], filename: str = "", is_cancelled: Callable[[], bool] = bool, version: str = ""
+    ) -> None:
         """The object appears whole or not at all, and an upload that fails is aborted."""
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
@@ -112,6 +116,8 @@ class S3Path:
         attributes = {"Content-Type": (not compression and media_type) or "application/octet-stream"}
         if filename:
             attributes["filename"] = quote(filename)
+        if 0 < len(quote(version)) <= _LONGEST_VERSION:
+            attributes["version"] = quote(version)
 
         def pieces() -> Iterator[bytes]:
             while piece := file.read(2**20):
@@ -145,8 +151,8 @@ class S3Path:
         """None if there is no such object."""
         with self._store("read", is_patient=False) as store, suppress(FileNotFoundError):
             found = store.get(self.key, options={"head": True})
-            filename = unquote(found.attributes.get("filename", ""))
-            return ObjectFacts(found.meta["size"], found.meta["last_modified"].timestamp(), filename)
+            filename, version = (unquote(found.attributes.get(name, "")) for name in ("filename", "version"))
+            return ObjectFacts(found.meta["size"], found.meta["last_modified"].timestamp(), filename, version)
         return None
 
     def read(self) -> bytes | None:

@@ -190,3 +190,52 @@ def test_a_line_whose_path_is_taken_fails(cli, site):
     assert f"is taken by {site.url}/a" in cli.run("download", "list.txt", "--dir", "out", status=1).stderr
     (failures,) = cli.folder.rglob("failed-downloads.txt")
     assert f"{site.url}/b\tone.txt" in failures.read_text()
+
+
+def versioned(contents, header="ETag", condition="If-None-Match"):
+    """Answers with `contents[path]`, or with 304 if the request names its version."""
+
+    def answer(request):
+        version = f'"{contents[request.path]}"'
+        is_same = request.headers[condition] == version
+        return (304, {}, "") if is_same else (200, {header: version}, contents[request.path])
+
+    return answer
+
+
+def test_a_download_that_is_due_again_is_fetched_if_it_has_changed(cli, site):
+    contents = dict.fromkeys(["/same", "/edited", "/dated", "/kept", "/deleted", "/v1", "/v2"], "old")
+    site.default = versioned(contents)
+    site.pages["/dated"] = versioned(contents, "Last-Modified", "If-Modified-Since")
+    site.pages |= {"/bare": "old", "/latest": (302, {"Location": "/v1"}, "")}
+    script = f"""
+        # rate: 100
+        class Handler(BaseHandler):
+            crawl_config = {{"snapshot": True}}
+
+            def on_start(self):
+                for name in "same edited dated deleted bare latest".split():
+                    self.download("{site.url}/" + name, name, callback=self.saved)
+                self.download("{site.url}/kept", "kept", callback=self.saved, overwrite_exist=False)
+
+            def saved(self, response):
+                return {{"name": response.local_path.rpartition("/")[2], "text": response.text}}
+    """
+    one, folder = ("--data-path", "data", "one", cli.script(script)), cli.folder / "data/downloads/spider"
+    cli.run(*one)
+    untouched = {name: (folder / name).stat().st_ino for name in ("same", "dated")}
+    (folder / "deleted").unlink()
+    contents.update({"/edited": "new", "/kept": "new"})
+    # Two files may have one ETag, as nginx's have if their sizes and times are equal.
+    site.pages |= {"/bare": "new", "/latest": (302, {"Location": "/v2"}, "")}
+    site.pages["/v2"] = lambda request: (304, {}, "") if request.headers["If-None-Match"] else "new"
+    for flags in ([], ["--rerun"]):
+        read = {each["name"]: each["text"] for each in cli.results(*one, *flags)}
+        assert read == {name: content.decode() for name, content in files(folder).items()}
+        assert len(read) == 7 and {name for name in read if read[name] == "new"} == {
+            "edited",
+            "bare",
+            "latest",
+        }
+        assert untouched == {name: (folder / name).stat().st_ino for name in untouched}
+    assert len(site.hits("/kept")) == 1

@@ -17,6 +17,7 @@ from pyspider_like import BaseHandler, run
 from pyspider_like.export.objects import whole_object
 from pyspider_like.model.errors import BrokenRunWarning, ConfigError, CrawlError
 from pyspider_like.storage.s3 import S3Error, S3Path
+from tests.cli.test_download import versioned
 from tests.download.test_download import BODY, breaking
 from tests.rigs.shop import FORBIDDEN, Shop, watcher
 
@@ -260,3 +261,17 @@ def test_a_broken_download_goes_on_and_later_takes_its_servers_name(s3, site):
         assert download(use_server_name=True) == [f"{s3.url}/p/docs/report.bin"]
     assert s3.objects() == {"p/docs/report.bin": BODY}
     assert [request.headers["Range"] for request in site.hits("/get")] == [None, "bytes=100000-"]
+
+
+def test_a_rerun_replaces_only_the_objects_that_have_changed(s3, site, tmp_path):
+    class Handler(BaseHandler):
+        def on_start(self):
+            for name in "ab":
+                self.download(f"{site.url}/{name}", name)
+
+    site.default = versioned(contents := {"/a": "old", "/b": "old"})
+    for rerun in (False, True):
+        list(run(Handler, name="p", download_dir=s3.url, data_path=tmp_path / "data", rerun=rerun))
+        contents["/b"] = "new"
+    assert s3.objects() == {"p/a": b"old", "p/b": b"new"}
+    assert [request.headers["If-None-Match"] for request in site.hits("/a")] == [None, '"old"']
