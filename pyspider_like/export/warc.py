@@ -35,9 +35,13 @@ from pyspider_like.model.urls import (
 )
 from pyspider_like.model.warc import (
     BODY_DIGEST_FIELD,
+    CHECKSUM_FIELD,
+    COUNT_FIELD,
+    COUNTED_FIELD,
     FORBIDDEN_TYPE,
     REDIRECT_FIELD,
     RENDERING_TYPE,
+    header_checksum,
     without_keys,
 )
 from pyspider_like.model.wording import counted
@@ -77,9 +81,7 @@ def _members(records: Iterable[bytes]) -> bytes:
 
 
 def _batches(job: ExportJob) -> Iterator[list[bytes]]:
-    about = f"software: pyspider-like/{__version__}\r\nformat: WARC File Format 1.1\r\n".encode()
-    batch, size = [_record("warcinfo", _new_id(), _date(time()), "application/warc-fields", about)], 0
-    logins = 0
+    batch, size, count, logins = [_warcinfo(f"{COUNTED_FIELD}: yes")], 0, 1, 0
     for entry in job.pages:
         if not entry.page.url.startswith(WEB_SCHEMES):
             continue
@@ -94,6 +96,7 @@ def _batches(job: ExportJob) -> Iterator[list[bytes]]:
         for record in _records_of(entry):
             batch.append(record)
             size += len(record)
+            count += 1
         if size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
@@ -101,7 +104,12 @@ def _batches(job: ExportJob) -> Iterator[list[bytes]]:
         job.notes.append(
             f"The WARC withholds {counted(logins, 'answer')} to a login, which may hold a token."
         )
-    yield batch
+    yield [*batch, _warcinfo(f"{COUNT_FIELD}: {count}")]
+
+
+def _warcinfo(field: str) -> bytes:
+    about = f"software: pyspider-like/{__version__}\r\nformat: WARC File Format 1.1\r\n".encode()
+    return _record("warcinfo", _new_id(), _date(time()), "application/warc-fields", about, field)
 
 
 def _records_of(entry: ArchiveEntry) -> Iterator[bytes]:
@@ -198,7 +206,9 @@ def _record(kind: str, record_id: str, date: str, content_type: str, block: byte
         f"Content-Type: {content_type}",
         f"Content-Length: {len(block)}",
     )
-    return b"\r\n".join(["\r\n".join(lines).encode(), b"", block, b"", b""])
+    named = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
+    header = "\r\n".join([*lines, f"{CHECKSUM_FIELD}: {header_checksum(named)}"])
+    return b"\r\n".join([header.encode(), b"", block, b"", b""])
 
 
 def _digest(data: bytes) -> str:

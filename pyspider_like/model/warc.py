@@ -1,6 +1,8 @@
 """What the writing and the reading of WARC files agree on."""
 
 import re
+import zlib
+from collections.abc import Mapping
 from hashlib import sha256
 
 from pyspider_like.model.masking import without_secrets
@@ -10,9 +12,17 @@ from pyspider_like.model.urls import without_passwords
 BODY_DIGEST_FIELD = "Request-Body-Digest"  # of a request record, which has no body
 # Of the page that a POST was redirected to: the id of that redirect. Each POST may find another page there.
 REDIRECT_FIELD = "Redirected-From"
+CHECKSUM_FIELD = "Header-Checksum"  # the format has none for the header of an uncompressed record
+COUNTED_FIELD = "Ends-With-Count"  # of an export's first record
+COUNT_FIELD = "Record-Count"  # of its last: how many came before
 FORBIDDEN_TYPE = "application/x.pyspider-like.robots-txt"  # of the metadata record of a page that it forbade
 RENDERING_TYPE = "application/x.pyspider-like.rendering+json"  # of the metadata record of a rendered page
 
+# Those that decide what a record answers. A tool that copies records may add or rewrite others.
+_CHECKED_FIELDS = (
+    *("warc-type", "warc-record-id", "warc-date", "warc-target-uri", "warc-concurrent-to", "content-type"),
+    *(BODY_DIGEST_FIELD.lower(), REDIRECT_FIELD.lower()),
+)
 # A password's field in a form, in JSON or in a multipart body.
 _PASSWORD_FIELD = re.compile(
     r"(pass(?:w(?:or)?d|phrase|code)|pwd|(?:(?<![a-z0-9])|(?<=%5B))(?:pass|pw|secret))"
@@ -25,6 +35,12 @@ _KEY_PARAMETER = re.compile(
     r"""(?!<|%3C)[^&#;?\s"'>]+""",
     re.IGNORECASE,
 )
+
+
+def header_checksum(fields: Mapping[str, str]) -> str:
+    """The names are in lower case."""
+    values = "\n".join(fields.get(name, "").strip() for name in _CHECKED_FIELDS)
+    return f"crc32:{zlib.crc32(values.encode(errors='replace')):08x}"
 
 
 def without_keys(text: str) -> str:

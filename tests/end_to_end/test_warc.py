@@ -89,6 +89,21 @@ def test_an_export_is_valid_has_no_credentials_and_replays(cli, site):
     assert written.startswith(b"WARC/1.1\r\n") and b"<secret:KEY>" in written
     assert b"-value" not in written and b64encode(b"bob:url-value") not in written
 
+    records = [b"WARC/1.1\r\n" + each for each in written.split(b"WARC/1.1\r\n")[1:]]
+    (scratch := cli.folder / "scratch").mkdir()
+    for content, words in [
+        (written * 2, None),
+        (written.replace(b"/home\r\nWARC", b"/hume\r\nWARC"), "header is not whole"),
+        (b"".join(records[:-2]), "ends before the last record"),
+        (b"".join(map(gzip.compress, records[:-2])), "ends before the last record"),
+        (b"".join(records[:-2]) + written, "lacks its end"),
+        (
+            b"".join(records[:1] + records[2:]),
+            f"wrote {len(records) - 1} records, and {len(records) - 2} are",
+        ),
+    ]:
+        assert [words in note for note in indexed(scratch, content)[1]] == ([True] if words else [])
+
     asked = len(site.requests), len(site.robots_requests)
     done = cli.run(*one, "--replay", "a.warc.gz", "--rate", "0.001", env=env, status=1)
     assert texts(json.loads(line)["result"] for line in done.stdout.splitlines()) == crawled
@@ -323,6 +338,11 @@ def test_a_damaged_file_gives_what_is_whole_and_says_where_it_broke(tmp_path, pa
         for garbled in (b"WARC-Tar\0\0\0-URI", b"URI", b"WARC-Type: request\r\nWARC-Target-URI"):
             found, note = read(content.replace(b"WARC-Target-URI", garbled, 1))
             assert found == [1, 2, 3] and "at byte 0" in note
+        request = record("/4", b"GET /4 HTTP/1.1", "request", "WARC-Record-ID: <a>")
+        typed = "WARC-Concurrent-To: <a>", "Content-Type: application/http;msgtype=response"
+        assert read(content + request + record("/4", ok(b""), "response", *typed))[1] == ""
+        assert "different URLs" in read(content + request + record("/5", ok(b""), "response", *typed))[1]
+        assert "not whole" in read(content + request + record("/4", ok(b""), "respunse", *typed))[1]
 
 
 @pytest.mark.parametrize(

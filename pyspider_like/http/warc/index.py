@@ -183,7 +183,8 @@ class _FileIndexer:
             elif (damaged := damaged + 1) <= _MOST_DAMAGE_NAMED:
                 rest = "Nothing after it can be read" if found.end is None else f"It goes on at {found.end:,}"
                 where = f"at byte {found.start:,}{unit}, after {counted(whole, 'whole record')}"
-                notes.append(f"{self._path} is damaged {where}: {found.why}. {rest}.")
+                note = f"{self._path} is damaged {where}: {found.why}."
+                notes.append(note if found.end == found.start else f"{note} {rest}.")
         if not whole and not begins_as_warc(file):
             raise ConfigError(
                 f"{self._path} is {'not a WARC file' if damaged else 'empty'}. --replay takes a .warc or .warc.gz, "

@@ -18,6 +18,9 @@ from typing import IO, Any, NamedTuple, TypeVar
 from warcio.statusandheaders import StatusAndHeadersParser
 from zlib_ng import zlib_ng
 
+from pyspider_like.http.warc.sequence import SequenceChecker
+from pyspider_like.model.warc import CHECKSUM_FIELD, header_checksum
+
 CHUNK = 2**16
 _GZIP_START = b"\x1f\x8b\x08"
 _WARC_START = b"WARC/"
@@ -26,6 +29,7 @@ _LONGEST_LINE = 2**17
 _CUT = "it ends in the middle of a record"
 _WRONG_LENGTH = "a record is not as long as it says"
 _SINGLE_FIELDS = ("warc-type", "warc-record-id", "warc-target-uri", "content-length")
+_CHECKSUM = CHECKSUM_FIELD.lower()
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f]")
 _parser = StatusAndHeadersParser([], verify=False)
 
@@ -90,13 +94,14 @@ class WarcRecord:
         if (
             not length.isdecimal()
             or "warc-type" not in self.fields
-            or (not is_gzipped and _is_garbled(parsed.headers))
+            or (not is_gzipped and (_is_garbled(parsed.headers) or _contradicts_itself(self.fields)))
         ):
             raise DamagedRecordError("a record's header is not whole")
         self.left = int(length)
         kind, _, self._digest = self.fields.get("warc-block-digest", "").lower().partition(":")
         # A gzip member has a checksum of its own. Tools disagree on the digests of other types of record.
-        is_checked = checks_digest and not is_gzipped and self.fields.get("warc-type") == "response"
+        has_known_digest = self.fields.get("warc-type") == "response" or _CHECKSUM in self.fields
+        is_checked = checks_digest and not is_gzipped and has_known_digest
         self._hash = hashlib.new(kind) if is_checked and kind in ("sha1", "sha256") else None
 
     def uri(self, name: str) -> str:
@@ -146,7 +151,7 @@ class WarcRecord:
 
 
 def _is_garbled(fields: list[tuple[str, str]]) -> bool:
-    """No checksum covers the header of an uncompressed record."""
+    """In other tools' files, no checksum covers the header of an uncompressed record."""
     names = [name.lower() for name, _ in fields]
     if any(names.count(name) > 1 for name in _SINGLE_FIELDS) or _CONTROL.search(
         "".join(map("".join, fields))
@@ -155,6 +160,20 @@ def _is_garbled(fields: list[tuple[str, str]]) -> bool:
     kind = fields[names.index("warc-type")][1]
     has_target = "warc-target-uri" in names and ":" in fields[names.index("warc-target-uri")][1]
     return not (has_target and kind.isalpha()) and kind not in ("warcinfo", "metadata")
+
+
+def _contradicts_itself(fields: dict[str, str]) -> bool:
+    if _CHECKSUM in fields:
+        return fields[_CHECKSUM] != header_checksum(fields)
+    is_response = fields.get("content-type", "").endswith("msgtype=response")
+    return is_response and fields["warc-type"] not in (
+        "response",
+        "revisit",
+        "resource",
+        "continuation",
+        "metadata",
+        "request",
+    )
 
 
 def is_gzip(file: IO[bytes]) -> bool:
@@ -176,21 +195,27 @@ def scan(
 ) -> Iterator[tuple[int, Summary] | Damage]:
     """The offset and summary of each whole record, and each stretch between them that cannot be read."""
     size, offset, damage = file.seek(0, io.SEEK_END), 0, None
+    sequence = SequenceChecker(is_gzipped)
     while offset < size:
         try:
             summary = summarise(record := WarcRecord(file, offset, is_gzipped, checks_digest=True))
             record.finish()
         except DamagedRecordError as error:
             damage = damage or Damage(offset, None, str(error))
+            sequence.note_damage()
             offset = _find(file, _GZIP_START if is_gzipped else _WARC_START, offset + 1) or size
             continue
         start, offset = offset, file.tell()
         if damage:
             yield damage._replace(end=start)
             damage = None
+        if fault := sequence.fault_at(record.fields):
+            yield Damage(start, start, fault)
         yield start, summary
     if damage:
         yield damage
+    elif sequence.awaits_count:
+        yield Damage(size, None, "it ends before the last record of its export")
 
 
 def count_responses(path: Path) -> int:
