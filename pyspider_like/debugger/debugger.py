@@ -24,6 +24,7 @@ from pyspider_like.debugger.links import links_of, readable_options
 from pyspider_like.debugger.runs import DebugRun, Message, PageInfo, Replay, RequestInfo, RunRequest, Step
 from pyspider_like.debugger.sandbox import Sandbox
 from pyspider_like.debugger.sessions import after_outcome
+from pyspider_like.debugger.writes import writing_functions
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.archive import unpack_page
 from pyspider_like.model.concealing import shown_page
@@ -119,7 +120,8 @@ class Debugger:
         project, step = self._project(name, request.source), steps.with_url(_unpacked(request.step))
         notes = []
         if (context := step.context) and context.stored and _needs_its_source(context, project):
-            if (source := self._step_that_found(name, context.stored)) is None:
+            source = self._step_that_found(name, context.stored)
+            if source is None or source.step.callback in writing_functions(project.script):
                 notes.append("An edit to the call that asked for this task shows only if you step to it.")
             else:
                 asked = RunRequest(step=source.step, page=source.page, id=request.id)

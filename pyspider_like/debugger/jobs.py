@@ -38,12 +38,20 @@ class LinkContext(Struct, frozen=True, omit_defaults=True):
     repeated: frozenset[str] = frozenset()  # the callbacks that must run again for their values on `self`
 
 
+class LeftValues(Struct, frozen=True):
+    """What a callback changed for later ones. It never reaches the browser, and only a script's process opens it."""
+
+    pickled: dict[str, bytes]  # by "owner name"
+    lost: list[str]  # the names of those that cannot be copied
+
+
 class TaskStep(Struct, frozen=True):
     """A step, with its context unpacked."""
 
     url: str  # empty: the callback takes no page
     callback: str
     context: LinkContext | None = None  # None: as `self.crawl(url, callback=callback)` would make it
+    left: LeftValues | None = None  # by a callback that writes, to stand in for running it again
 
 
 class PageRequest(Struct, frozen=True):

@@ -6,7 +6,7 @@ from pyspider_like.model.urls import md5string
 from pyspider_like.script.loading.file_use import called_name
 
 _LINK_METHODS = ("crawl", "crawl_sitemap", "download", "follow", "submit")
-_UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
+UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def link_code_digest(source: str, callback: str) -> str | None:
@@ -19,7 +19,7 @@ def link_code_digest(source: str, callback: str) -> str | None:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and (calls := _link_calls(node)):
                 code += calls if node.name == callback else node.body
         return md5string("".join(map(ast.dump, code)))
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
 
 
@@ -33,7 +33,7 @@ def differ_only_in(callback: str, *sources: str) -> bool:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == callback:
                 node.body = []
         return len(set(map(ast.dump, trees))) == 1
-    except _UNREADABLE:
+    except UNREADABLE:
         return False
 
 

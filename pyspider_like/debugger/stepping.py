@@ -9,7 +9,8 @@ from pyspider_like.debugger import steps
 from pyspider_like.debugger.jobs import DebugJob, DebugJobResult, HeldPage, LinkContext, PageRequest, TaskStep
 from pyspider_like.debugger.output import silenced
 from pyspider_like.debugger.sessions import begins_login, with_login, with_session
-from pyspider_like.debugger.values import fingerprint
+from pyspider_like.debugger.values import copy_values, fingerprint, left_since, put_back
+from pyspider_like.debugger.writes import writing_functions
 from pyspider_like.launch.components import project_finder
 from pyspider_like.launch.fetching import open_debugging_fetcher
 from pyspider_like.model.actions import with_actions
@@ -56,6 +57,7 @@ class _StepRunner:
         self._send = send
         self._start_urls = list(job.state.start_origins)
         self._repeated: set[str] = set()
+        self._writing = writing_functions(job.project.script)
 
     def run(self, step: TaskStep) -> None:
         answer, script = self._answer, self._script
@@ -71,7 +73,10 @@ class _StepRunner:
             page = self._replayed(task, None)
         self._begin(f"running {step.callback}")
         debug_mode = DebugMode(self._job.own_on_result)
+        before = copy_values(script) if step.callback in self._writing else {}
         answer.outcome = self._outcome(page, debug_mode)
+        if step.callback in self._repeated and step.callback in self._writing:
+            step = structs.replace(step, left=left_since(before, script))
         answer.step = self._with_repeated(step)
         is_renewed = script.info.login_callbacks and not page.task.options.is_login_step
         if answer.outcome.reason is Reason.LOGGED_OUT and is_renewed:
@@ -94,11 +99,15 @@ class _StepRunner:
             names = [each.callback for each, _ in earlier if each.callback in context.repeated]
         else:
             names = [each.callback for each, _ in earlier]
-        if names:
-            self._note(f"Earlier steps ran again first: {', '.join(dict.fromkeys(names))}.")
+        if harmless := [name for name in dict.fromkeys(names) if name not in self._writing]:
+            self._note(f"Earlier steps ran again first: {', '.join(harmless)}.")
         previous: tuple[TaskStep, list[Links]] | None = None
         for place, (old, held) in enumerate(earlier):
             if old.callback not in names:
+                previous = None
+                continue
+            if old.callback in self._writing:
+                self._put_back(old)
                 previous = None
                 continue
             each, _ = self._current(old, previous)
@@ -108,6 +117,18 @@ class _StepRunner:
         step, is_asked_for = self._current(step, previous)
         self._explain(step, is_asked_for)
         return self._with_repeated(step)
+
+    def _put_back(self, step: TaskStep) -> None:
+        self._note(
+            f"{step.callback} seems to write somewhere, so it did not run again. To run it, go back to it."
+        )
+        if step.left is not None:
+            self._repeated.add(step.callback)
+            if lost := put_back(step.left, self._script):
+                self._answer.warnings.append(
+                    f"What {step.callback} left in {', '.join(lost)} cannot be carried to this step. Open files "
+                    f"and connections in __init__, or have {step.callback} check self.is_debugger() before it writes."
+                )
 
     def _run_again(self, step: TaskStep, held: HeldPage | None) -> list[Links]:
         self._begin(f"running {step.callback} again, for an earlier step")

@@ -1,4 +1,4 @@
-"""Telling whether a callback has left values for later ones, on `self` or anywhere else in the script."""
+"""The values that a callback leaves for later ones, on `self` or anywhere else in the script."""
 
 import hashlib
 import io
@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
+from pyspider_like.debugger.jobs import LeftValues
 from pyspider_like.script.loading.loader import LoadedScript
 from pyspider_like.script.secret_values import Secrets
 
@@ -23,6 +24,50 @@ def fingerprint(script: LoadedScript) -> object:
     except Exception:  # the script's own classes may raise anything
         return object()
     return hashlib.sha256(written.getbuffer()).digest()
+
+
+def copy_values(script: LoadedScript) -> dict[str, bytes | int]:
+    """Each attribute and global of the script, pickled, or else its identity."""
+    copies: dict[str, bytes | int] = {}
+    for place, owner in _owners(script).items():
+        for name, value in _named(vars(owner)):
+            if name != "_effects_" and not isinstance(value, Secrets):
+                try:
+                    copies[f"{place} {name}"] = pickle.dumps(value)
+                except Exception:
+                    copies[f"{place} {name}"] = id(value)
+    return copies
+
+
+def left_since(before: dict[str, bytes | int], script: LoadedScript) -> LeftValues:
+    changed = {key: copy for key, copy in copy_values(script).items() if copy != before.get(key)}
+    pickled = {key: copy for key, copy in changed.items() if isinstance(copy, bytes)}
+    return LeftValues(pickled, [key.partition(" ")[2] for key in changed if key not in pickled])
+
+
+def put_back(left: LeftValues, script: LoadedScript) -> list[str]:
+    """Returns the names of those that are lost."""
+    owners, lost = _owners(script), list(left.lost)
+    for key, pickled in left.pickled.items():
+        place, _, name = key.partition(" ")
+        try:
+            setattr(owners[place], name, pickle.loads(pickled))
+        except Exception:  # an edit may have removed its class
+            lost.append(name)
+    return lost
+
+
+def _owners(script: LoadedScript) -> dict[str, object]:
+    """The handler, and its script's modules and classes, by names that are the same in the next process."""
+    package = type(script.handler).__module__.partition(".")[0] + "."
+    modules = {name: module for name, module in list(sys.modules.items()) if name.startswith(package)}
+    classes = {
+        f"{name}:{value.__name__}": value
+        for name, module in modules.items()
+        for value in vars(module).values()
+        if isinstance(value, type) and value.__module__ == name
+    }
+    return {"self": script.handler, **modules, **classes}
 
 
 class _Describer(pickle.Pickler):

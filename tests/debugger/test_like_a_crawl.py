@@ -176,7 +176,8 @@ def test_earlier_steps_run_again_only_for_their_values_or_after_an_edit(web, sit
                 SEEN["saves"].append(response.save)
                 self.follow(callback=self.writes)
             def writes(self, response):
-                self.database.execute("insert into calls values (1)")
+                if self.is_debugger():  # so it is trusted to run again
+                    self.database.execute("insert into calls values (1)")
                 self.follow(callback=self.item)
             def item(self, response):
                 self.crawl(self.args["url"] + "/0", callback=self.keeps)
@@ -195,6 +196,34 @@ def test_earlier_steps_run_again_only_for_their_values_or_after_an_edit(web, sit
     ]:
         done = again(web, "values", done, source := source.replace(old, new))
         assert (done["results"], done["notes"]) == ([result], [f"Earlier steps ran again first: {names}."])
+
+
+def test_an_earlier_step_that_writes_is_not_repeated_and_its_values_last(web, site, tmp_path):
+    source = f"""
+        import threading
+        TITLES = []
+        def log(line):
+            with open({str(tmp_path / "log")!r}, "a") as file:
+                file.write(line)
+        class Handler(BaseHandler):
+            urls = []
+            def on_start(self):
+                self.crawl(self.args["url"] + "/0", callback=self.first, save="old")
+            def first(self, response):
+                self.count, self.lock = 1, threading.Lock()
+                self.urls.append(response.url[-2:])
+                TITLES.append(response.doc("h1").text())
+                log("once")
+                self.follow(callback=self.item)
+            def item(self, response):
+                return [self.count, self.urls, TITLES]
+    """
+    site.tree(2)
+    web.add("writer", source, args={"url": site.url})
+    done = walk(web, "writer")[-1]
+    for each in (done, again(web, "writer", done, source.replace('"old"', '"new"'))):
+        assert each["results"] == [[1, ["/0"], ["0"]]] and "lock" in each["warnings"][0]
+    assert (tmp_path / "log").read_text() == "once"
 
 
 def test_a_login_page_is_no_result(web, site):
