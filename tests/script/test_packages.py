@@ -41,6 +41,7 @@ class Handler(BaseHandler):
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
     yield tmp_path / "cache"
     time_limit.stop_watching()
 
@@ -235,6 +236,15 @@ def test_output_of_any_name_lands_beside_the_script(root, value, edit):
     write(root, edit)
     value_of(script)
     assert (root / "spiders/out").exists()
+
+
+def test_output_on_another_machine_is_kept_out_of_the_cache_and_announced(root, tmp_path, caplog):
+    top = "HERE = Path(__file__).parent\n(HERE / 's.json').read_text()"
+    script = read(root, "(HERE / 'out').write_text('1')", {"spiders/s.json": "1"}, top)
+    shutil.rmtree(root)
+    value_of(script)
+    (output,) = tmp_path.rglob("out")
+    assert output.is_relative_to(tmp_path / "share") and str(output.parent) in caplog.text
 
 
 def test_a_script_that_only_reads_gets_its_saved_files(root):

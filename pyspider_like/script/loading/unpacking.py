@@ -50,24 +50,26 @@ def folder_for(script: Script, filename: str) -> Path:
         return home
     try:
         try:
-            folder = _unpack(script, filename, _cache_folder())
+            folder = _unpack(script, filename, _parent_folder(script.uses_local_files))
         except (OSError, RuntimeError):  # a service may have no home folder, or one that is read-only
             folder = _unpack(script, filename, _temporary_folder())
     except OSError as error:
         raise ScriptError(
-            f"its files cannot be unpacked ({error}). Set XDG_CACHE_HOME to a folder that can be written."
+            f"its files cannot be unpacked ({error}). Set TMPDIR to a folder that can be written."
         ) from None
-    if script.uses_local_files and os.path.exists(filename):
+    if script.uses_local_files:
         log.warning(
-            "Some saved files of %s are missing, so it runs in %s, and any new file that it makes beside "
-            "itself lands there. Save it again with `project add`.",
+            "This machine lacks some saved files of %s, so it runs in %s, and any new file that it makes "
+            "beside itself lands there. Give output a path of its own, or save the script again with `project add`.",
             *(filename, folder),
         )
     return folder
 
 
-def _cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "pyspider-like"
+def _parent_folder(may_get_output: bool) -> Path:
+    """A cache may be deleted at any time, so it is no place for what a script writes."""
+    variable, default = ("XDG_DATA_HOME", ".local/share") if may_get_output else ("XDG_CACHE_HOME", ".cache")
+    return Path(os.environ.get(variable) or Path.home() / default).absolute() / "pyspider-like"
 
 
 @cache
