@@ -16,7 +16,7 @@ from pyspider_like.model.urls import md5string
 StartFetch = Callable[[Task, OnDone], None]
 
 
-class _Version(Struct, frozen=True):
+class _FileVersion(Struct, frozen=True):
     source: str = ""
     etag: str | None = None
     last_modified: str | None = None
@@ -27,7 +27,7 @@ def version_of(page: Page) -> str:
     etag, last_modified = (find_header(page.head, name) for name in ("etag", "last-modified"))
     if not (page.task.options.fetch.is_plain_get and (etag or last_modified)):
         return ""
-    return json.encode(_Version(_source(page, etag), etag, last_modified)).decode()
+    return json.encode(_FileVersion(_source(page, etag), etag, last_modified)).decode()
 
 
 def _source(page: Page, etag: str | None) -> str:
@@ -45,9 +45,9 @@ def is_to_be_checked(task: Task, existing: Page) -> bool:
 def fetch_if_changed(task: Task, existing: Page, version: str, fetch: StartFetch, on_done: OnDone) -> None:
     """An unchanged file is answered with `existing`, so its callback runs either way."""
     try:
-        saved = json.decode(version, type=_Version)
+        saved = json.decode(version, type=_FileVersion)
     except DecodeError:
-        saved = _Version()
+        saved = _FileVersion()
     own = task.options.fetch
     if task.asks_robots or not saved.source or not own.is_plain_get:
         fetch(task, on_done)
@@ -66,7 +66,7 @@ def fetch_if_changed(task: Task, existing: Page, version: str, fetch: StartFetch
     fetch(structs.replace(task, options=structs.replace(task.options, fetch=_asking(own, saved))), on_answer)
 
 
-def _asking(own: Fetch, saved: _Version) -> Fetch:
+def _asking(own: Fetch, saved: _FileVersion) -> Fetch:
     """A script's own `etag` or `last_modified`, be it a text or False, stands."""
     etag = saved.etag if own.etag in (None, True) else own.etag
     last_modified = saved.last_modified if own.last_modified in (None, True) else own.last_modified
