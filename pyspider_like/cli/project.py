@@ -256,7 +256,8 @@ def retry_failed(name: str) -> None:
     """Queue the failed tasks again."""
     with _control() as control:
         queued = counted(control.retry_failed(name), "failed task")
-        _report(control, name, f"Queued {queued} of {name} again.")
+        kept = f"Each keeps the options of its call: after an edit of those, use `project rerun {name}`."
+        _report(control, name, f"Queued {queued} of {name} again. {kept}")
 
 
 def _confirm(control: Control, name: str, question: str, yes: bool) -> None:

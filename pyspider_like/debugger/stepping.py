@@ -173,7 +173,9 @@ class _StepRunner:
     def _explain(self, step: TaskStep, is_asked_for: bool) -> None:
         assert step.context is not None
         if step.context.stored and step.context.options.kind is Kind.PAGE:
-            self._note("In the crawl, Retry keeps the options that this task was stored with.")
+            self._note(
+                "In the crawl, Retry keeps the options that this task was stored with. Rerun takes edited ones."
+            )
             if self._script.info.shared_state:
                 self._note("Values that the crawl's callbacks have left on self are not here.")
         if not is_asked_for and (step.context.previous or not step.context.stored):

@@ -125,8 +125,11 @@ class Enqueuer:
         is_clash = options.file and recrawl.is_other_request(link.url, options, old.url, old_options)
         is_capped = old_state is TaskState.CAPPED
         is_unread = options.kind is Kind.PAGE and old.enqueued < runtime.snapshot_since
+        awaits_call = recrawl.awaits_its_call(runtime.tally.run, old.enqueued, old_state)
+        is_own_call = link.found.parent == old.parent and not is_clash
         if not (
             is_nearer
+            or (awaits_call and is_own_call and recrawl.is_edited(options, old_options, old_state))
             or is_unread
             or (is_capped and (options.waiter or runtime.room_for_pages > 0))
             or (is_clash and old_state is TaskState.FAILED)
@@ -138,7 +141,8 @@ class Enqueuer:
             elif options.kind is Kind.PAGE:
                 crawled = self.now if old_state.is_pending else old.lastcrawltime or 0
                 entry = old_options.schedule.itag, crawled, old.depth
-                self.state.seen.remember(runtime.name, link.key, entry, options.public_only)
+                if is_own_call or not (awaits_call and old_state is not TaskState.SUCCEEDED):
+                    self.state.seen.remember(runtime.name, link.key, entry, options.public_only)
                 runtime.tally.drop(Reason.MAX_PAGES if is_capped else Reason.DUPLICATE, 1)
                 self._cover(old, old_state, old_options.callback)
             return None

@@ -1,7 +1,8 @@
 """Whether a link to a known task makes it run again."""
 
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Options, Schedule, TaskState
+from pyspider_like.model.runs import OpenRun, Trigger
+from pyspider_like.model.task import Kind, Options, Schedule, TaskState
 
 
 def is_stale(schedule: Schedule, itag: str | None, crawled: float, now: float) -> bool:
@@ -24,6 +25,19 @@ def found_nearer(link: Options, depth: int, old_depth: int, state: TaskState) ->
 def found_by_trusted(link: Options, old: Options, state: TaskState, reason: str | None) -> bool:
     """A public page must not be able to keep an intranet's page from being crawled by linking to it first."""
     return old.public_only and not link.public_only and (state.is_pending or reason == Reason.PRIVATE_ADDRESS)
+
+
+def awaits_its_call(run: OpenRun | None, enqueued: int, state: TaskState) -> bool:
+    """A rerun queues tasks with their stored options. The call that made each may then replace those, once."""
+    is_queued_by_rerun = run is not None and run.trigger is Trigger.RERUN and enqueued <= run.began
+    return is_queued_by_rerun and state not in (TaskState.CANCELLED, TaskState.CAPPED)
+
+
+def is_edited(link: Options, old: Options, state: TaskState) -> bool:
+    """A request that may change something is not sent a second time in one run."""
+    may_be_sent = state is TaskState.QUEUED or (old.fetch.is_plain_get and not old.fetch.actions)
+    new, stored = ((each.callback, each.errback, each.save, each.fetch) for each in (link, old))
+    return may_be_sent and new != stored and link.kind is Kind.PAGE and not link.waiter
 
 
 def is_other_request(url: str, link: Options, old_url: str, old: Options) -> bool:

@@ -53,6 +53,7 @@ class KnownRow(NamedTuple):
     validators: bytes | None
     lastcrawltime: float | None
     enqueued: int
+    parent: str | None
 
 
 class QueuedRow(NamedTuple):
