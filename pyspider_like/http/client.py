@@ -26,6 +26,7 @@ class RequestSettings(Struct, frozen=True, kw_only=True):
     proxy: str = ""  # empty: connect directly, whatever the environment says
     proxy_authorization: str | None = None
     bind: str | None = None
+    new_connection: bool = False  # a client sends a request again if a kept connection closes with no answer
     impersonate: str = ""  # the browser whose handshake and headers to use
     validate_cert: bool = True
     ca_certs: str | None = None

@@ -66,6 +66,8 @@ class Exchange:
         forbids = self._guard.is_private if public_only and not self.proxy else None
         try:
             settings = request_settings(fetch, task.validators, hop, self.proxy, forbids, decompress)
+            if task.options.sends_once and settings.method != "GET":
+                settings = structs.replace(settings, new_connection=True)
             cookie = b""
             if self._jar or given:
                 cookie = cookie_header(

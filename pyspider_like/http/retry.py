@@ -4,7 +4,10 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from pyspider_like.http.health import health_of
 from pyspider_like.http.no_file import ACCEPTED
+from pyspider_like.model.outcome import Health
+from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason, status_reason
 from pyspider_like.model.task import Task
 
@@ -76,6 +79,21 @@ class RetryPolicy(NamedTuple):
         if 0 <= self.retries <= retried or retry_after > self.longest_retry_after:
             return None
         return max(retry_after, self.backoff(retried))
+
+
+def was_turned_away(page: Page) -> bool:
+    """Whether the request never reached the site, or the site asked for it to be made later."""
+    return page.reason in _NEVER_ACTED_ON or health_of(page) is Health.THROTTLING
+
+
+def must_not_repeat(page: Page, reason: Reason) -> bool:
+    """Whether another attempt would send again a form that the site may have acted on."""
+    task = page.task
+    if page.has_posted or not task.options.posts_once:
+        return page.has_posted
+    if task.hop and task.hop.as_get:  # the next attempt begins there, which may be the login page
+        return reason is Reason.LOGGED_OUT
+    return not (was_turned_away(page) or reason in (Reason.BLOCKED, Reason.LOGGED_OUT))
 
 
 def retry_delay(task: Task, reason: Reason, status_code: int, delays: RetryDelays) -> float | None:

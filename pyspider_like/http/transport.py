@@ -90,8 +90,9 @@ class Transport:
 
     def start(self, task: Task, on_done: OnDone, prepare: Prepare | None = None) -> None:
         """Without `prepare`, `on_done` may get a Hop: a redirect to another origin, which has its own limits and
-        robots.txt, or any redirect if the task has `redirects_return`. With it, those are followed too, and a
-        request that is blocked goes through another proxy of its pool at once: no scheduler will see to either."""
+        robots.txt, or any redirect if the task has `redirects_return` or `posts_once`. With it, those are followed
+        too, and a request that is blocked goes through another proxy of its pool at once: no scheduler will see to
+        either."""
         if len(self._busy) >= self._connections and not task.url.startswith("data:"):
             (self.backlog.appendleft if task.options.waiter else self.backlog.append)(
                 (task, on_done, prepare)
@@ -187,7 +188,7 @@ class Transport:
             self._send(exchange, on_done)
         elif (
             isinstance(answer, Hop)
-            and not exchange.task.redirects_return
+            and not (exchange.task.redirects_return or exchange.task.options.posts_once)
             and origin_of(answer.url) == origin_of(exchange.url)
         ):
             exchange.hop, exchange.url = answer, answer.url

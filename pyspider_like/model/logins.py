@@ -12,6 +12,7 @@ from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 SENT_TO_LOGIN = "it was redirected to the login page"
 _FRONT_PAGE = re.compile(r"(?i)\A(?:/[a-z]{2}(?:[-_][a-z]{2})?)?(?:/home)?\Z|/(?:index|default|home)\.\w+\Z")
 _LOGIN_PATH = re.compile(r"(?i)/(?:log|sign)[-_]?(?:in|on)(?:\.\w+)?\Z")
+_LOGIN_WORD = re.compile(r"(?i)(?<![a-z])(?:(?:log|sign)[-_]?(?:in|on)|auth(?:enticate)?|sessions?)(?![a-z])")
 _PASSWORD_FIELD = re.compile(rb"(?i)passw|pwd|\bpass\b")
 
 
@@ -56,6 +57,11 @@ def unmarked_login(pages: tuple[str, ...], is_for_file: bool) -> LoginContext:
 
 def has_password(body: bytes | None) -> bool:
     return bool(body and _PASSWORD_FIELD.search(body))
+
+
+def is_login_request(url: str, body: bytes | None) -> bool:
+    """A checkout may take a password too, so the path must say so as well."""
+    return has_password(body) and bool(_LOGIN_WORD.search(can_ada.parse(url).pathname))
 
 
 def is_login_page(url: str, pages: Sequence[str]) -> bool:

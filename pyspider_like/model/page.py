@@ -79,6 +79,7 @@ class Page(Struct, frozen=True, array_like=True, gc=False):
     # What the browser showed when rendering failed, less its task. It may be a block, or the login page.
     last_shown: "Page | None" = None
     archived: ArchivedPage | None = None  # what its callback is to run on in its place
+    has_posted: bool = False  # its actions have sent something that the site may have acted on
 
     @property
     def needs_archived(self) -> bool:

@@ -67,6 +67,8 @@ class ActionRunner:
             for number, action in enumerate(actions, 1):
                 self.step = action.label(number)
                 self._interceptor.navigations = 0  # a step's are no part of the last one's redirects
+                if action.kind in ("click", "press", "scroll"):
+                    self._interceptor.is_acting = not (action.kind == "scroll" or action.until_gone)
                 if not await self._take(action):
                     break
         finally:

@@ -11,10 +11,12 @@ from base64 import b64encode
 from contextlib import suppress
 from typing import Any
 
+from msgspec import structs
 from playwright.async_api import Error
 
 from pyspider_like.http.health import health_of
 from pyspider_like.http.redirects import REDIRECTS
+from pyspider_like.model.logins import is_login_request
 from pyspider_like.model.outcome import Health
 from pyspider_like.model.page import JsonResponse, Page
 from pyspider_like.model.reasons import Reason
@@ -54,6 +56,7 @@ class Interceptor:
         self.storage = CarriedStorage(tab, fetched.task, self.warnings)
         self.requests = 0
         self.navigations = 0
+        self.is_acting = False  # the latest step of its actions may send a form
         self.idle = asyncio.Event()
         self.idle.set()
         self._tab = tab
@@ -127,6 +130,8 @@ class Interceptor:
         if self.requests > _MOST_REQUESTS:
             raise RenderError(f"the page made over {_MOST_REQUESTS:,} requests")
         task = page_request(self._fetched, self._fetch, event["request"], url, self.public_only)
+        if self.is_acting and self._may_place_order(event["resourceType"], task):
+            task = structs.replace(task, options=structs.replace(task.options, sends_once=True))
         self._open_navigations += is_top
         try:
             async with self._turns:  # held until the browser has the body, so that bodies cannot pile up
@@ -152,6 +157,16 @@ class Interceptor:
         elif not await self._supply(event, page) and was_held and document is self.document:
             assert self._throttle.pause is not None
             raise ThrottledError(self._throttle.pause)  # the page gave up on it while it was held
+
+    def _may_place_order(self, kind: str, task: Task) -> bool:
+        """What a script posts to other sites is nearly always statistics."""
+        fetch = task.options.fetch
+        return (
+            self._fetched.task.options.sends_once
+            and fetch.method not in ("GET", "HEAD", "OPTIONS")
+            and (kind == "Document" or (kind in _DATA and self._is_own_site(task.url)))
+            and not is_login_request(task.url, fetch.data)
+        )
 
     def _is_own_site(self, url: str) -> bool:
         shown = self.document.url

@@ -137,6 +137,7 @@ class Renderer(Worker[Task]):
                 on_pause(pauses.add(fetched, seconds).seconds_left)
             throttle = Throttle(fetched.url, transport, pauses, on_pause)
             page = await self._render(fetched, throttle) if is_web_page(fetched) else fetched
+            page = structs.replace(page, has_posted=throttle.posts > 0)
         except ThrottledError as error:
             page = fetched = error.pause.as_page(task, task.next_url)
         finally:

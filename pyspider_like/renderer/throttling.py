@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from pyspider_like.http.health import health_of, retry_after
-from pyspider_like.http.retry import FailedAttempt, RetryPolicy
+from pyspider_like.http.retry import FailedAttempt, RetryPolicy, was_turned_away
 from pyspider_like.http.transport import Transport
 from pyspider_like.model.credentials import site_of
 from pyspider_like.model.outcome import Health
@@ -82,6 +82,7 @@ class Throttle:
         self, page_url: str, transport: Transport, pauses: HostPauses, on_pause: Callable[[float], None]
     ) -> None:
         self.pause: Pause | None = None  # the latest that has held a request
+        self.posts = 0  # the requests with `sends_once` that the site may have acted on
         self._page_url = page_url
         self._transport = transport
         self._pauses = pauses
@@ -106,11 +107,11 @@ class Throttle:
     async def fetch(self, task: Task, is_data: bool, is_needed: bool) -> tuple[Page, bool]:
         """Also says whether it was held. Raises ThrottledError if its host will not answer it for now."""
         if not self.is_own(task.url, is_data):
-            return await self._transport.fetch(task), False
+            return await self._send(task), False
         was_held, tries = False, count()
         while True:
             was_held |= await self._wait_for_turn(task.url)
-            page = await self._transport.fetch(task)
+            page = await self._send(task)
             if health_of(page) is not Health.THROTTLING:
                 return page, was_held
             asked, status = retry_after(page, time.time()), page.status_code
@@ -120,6 +121,12 @@ class Throttle:
             self._on_pause(pause.seconds_left)
             if delay is None or not is_needed:
                 raise ThrottledError(pause)
+
+    async def _send(self, task: Task) -> Page:
+        self.posts += task.options.sends_once  # beforehand, since the page may end while it is open
+        page = await self._transport.fetch(task)
+        self.posts -= task.options.sends_once and was_turned_away(page)
+        return page
 
     async def _wait_for_turn(self, url: str) -> bool:
         if (pause := self._pauses.get(url)).seconds_left:

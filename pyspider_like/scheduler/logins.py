@@ -242,7 +242,7 @@ def _later_step(login: Login, session: str, parent: Task, links: Links) -> Links
 
 def _as_step(options: Options, priority: float, is_forced: bool) -> Options:
     schedule = structs.replace(options.schedule, priority=priority, force_update=is_forced)
-    return structs.replace(options, schedule=schedule, is_login_step=True, followed=False)
+    return structs.replace(options, schedule=schedule, is_login_step=True, followed=False, sends_once=False)
 
 
 def _may_renew(login: Login, now: float) -> bool:

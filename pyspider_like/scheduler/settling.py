@@ -17,6 +17,12 @@ def row_after(lease: Lease, outcome: Outcome, now: float) -> SettledRow:
     # An on-demand attempt bypassed its host's queue, and the next does not.
     was_on_demand = lease.host == LOCAL and task.options.kind is Kind.PAGE
     host = host_of(task.url) if task.hop or was_on_demand else lease.host
+    hop = None
+    if task.hop and task.hop.as_get and task.options.posts_once and outcome.retry_in is not None:
+        hop, host = (
+            encode(task.hop),
+            host_of(task.hop.url),
+        )  # its form has been taken, so it goes on from here
     due: float | None
     if outcome.retry_in is not None:
         state, due, crawled = TaskState.DELAYED, now + outcome.retry_in, task.lastcrawltime
@@ -28,5 +34,5 @@ def row_after(lease: Lease, outcome: Outcome, now: float) -> SettledRow:
     cause = outcome.reason and cause_of(outcome.reason, outcome.track.status_code, outcome.track.error)
     track = encode(outcome.track)
     return SettledRow(
-        int(state), host, None, failures, due, validators, reason, cause, track, crawled, now, lease.row_id
+        int(state), host, hop, failures, due, validators, reason, cause, track, crawled, now, lease.row_id
     )

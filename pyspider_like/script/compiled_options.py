@@ -34,6 +34,7 @@ class CompiledOptions:
     taskid: object
     get_taskid: Callable[[dict[str, Any]], object] | None
     needs_ids: bool  # the URL and the session alone do not give the task's id
+    asks_for_retries: bool  # the call or its `@config` does. `crawl_config` speaks of no form in particular
     followed: dict[bool, Options]  # the options for links from `self.follow`, by `same_host`
     is_reusable: bool  # a later call with equal keywords need only add its URL
     mutable_defaults: list[Any]  # dicts and lists, which the script may change in place
@@ -105,8 +106,12 @@ class OptionsCompiler:
             )
         fetch, taskid = options.fetch, given.get("taskid")
         query = encode_form(given["params"], "params").decode() if given.get("params") else ""
-        if inherited := _inherited_params(defaults.get("params"), merge(config, keywords).get("params")):
+        own = merge(config, keywords)
+        if inherited := _inherited_params(defaults.get("params"), own.get("params")):
             options = replace(options, private_params=inherited)
+        asks_for_retries = "retries" in own and options.schedule.retries != 0
+        if fetch.actions and not asks_for_retries:
+            options = replace(options, sends_once=True)
         needs_ids = taskid is not None or self._get_taskid is not None or not fetch.is_plain_get
         mutable_defaults = [
             value for value in (*defaults.values(), *config.values()) if type(value) not in _IMMUTABLE
@@ -117,6 +122,7 @@ class OptionsCompiler:
             taskid,
             self._get_taskid,
             needs_ids,
+            asks_for_retries,
             {each: replace(options, followed=not needs_ids, same_host=each) for each in (False, True)},
             is_reusable=is_simple and not (mutable_defaults or needs_ids or query),
             mutable_defaults=mutable_defaults,

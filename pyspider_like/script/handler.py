@@ -114,8 +114,9 @@ class BaseHandler:
         """
         from pyspider_like.script.submitting import form_request
 
-        url, options = form_request(self._effects_, self.response, css, data, button, options)
-        self.crawl(url, **options)
+        url, options, kind = form_request(self._effects_, self.response, css, data, button, options)
+        with self._effects_.submitting(kind):
+            self.crawl(url, **options)
 
     def crawl_sitemap(self, url: Any, **options: Any) -> None:
         """Crawl every page that a sitemap, a sitemap index or a robots.txt lists. The options are the pages'."""

@@ -20,6 +20,8 @@ def configure(curl: pycurl.Curl, settings: RequestSettings) -> None:
     if settings.idle_timeout:
         curl.setopt(pycurl.LOW_SPEED_LIMIT, 1)
         curl.setopt(pycurl.LOW_SPEED_TIME, min(math.ceil(settings.idle_timeout), 2**15))
+    if settings.new_connection:
+        curl.setopt(pycurl.FRESH_CONNECT, True)
     if settings.bind:
         curl.setopt(pycurl.INTERFACE, settings.bind.encode())
     # Set even when empty, or libcurl would take them from the environment.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -34,6 +34,7 @@ _LONG_PAGE_URL = 256
 
 
 Dropped = list[tuple[str, Reason]]
+FormKind = Literal["login", "search", "other"]
 
 
 @dataclass
@@ -76,6 +77,7 @@ class Effects:
         ] = {}  # the links whose URL alone does not give their id
         self._downloads: list[Links] = []
         self._same_host: bool | None = None  # while `self.follow` runs
+        self._form: FormKind | None = None  # while `self.submit` runs
         self._messages: list[Links] = []
         self._link_growth = 0  # what the page's URL has added to relative ones, over all calls
         self._view: dict[str, Any] | None = None
@@ -94,6 +96,15 @@ class Effects:
             yield
         finally:
             self._same_host = self.last_keywords = None
+
+    @contextmanager
+    def submitting(self, form: FormKind) -> Iterator[None]:
+        """What is crawled meanwhile comes from `self.submit`."""
+        self._form, self.last_keywords = form, None
+        try:
+            yield
+        finally:
+            self._form = self.last_keywords = None
 
     def crawl(self, urls: Any, keywords: dict[str, Any]) -> None:
         if urls is None:
@@ -121,6 +132,10 @@ class Effects:
 
     def _add(self, compiled: CompiledOptions, urls: list[str]) -> None:
         options = compiled.options if self._same_host is None else compiled.followed[self._same_host]
+        if self._form == "login":
+            options = replace(options, is_login_form=True)
+        elif self._form == "other" and not compiled.asks_for_retries:
+            options = replace(options, sends_once=True)
         if compiled.query:
             urls = [add_query(url, compiled.query) for url in self._in_page_encoding(urls)]
         if compiled.needs_ids:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pyspider_like.document.response import Response
 from pyspider_like.http.blocks import block_of, challenge_in, through_proxy
+from pyspider_like.model.credentials import private_names, site_of
 from pyspider_like.model.logins import (
     SENT_TO_LOGIN,
     LoginContext,
@@ -20,12 +21,17 @@ from pyspider_like.model.logins import (
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.urls import WEB_SCHEMES
+from pyspider_like.model.task import Kind
+from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 
 _UNAUTHORIZED = 401
 _FORBIDDEN = 403
 _UNMARKED = "Mark the login's callback with @logs_in to have the session log in again"
 _PASTED = "The script's cookies or Authorization header may have expired"
+_NO_SESSION = (
+    "the pages after this login would get none of its cookies, since they have no session. "
+    'Put "session": "me" in crawl_config'
+)
 _LOG_OUT = re.compile(r"(?i)(?<![a-z])(?:log|sign)[-_ ]?(?:out|off)(?![a-z])")
 _LOG_IN = re.compile(r"(?i)(?<![a-z])(?:log|sign)[-_]?(?:in|on)(?![a-z])")
 
@@ -139,6 +145,22 @@ def unnoticed_logout(page: Page, response: Response, links: Callable[[], list[Li
         for each in links()
     )
     return None if logs_in_again else (Reason.LOGGED_OUT, why)
+
+
+def lost_login(page: Page, links: list[Links]) -> Failure | None:
+    """After a login form's callback: whether it asks for the site's pages only as a guest."""
+    if not (page.cookies and page.url.startswith(WEB_SCHEMES)):
+        return None
+    site = site_of(origin_of(page.url))
+    onward = [
+        each.options.fetch
+        for each in links
+        if each.options.kind is Kind.PAGE
+        and any(url.startswith(WEB_SCHEMES) and site_of(origin_of(url)) == site for url in each.urls)
+    ]
+    if not onward or any(fetch.session or fetch.data or private_names(fetch) for fetch in onward):
+        return None
+    return Reason.LOGGED_OUT, _NO_SESSION
 
 
 def is_unmarked_login_page(page: Page) -> bool:
