@@ -1,7 +1,4 @@
-"""Which cookies a request gets, and which a response may set, as in browsers (RFC 6265bis).
-
-SameSite is not applied: every request counts as one that the user made.
-"""
+"""Which cookies a request gets, and which a response may set, as in browsers (RFC 6265bis)."""
 
 import re
 from collections.abc import Mapping
@@ -13,11 +10,13 @@ from pyspider_like.http.cookie_dates import cookie_date
 from pyspider_like.model.cookies import LONG_AGO, Jar, JarEntry, changed, entry_of
 from pyspider_like.model.credentials import site_of
 from pyspider_like.model.headers import find_header
+from pyspider_like.model.urls import origin_of
 
 _SET_COOKIE = re.compile(rb"\nset-cookie:([^\r\n]*)", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _MAX_AGE = re.compile(r"[-+]?[0-9]+")
 _LOOPBACK = re.compile(r"(.+\.)?localhost\.?|127(\.\d+){3}|::1")
+_SAME_SITE = {"strict": "Strict", "lax": "Lax"}
 _BLANKS = " \t"
 _MOST_PER_RESPONSE = 180  # what a browser keeps for a domain
 _LONGEST_PAIR = 4096
@@ -49,6 +48,15 @@ def cookie_header(jar: Jar, scope: CookieScope, given: Mapping[str, str]) -> byt
     matching.sort(key=lambda entry: -len(entry.path))
     pairs = [_pair(entry.name, entry.value).encode("latin-1") for entry in matching]
     return b"; ".join(pairs + [_pair(name, value).encode() for name, value in given.items()])
+
+
+def within_same_site(jar: Jar, initiator: str, url: str, method: str) -> Jar:
+    """The cookies that SameSite leaves to a request which a page of that origin has led to."""
+    if (origin := origin_of(url)) == initiator:
+        return jar
+    barred = ("Strict",) if method in ("GET", "HEAD") else ("Strict", "Lax")
+    left = tuple(line for line in jar if entry_of(line).same_site not in barred)
+    return jar if left == jar or site_of(origin) == site_of(initiator) else left
 
 
 def with_set_cookies(jar: Jar, head: bytes, scope: CookieScope, now: float) -> Jar:
@@ -112,7 +120,8 @@ def _parse(header: str, head: bytes, scope: CookieScope, now: float) -> JarEntry
         "httponly" in attributes,
         _expiry(attributes, head, now),
     )
-    return JarEntry(domain or scope.host, subdomains, path, secure, expiry, name, value, http_only)
+    same_site = _SAME_SITE.get(attributes.get("samesite", "").lower(), "")
+    return JarEntry(domain or scope.host, subdomains, path, secure, expiry, name, value, http_only, same_site)
 
 
 def _may_set_for(domain: str, host: str) -> bool:

@@ -5,7 +5,7 @@ import time
 from msgspec import structs
 
 from pyspider_like.http.client import HttpRequest, HttpResponse, proxy_sees_request
-from pyspider_like.http.cookies import CookieScope, cookie_header, with_set_cookies
+from pyspider_like.http.cookies import CookieScope, cookie_header, with_set_cookies, within_same_site
 from pyspider_like.http.guard import Guard
 from pyspider_like.http.part_file import PartFile, unsaved
 from pyspider_like.http.proxies import ProxyChoice
@@ -70,9 +70,10 @@ class Exchange:
                 settings = structs.replace(settings, new_connection=True)
             cookie = b""
             if self._jar or given:
-                cookie = cookie_header(
-                    self._jar, CookieScope.of(self.url, own_header(settings, "host")), given
-                )
+                jar = self._jar
+                if initiator := task.options.initiator:
+                    jar = within_same_site(jar, initiator, self.url, settings.method)
+                cookie = cookie_header(jar, CookieScope.of(self.url, own_header(settings, "host")), given)
         except ValueError as error:
             return self.failed(Reason.INVALID_URL, f"the request cannot be made: {error}")
         referer = task.referrer if hop is None or hop.referrer is None else hop.referrer

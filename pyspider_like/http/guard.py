@@ -10,6 +10,18 @@ import can_ada
 # IPv6 addresses whose last four bytes are the IPv4 address that they lead to.
 _CARRY_IPV4 = tuple(map(ip_network, ("::ffff:0:0/96", "64:ff9b::/96", "::/96")))
 _ALSO_PRIVATE = tuple(map(ip_network, ("fec0::/10", "64:ff9b:1::/48", "192.0.0.0/24")))
+# Reserved for private networks, or so common on them that they are not given out.
+_PRIVATE_ENDINGS = (
+    ".localhost",
+    ".localdomain",
+    ".local",
+    ".internal",
+    ".home.arpa",
+    ".home",
+    ".corp",
+    ".lan",
+    ".intranet",
+)
 
 
 class Guard:
@@ -33,8 +45,9 @@ class Guard:
         return not address.is_global or address.is_multicast or any(address in each for each in _ALSO_PRIVATE)
 
     def names_private(self, url: str) -> bool:
-        """Whether the host is a private IP address or localhost. Behind a proxy, no more can be known."""
+        """Whether the host is a private IP address, or a name that no public site has. Behind a proxy, no more
+        can be known: a look-up would give the name away, and the proxy may get another answer."""
         host = can_ada.parse(url).hostname.strip("[]").rstrip(".")
         with suppress(ValueError):
             return self.is_private(str(ip_address(host)))
-        return host == "localhost" or host.endswith(".localhost")
+        return "." not in host or host.endswith(_PRIVATE_ENDINGS)

@@ -56,7 +56,9 @@ def map_fields(struct: Shape, change: Change, *left_out: str) -> Shape:
 
 
 def _map_options(options: Options, change: Change) -> Options:
-    changed = map_fields(options, change, "callback", "errback", "private_params", "save", "last_run")
+    changed = map_fields(
+        options, change, "callback", "errback", "private_params", "configured", "save", "last_run"
+    )
     if (saved := unpack(options.save)) is (other := map_texts(saved, change)):
         return changed
     return structs.replace(changed, save=pack(other, "save"))

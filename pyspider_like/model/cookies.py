@@ -1,6 +1,7 @@
 """Cookies as lines of a Netscape cookie file, which is how they travel and are stored.
 
 The fields are domain, subdomains, path, secure, expiry, name and value. Each character stands for one byte.
+That format has no field for SameSite, so it follows `secure`, as in "TRUE;Lax".
 """
 
 from collections.abc import Iterable
@@ -27,6 +28,7 @@ class JarEntry(Struct, frozen=True, gc=False):
     name: str
     value: str
     http_only: bool = False
+    same_site: str = ""  # "Strict", "Lax", or empty for a cookie that any site's page may have sent
 
     @property
     def key(self) -> tuple[str, bool, str, str]:
@@ -37,6 +39,7 @@ class JarEntry(Struct, frozen=True, gc=False):
     def line(self) -> str:
         domain = _HTTP_ONLY * self.http_only + "." * self.subdomains + self.domain
         subdomains, secure = str(self.subdomains).upper(), str(self.secure).upper()
+        secure += f";{self.same_site}" if self.same_site else ""
         return "\t".join((domain, subdomains, self.path, secure, str(self.expiry), self.name, self.value))
 
     def is_live(self, now: float) -> bool:
@@ -50,9 +53,17 @@ def domain_of(line: str) -> str:
 @lru_cache(maxsize=1024)  # a session's lines come again with each of its tasks
 def entry_of(line: str) -> JarEntry:
     _, subdomains, path, secure, expiry, name, value = line.split("\t", 6)
-    http_only = line.startswith(_HTTP_ONLY)
+    http_only, (secure, _, same_site) = line.startswith(_HTTP_ONLY), secure.partition(";")
     return JarEntry(
-        domain_of(line), subdomains == "TRUE", path, secure == "TRUE", int(expiry), name, value, http_only
+        domain_of(line),
+        subdomains == "TRUE",
+        path,
+        secure == "TRUE",
+        int(expiry),
+        name,
+        value,
+        http_only,
+        same_site,
     )
 
 

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from pyspider_like.model.logins import unmarked_login
 from pyspider_like.model.project import ScriptInfo
-from pyspider_like.model.task import Fetch, Options, Task
+from pyspider_like.model.task import Configured, Fetch, Options, Task
 from pyspider_like.model.urls import WEB_SCHEMES, origin_of
 
 # What browsers tell every site. Proxy-Authorization goes to the proxy alone.
@@ -66,6 +66,14 @@ def _without_params(url: str, names: Iterable[str]) -> str:
     return f"{path}{'?' * bool(params)}{'&'.join(reversed(params))}{mark}{fragment}"
 
 
+def _without_configured(fetch: Fetch, configured: Configured) -> Fetch:
+    headers = tuple(pair for pair in fetch.headers if pair[0].lower() not in configured.headers)
+    cookies = tuple(pair for pair in fetch.cookies if pair[0] not in configured.cookies)
+    return structs.replace(
+        fetch, headers=headers, cookies=cookies, data=None if configured.data else fetch.data
+    )
+
+
 def credentials_origin(task: Task) -> str:
     """The origin that the private headers and cookies in this task are meant for."""
     return origin_of(task.hop.url if task.hop and task.hop.vetted else task.url)
@@ -74,7 +82,8 @@ def credentials_origin(task: Task) -> str:
 def withheld_warning(url: str, names: list[str]) -> str:
     return (
         f"{', '.join(names)} withheld from {origin_of(url)}. Those in crawl_config go only to the sites of the start "
-        "URLs and of credentials_for, and never from https to http. A call's own do not follow a redirect elsewhere."
+        "URLs and of credentials_for, and never from https to http. Those in @config also go to hosts that the script "
+        "spells out. A call's own do not follow a redirect elsewhere."
     )
 
 
@@ -151,7 +160,7 @@ class RequestDefaults:
         self._has_pasted_login = has_pasted_login(info.fetch)
         self._info = info
         self._on_withheld = on_withheld
-        self._last: tuple[Options, tuple[bool, bool], Options, list[str]] | None = None
+        self._last: tuple[Options, tuple[bool, bool, bool], Options, list[str]] | None = None
 
     def apply(self, task: Task, own_sites: Callable[[], OwnSites]) -> Task:
         """`own_sites` is called only if there is something to withhold."""
@@ -159,27 +168,43 @@ class RequestDefaults:
         if self._has_pasted_login or options.fetch.cookies or options.fetch.headers:
             task = self._with_pasted_login(task, own_sites)
         left_origin = hop is not None and hop.left_origin
-        is_at_stake = self.has_credentials or (options.from_bridge and bool(private_names(options.fetch)))
+        is_at_stake = self.has_credentials or (
+            options.from_bridge and bool(private_names(options.fetch) or options.fetch.data)
+        )
         if (
-            not (is_at_stake or left_origin or options.private_params)
+            not (is_at_stake or left_origin or options.private_params or options.configured)
             and self._info.fetch == _NO_FETCH_OPTIONS
         ):
             return task
         is_own = not (is_at_stake and url.startswith(WEB_SCHEMES)) or own_sites().includes(url)
-        place = is_own, left_origin
+        place = is_own, left_origin, options.configured is None or self._is_chosen(url, options, own_sites)
         if self._last is None or self._last[0] is not options or self._last[1] != place:
-            self._last = options, place, *self._merge(options, is_own, left_origin)
+            self._last = options, place, *self._merge(options, *place)
         merged, withheld = self._last[2:]
         # They are in the stored URL and its id, since the processor cannot know which sites are the project's.
-        if options.private_params and task.url.startswith(WEB_SCHEMES) and not own_sites().includes(task.url):
-            task = structs.replace(task, url=_without_params(task.url, options.private_params))
-            merged = structs.replace(merged, private_params=())  # a health check may be made from this task
+        params, configured = options.private_params, options.configured
+        if params and (not task.url.startswith(WEB_SCHEMES) or own_sites().includes(task.url)):
+            params = ()
+        if configured and configured.params and not self._is_chosen(task.url, options, own_sites):
+            params, configured = params + configured.params, structs.replace(configured, params=())
+        if params:
+            task = structs.replace(task, url=_without_params(task.url, params))
+            # A health check may be made from this task.
+            merged = structs.replace(merged, private_params=(), configured=configured)
             withheld = withheld if hop else [*withheld, "params"]
         if withheld:
             self._on_withheld(url, withheld)
         if hop is not None and left_origin:
             hop = structs.replace(hop, vetted=True)
         return structs.replace(task, options=merged, hop=hop)
+
+    def _is_chosen(self, url: str, options: Options, own_sites: Callable[[], OwnSites]) -> bool:
+        """Whether the script, and not a page or a bridge request, has chosen that site."""
+        if not url.startswith(WEB_SCHEMES):
+            return True
+        host, named = _hostname(origin_of(url)), self._info.named_origins
+        is_named = f"http://{host}" in named or (url.startswith("https:") and f"https://{host}" in named)
+        return (is_named and not options.from_bridge) or own_sites().includes(url)
 
     def _with_pasted_login(self, task: Task, own_sites: Callable[[], OwnSites]) -> Task:
         """By what its first request sends, since the login page may be on a site that gets none of it."""
@@ -191,16 +216,21 @@ class RequestDefaults:
             return structs.replace(task, login=unmarked_login((), task.options.file is not None))
         return task
 
-    def _merge(self, options: Options, is_own: bool, left_origin: bool) -> tuple[Options, list[str]]:
+    def _merge(
+        self, options: Options, is_own: bool, left_origin: bool, is_chosen: bool
+    ) -> tuple[Options, list[str]]:
         fetch, defaults = options.fetch, self._info.fetch
         whole = fetch.over(defaults)
         if left_origin:
             fetch = public_part(fetch)
+        if options.configured and not is_chosen:
+            fetch = _without_configured(fetch, options.configured)
         if not is_own:
             defaults = structs.replace(public_part(defaults), data=None)
             # The script chose neither this site nor this callback for it, so its `@config` stays behind too.
             if options.from_bridge and (configured := self._info.callbacks.get(options.callback)):
                 fetch = public_part(fetch, only=configured.fetch)
+                fetch = structs.replace(fetch, data=None) if fetch.data == configured.fetch.data else fetch
         fetch = fetch.over(defaults)
         sent = {name.lower() for name in private_names(fetch)} | {"host"}
         withheld = [name for name in private_names(whole) if name.lower() not in sent]

@@ -69,6 +69,7 @@ class ScriptInfo(Struct, frozen=True, omit_defaults=True):
     catching: tuple[str, ...] = ()  # the callbacks with `@catch_status_code_error`
     login_callbacks: tuple[str, ...] = ()  # those with `@logs_in`
     credentials_for: tuple[str, ...] = ()  # hosts and domains, after a scheme if one was given
+    named_origins: tuple[str, ...] = ()  # those that its source or its arguments spell out, without ports
     runs: RunConfig = RunConfig()
     secret_tag: str = (
         ""  # tells the marks that stand for its secrets from a page's imitations. It never changes

@@ -53,17 +53,17 @@ def _for_host(jar: Jar, url: str) -> Jar:
 
 
 def _from_line(line: str) -> dict[str, object]:
-    text = line.encode("latin-1").decode(errors="replace")
-    _, subdomains, path, secure, expiry, name, value = text.split("\t", 6)
-    domain = cookies.domain_of(text)
+    entry = cookies.entry_of(line.encode("latin-1").decode(errors="replace"))
+    domain = entry.domain
     return {
-        "name": name,
-        "value": value,
-        "domain": f"[{domain}]" if ":" in domain else f".{domain}" if subdomains == "TRUE" else domain,
-        "path": path,
-        "secure": secure == "TRUE",
-        "httpOnly": line.startswith(_HTTP_ONLY),
-        "expires": min(int(expiry), _LATEST_EXPIRY) or -1,
+        "name": entry.name,
+        "value": entry.value,
+        "domain": f"[{domain}]" if ":" in domain else f".{domain}" if entry.subdomains else domain,
+        "path": entry.path,
+        "secure": entry.secure,
+        "httpOnly": entry.http_only,
+        "expires": min(entry.expiry, _LATEST_EXPIRY) or -1,
+        **({"sameSite": entry.same_site} if entry.same_site else {}),
     }
 
 
@@ -72,7 +72,8 @@ def _to_line(cookie: Cookie) -> str:
         (_HTTP_ONLY if cookie["httpOnly"] else "") + cookie["domain"].strip("[]"),
         str(cookie["domain"].startswith(".")).upper(),
         cookie["path"],
-        str(cookie["secure"]).upper(),
+        str(cookie["secure"]).upper()
+        + {"Strict": ";Strict", "Lax": ";Lax"}.get(cookie.get("sameSite", ""), ""),
         str(max(int(cookie["expires"]), 0)),
         cookie["name"],
         cookie["value"],

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from pyspider_like.http.forms import encode_form
-from pyspider_like.http.options import merge
-from pyspider_like.model.credentials import param_name
+from pyspider_like.http.options import make_fetch, merge
+from pyspider_like.model.credentials import is_private_header, param_name
 from pyspider_like.model.errors import ScriptError
-from pyspider_like.model.task import Fetch, Options
+from pyspider_like.model.task import Configured, Fetch, Options
 from pyspider_like.model.values import pack
 from pyspider_like.script.options import CREATION_KEYS, callback_name, check_keys, make_options
 from pyspider_like.script.overrides import overrides_in
@@ -109,6 +109,8 @@ class OptionsCompiler:
         own = merge(config, keywords)
         if inherited := _inherited_params(defaults.get("params"), own.get("params")):
             options = replace(options, private_params=inherited)
+        if config and (configured := _configured(config, keywords)) != Configured():
+            options = replace(options, configured=configured)
         asks_for_retries = "retries" in own and options.schedule.retries != 0
         if fetch.actions and not asks_for_retries:
             options = replace(options, sends_once=True)
@@ -130,8 +132,28 @@ class OptionsCompiler:
         )
 
 
+def _configured(config: dict[str, Any], keywords: dict[str, Any]) -> Configured:
+    """What the call has replaced is its own."""
+    ours, calls = (
+        make_fetch({key: layer.get(key) for key in ("headers", "cookies")}) for layer in (config, keywords)
+    )
+    headers = {name.lower() for name, _ in ours.headers if is_private_header(name)}
+    return Configured(
+        tuple(sorted(headers - {name.lower() for name, _ in calls.headers})),
+        tuple(sorted(dict(ours.cookies).keys() - dict(calls.cookies).keys())),
+        _inherited_params(config.get("params"), keywords.get("params")),
+        any(_is_in_body(config.get(key), keywords.get(key)) for key in ("data", "json", "files")),
+    )
+
+
+def _is_in_body(default: Any, own: Any) -> bool:
+    if isinstance(default, Mapping) and isinstance(own, Mapping):
+        return bool(default.keys() - own.keys())
+    return bool(default) and own is None
+
+
 def _inherited_params(defaults: Any, own: Any) -> tuple[str, ...]:
-    """The names of `crawl_config`'s params that a call or its `@config` has not replaced, once for each value."""
+    """The names of the default params that `own` has not replaced, once for each value."""
     if isinstance(defaults, Mapping) and isinstance(own, Mapping):
         defaults = {name: value for name, value in defaults.items() if name not in own}
     elif own is not None:

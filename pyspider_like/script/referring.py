@@ -15,11 +15,13 @@ def with_referrers(groups: list[Links], task: Task, page_url: str, response: Res
     if task.options.callback == "_read_sitemap_":  # no browser comes from one
         return groups
     address = without_credentials(page_url.partition("#")[0])
-    if private := task.options.private_params:
+    configured = task.options.configured
+    if private := task.options.private_params + (configured.params if configured else ()):
         address = without_params(address, lambda name: param_name(name) in private)
-    # Looking at each link costs 3% of a page's time, and hides nothing from a host that is told only of itself.
-    may_leave_host = not all(group.options.same_host for group in groups)
-    policy, own_policies = referrer_policies(response, of_links=may_leave_host)
+    # Most links with a policy lead to other sites, and resolving them is wasted if none is followed.
+    keeps_host = all(group.options.same_host for group in groups)
+    host = groups[0].urls[0].split("/", 3)[2].rpartition("@")[2] if keeps_host else ""
+    policy, own_policies = referrer_policies(response, of_links=True, host=host)
     referrer = _referrer(address, policy)
     if not own_policies:
         return [Links(each.options, each.urls, each.taskids, None, referrer) for each in groups]

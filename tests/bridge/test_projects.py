@@ -61,7 +61,7 @@ def test_a_request_takes_the_projects_credentials_to_its_own_sites_alone(cli, si
             crawl_config = {"headers": {"Authorization": "Bearer s"}}
             def on_start(self):
                 self.crawl(self.args["url"], callback=self.product)
-            @config(headers={"X-Api-Key": "s"})
+            @config(headers={"X-Api-Key": "s"}, data="key=s")
             def product(self, response):
                 self.follow(callback=self.product)
     """
@@ -77,6 +77,7 @@ def test_a_request_takes_the_projects_credentials_to_its_own_sites_alone(cli, si
     hits = *site.hits("/a"), *stranger.requests
     sent = [[hit.headers[name] for name in ("Authorization", "X-Api-Key", "X-Mine")] for hit in hits]
     assert sent == [["Bearer s", "s", "1"], [None, None, "1"], [None, None, None]]
+    assert [hit.body for hit in hits] == [b"key=s", b"", b""]
 
 
 def test_another_callback_leaves_the_crawls_result_alone(cli, site, shop):

@@ -185,3 +185,53 @@ def test_a_calls_own_headers_stay_with_its_origin(pipeline, site, other_site, ca
 )
 def test_which_sites_are_its_own(starts, named, url, is_own):
     assert OwnSites(starts.split(), named.split()).includes(url) is is_own
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_configs_go_only_to_sites_that_the_script_has_chosen(pipeline, site, stranger, is_named, caplog):
+    site.pages = {"/": page("home", stranger.url + "/link?key=theirs", "/own", "/moved")}
+    site.default = lambda request: (307, {"Location": stranger.url}, "") if "moved" in request.path else "x"
+    source = f"""
+        API = "{stranger.url if is_named else ""}"
+        def on_start(self):
+            self.crawl(self.args["url"], callback=self.page)
+        def page(self, response):
+            self.crawl(response.links(), callback=self._item, params={{"n": 1}}, headers={{"X-Call": "1"}})
+        @config(params={{"key": "s"}}, data="pin=s", headers={HEADERS}, cookies={{"id": "s"}})
+        def _item(self, response):
+            pass
+    """
+    pipeline.crawl(source, url=site.url)
+    (own,), (linked,) = site.hits("/own?key=s&n=1"), [each for each in stranger.requests if each.path != "/"]
+    assert (own.body, ALL.intersection(own.headers), linked.headers["X-Call"]) == (b"pin=s", ALL, "1")
+    assert (linked.path, linked.body, stranger.hits("/")[0].body, ALL.intersection(linked.headers)) == (
+        ("/link?key=theirs&key=s&n=1", b"pin=s", b"pin=s", ALL)
+        if is_named
+        else ("/link?key=theirs&n=1", b"", b"", ORDINARY)
+    )
+    assert ("data, params withheld" in caplog.text) is not is_named
+
+
+def test_another_sites_links_and_forms_get_cookies_by_same_site(pipeline, site, stranger):
+    cookies = ["strict=1; SameSite=Strict", "lax=1; samesite=lax", "plain=1"]
+    form = f"<form method=post action={site.url}/form></form>"
+    site.pages, site.default = {"/": (200, {"Set-Cookie": cookies}, page("home", "/own", stranger.url))}, "x"
+    links = page("theirs", site.url + "/link", "/moved")
+    stranger.pages = {"/": (200, {"Referrer-Policy": "no-referrer"}, links + form)}
+    stranger.default = moved(site.url + "/redirected")
+    source = """
+        crawl_config = {"session": "me"}
+        def on_start(self):
+            self.crawl(self.args["url"], callback=self.page)
+        def page(self, response):
+            self.follow(callback=self.page, same_host=False)
+            if response.css("form"):
+                self.submit(callback=self.page)
+                self.crawl(self.args["url"] + "/chosen", callback=self.page)
+    """
+    pipeline.crawl(source, url=site.url)
+    assert {request.path: request.headers["Cookie"] for request in site.requests[1:]} == {
+        **dict.fromkeys(("/own", "/chosen"), "strict=1; lax=1; plain=1"),
+        **dict.fromkeys(("/link", "/redirected"), "lax=1; plain=1"),
+        "/form": "plain=1",
+    }

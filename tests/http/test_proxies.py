@@ -125,12 +125,13 @@ def test_socks5(site, tmp_path):
     assert len(site.requests) == 1
 
 
-def test_behind_a_proxy_literal_addresses_are_checked(site):
+def test_behind_a_proxy_addresses_and_private_names_are_refused(site):
     site.default = "proxied"
     options = Options(public_only=True, fetch=make_fetch({"proxy": site.url}))
-    hosts = ("127.0.0.1", "[::1]", "localhost", "shop.invalid")
+    hosts = ("127.0.0.1", "[::1]", "localhost", "wiki", "wiki.", "DB.Internal", "nas.local", "local.invalid")
     pages = fetch_all(*(Task("p", "t", f"http://{host}:{site.port}/", options) for host in hosts))
-    assert [page.reason for page in pages] == [Reason.PRIVATE_ADDRESS] * 3 + [None]
+    assert [page.reason for page in pages] == [Reason.PRIVATE_ADDRESS] * 7 + [None]
+    assert len(site.requests) == 1
 
 
 @pytest.mark.parametrize("proxy", [[], [""], "ftp://me:secret@host", "me:secret@two words", 5])

@@ -21,6 +21,8 @@ from pyspider_like.script.run_config import run_config
 from pyspider_like.script.running.calling import arity
 from pyspider_like.script.running.refusals import PageChecks
 
+_ORIGIN = re.compile(r"https?://(?:[^\s/@'\"]*@)?(?:[\w.-]+|\[[\da-fA-F:]+\])")
+
 
 class _ProjectKeys(msgspec.Struct):
     host_concurrency: Count = 8
@@ -71,8 +73,18 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
         catching=_marked(handler, "_catch_status_code_error"),
         login_callbacks=_marked(handler, "_logs_in"),
         credentials_for=_credentials_for(crawl_config.get("credentials_for", ())),
+        named_origins=_named_origins(handler),
         runs=run_config(crawl_config),
     )
+
+
+def _named_origins(handler: BaseHandler) -> tuple[str, ...]:
+    """Only `@config` needs them."""
+    if not any("_config" in attributes for _, attributes in _method_attributes(handler)):
+        return ()
+    text = f"{handler.project.get('script', '')} {handler.args}"
+    found = (can_ada.parse(url) for url in _ORIGIN.findall(text) if can_ada.can_parse(url))
+    return tuple(sorted({f"{url.protocol}//{url.hostname}" for url in found}))
 
 
 def _marked(handler: BaseHandler, mark: str) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from pyspider_like.model.project import ON_FINISHED
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.resolving import MOST_LINK_GROWTH, resolve, resolve_all
 from pyspider_like.model.task import Kind, Options, Task
-from pyspider_like.model.urls import WEB_SCHEMES, fitted_taskid, without_passwords
+from pyspider_like.model.urls import WEB_SCHEMES, fitted_taskid, origin_of, without_passwords
 from pyspider_like.model.values import encode_result, pack, printable
 from pyspider_like.script.compiled_options import CompiledOptions, OptionsCompiler
 from pyspider_like.script.records import RecordChecker
@@ -132,6 +132,10 @@ class Effects:
 
     def _add(self, compiled: CompiledOptions, urls: list[str]) -> None:
         options = compiled.options if self._same_host is None else compiled.followed[self._same_host]
+        if (self._same_host is not None or self._form) and (
+            options.fetch.session or self.compiler.crawl_config.get("session")
+        ):
+            options = replace(options, initiator=self._initiator())
         if self._form == "login":
             options = replace(options, is_login_form=True)
         elif self._form == "other" and not compiled.asks_for_retries:
@@ -146,6 +150,9 @@ class Effects:
         else:
             self._requests.append((options, urls))
 
+    def _initiator(self) -> str:
+        return origin_of(self.page_url) if self.page_url and self.page_url.startswith(WEB_SCHEMES) else ""
+
     def _add_with_id(self, taskid: str, options: Options, url: str) -> None:
         if taskid in self._by_taskid:
             self._drop_duplicate(url, options, self._by_taskid[taskid][0])
@@ -158,7 +165,9 @@ class Effects:
 
     def _drop_duplicate(self, url: str, options: Options, kept: Options) -> None:
         self.drops[Reason.DUPLICATE] += 1
-        if options is not kept and replace(options, followed=kept.followed, same_host=kept.same_host) != kept:
+        if options is not kept and kept != replace(
+            options, followed=kept.followed, same_host=kept.same_host, initiator=kept.initiator
+        ):
             callback = self.task.options.callback
             self.compiler.warn_once(
                 f"repeat in {callback}",
