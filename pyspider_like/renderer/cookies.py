@@ -72,8 +72,8 @@ def _to_line(cookie: Cookie) -> str:
         (_HTTP_ONLY if cookie["httpOnly"] else "") + cookie["domain"].strip("[]"),
         str(cookie["domain"].startswith(".")).upper(),
         cookie["path"],
-        str(cookie["secure"]).upper()
-        + {"Strict": ";Strict", "Lax": ";Lax"}.get(cookie.get("sameSite", ""), ""),
+        # Playwright reports a cookie without SameSite as Lax too, and a single sign-on may need that in a POST.
+        str(cookie["secure"]).upper() + ";Strict" * (cookie.get("sameSite") == "Strict"),
         str(max(int(cookie["expires"]), 0)),
         cookie["name"],
         cookie["value"],

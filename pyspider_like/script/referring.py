@@ -7,7 +7,7 @@ from pyspider_like.model.credentials import param_name
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.referrer import Referrer
 from pyspider_like.model.task import Task
-from pyspider_like.model.urls import WEB_SCHEMES, origin_of, without_credentials, without_params
+from pyspider_like.model.urls import WEB_SCHEMES, host_of, origin_of, without_credentials, without_params
 
 
 def with_referrers(groups: list[Links], task: Task, page_url: str, response: Response) -> list[Links]:
@@ -20,7 +20,7 @@ def with_referrers(groups: list[Links], task: Task, page_url: str, response: Res
         address = without_params(address, lambda name: param_name(name) in private)
     # Most links with a policy lead to other sites, and resolving them is wasted if none is followed.
     keeps_host = all(group.options.same_host for group in groups)
-    host = groups[0].urls[0].split("/", 3)[2].rpartition("@")[2] if keeps_host else ""
+    host = host_of(groups[0].urls[0]) if keeps_host else ""
     policy, own_policies = referrer_policies(response, of_links=True, host=host)
     referrer = _referrer(address, policy)
     if not own_policies:

@@ -97,7 +97,7 @@ def test_actions_are_repeated_unless_they_have_posted(cli, site):
             retry_delay = {{"": 0}}
             def on_start(self):
                 for path in {list(site.pages)}:
-                    click = {{"click": "button", "until_gone": path == "/more", "timeout": 0.2}}
+                    click = {{"click": "button", "until_gone": path == "/more"}}
                     self.crawl("{site.url}" + path, callback=self.page, actions=[click])
             def page(self, response):
                 1 / 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pyspider_like.model.cookies import JarEntry
+from pyspider_like.model.cookies import JarEntry, entry_of
 from pyspider_like.model.task import Hop
 from tests.rigs.renderer import running
 
@@ -41,6 +41,18 @@ def test_the_page_knows_the_referrer_that_was_sent(rig, site, other_site):
     ):
         assert rig.response(site.url, **given).doc("p").text() == sent
         assert [each.headers["Referer"] or "" for each in site.requests[-2:]] == [sent, f"{site.url}/"]
+
+
+def test_same_site_goes_to_the_browser_and_back(rig, site):
+    site.default = running("for (each of ['a=1', 'b=1; SameSite=Strict']) document.cookie = each")
+    jar = (JarEntry("127.0.0.1", False, "/", False, 0, "c", "1", same_site="Strict").line,)
+    script = "async function() { return (await cookieStore.get('c')).sameSite }"
+    page = rig.render(site.url, jar=jar, session="me", js_script=script)
+    assert page.rendering.script_result == '"strict"'
+    assert {each.name: each.same_site for each in map(entry_of, page.cookie_changes)} == {
+        "a": "",
+        "b": "Strict",
+    }
 
 
 def test_large_cookies_are_all_sent(rig, site):
