@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from pyspider_like.http.forms import encode_form
-from pyspider_like.http.options import merge
-from pyspider_like.model.credentials import param_name
+from pyspider_like.http.options import make_fetch, merge
+from pyspider_like.model.credentials import is_private_header, param_name
 from pyspider_like.model.errors import ScriptError
-from pyspider_like.model.task import Fetch, Options
+from pyspider_like.model.task import Configured, Fetch, Options
 from pyspider_like.model.values import pack
 from pyspider_like.script.options import CREATION_KEYS, callback_name, check_keys, make_options
 from pyspider_like.script.overrides import overrides_in
@@ -34,6 +34,7 @@ class CompiledOptions:
     taskid: object
     get_taskid: Callable[[dict[str, Any]], object] | None
     needs_ids: bool  # the URL and the session alone do not give the task's id
+    asks_for_retries: bool  # the call or its `@config` does. `crawl_config` speaks of no form in particular
     followed: dict[bool, Options]  # the options for links from `self.follow`, by `same_host`
     is_reusable: bool  # a later call with equal keywords need only add its URL
     mutable_defaults: list[Any]  # dicts and lists, which the script may change in place
@@ -105,8 +106,14 @@ class OptionsCompiler:
             )
         fetch, taskid = options.fetch, given.get("taskid")
         query = encode_form(given["params"], "params").decode() if given.get("params") else ""
-        if inherited := _inherited_params(defaults.get("params"), merge(config, keywords).get("params")):
+        own = merge(config, keywords)
+        if inherited := _inherited_params(defaults.get("params"), own.get("params")):
             options = replace(options, private_params=inherited)
+        if config and (configured := _configured(config, keywords)) != Configured():
+            options = replace(options, configured=configured)
+        asks_for_retries = "retries" in own and options.schedule.retries != 0
+        if fetch.actions and not asks_for_retries:
+            options = replace(options, sends_once=True)
         needs_ids = taskid is not None or self._get_taskid is not None or not fetch.is_plain_get
         mutable_defaults = [
             value for value in (*defaults.values(), *config.values()) if type(value) not in _IMMUTABLE
@@ -117,6 +124,7 @@ class OptionsCompiler:
             taskid,
             self._get_taskid,
             needs_ids,
+            asks_for_retries,
             {each: replace(options, followed=not needs_ids, same_host=each) for each in (False, True)},
             is_reusable=is_simple and not (mutable_defaults or needs_ids or query),
             mutable_defaults=mutable_defaults,
@@ -124,8 +132,28 @@ class OptionsCompiler:
         )
 
 
+def _configured(config: dict[str, Any], keywords: dict[str, Any]) -> Configured:
+    """What the call has replaced is its own."""
+    ours, calls = (
+        make_fetch({key: layer.get(key) for key in ("headers", "cookies")}) for layer in (config, keywords)
+    )
+    headers = {name.lower() for name, _ in ours.headers if is_private_header(name)}
+    return Configured(
+        tuple(sorted(headers - {name.lower() for name, _ in calls.headers})),
+        tuple(sorted(dict(ours.cookies).keys() - dict(calls.cookies).keys())),
+        _inherited_params(config.get("params"), keywords.get("params")),
+        any(_is_in_body(config.get(key), keywords.get(key)) for key in ("data", "json", "files")),
+    )
+
+
+def _is_in_body(default: Any, own: Any) -> bool:
+    if isinstance(default, Mapping) and isinstance(own, Mapping):
+        return bool(default.keys() - own.keys())
+    return bool(default) and own is None
+
+
 def _inherited_params(defaults: Any, own: Any) -> tuple[str, ...]:
-    """The names of `crawl_config`'s params that a call or its `@config` has not replaced, once for each value."""
+    """The names of the default params that `own` has not replaced, once for each value."""
     if isinstance(defaults, Mapping) and isinstance(own, Mapping):
         defaults = {name: value for name, value in defaults.items() if name not in own}
     elif own is not None:
