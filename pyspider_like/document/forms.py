@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyspider_like.document.response import Response
 
 _CONTROLS = "input, button, select, textarea"
+_NOT_TYPED = ("hidden", "checkbox", "submit", "image", "button", "reset")
 _SPACES = re.compile(r"[\t\n\f\r ]+")
 _FORM_END = re.compile(r"</form[\s/>]", re.IGNORECASE)
 
@@ -34,6 +35,8 @@ class Submission:
     encoding: str
     entries: Entries
     has_password: bool
+    is_login: bool  # it asks for a name and a password, and for nothing else
+    is_search: bool
 
 
 def fill_form(
@@ -62,8 +65,13 @@ def fill_form(
     entries = _entries(controls, pressed, values, encoding)
     passwords = {control.attr("name") for control in controls if _type(control) == "password"}
     has_password = any(value and name in passwords for name, value in entries)
+    kinds = (_type(each) or "text" if each.tag == "input" else each.tag for each in controls)
+    asked = sorted(kind for kind in kinds if kind not in _NOT_TYPED)
+    is_login = asked in (["password", "text"], ["email", "password"], ["password", "tel"])
+    is_search = asked == ["search"] or form.closest("search, [role=search i]") is not None
+    enctype = setting("enctype").lower()
     return Submission(
-        url.partition("#")[0], method, setting("enctype").lower(), encoding, entries, has_password
+        url.partition("#")[0], method, enctype, encoding, entries, has_password, is_login, is_search
     )
 
 

@@ -135,6 +135,15 @@ class WantedFile(Struct, frozen=True, array_like=True):
     is_final: bool = False  # once it is there, its server is never asked whether it has changed
 
 
+class Configured(Struct, frozen=True, omit_defaults=True):
+    """What is private in a task and came from its callback's `@config`, by name."""
+
+    headers: tuple[str, ...] = ()  # in lower case
+    cookies: tuple[str, ...] = ()
+    params: tuple[str, ...] = ()  # once for each value
+    data: bool = False
+
+
 class Options(Struct, frozen=True, omit_defaults=True):
     """Everything about a task but its URL, so that a page's links can share one copy."""
 
@@ -158,6 +167,15 @@ class Options(Struct, frozen=True, omit_defaults=True):
     last_run: bytes | None = None  # for `on_finished`, as MessagePack
     is_login_step: bool = False  # the rest of its session waits for it
     sends_password: bool = False  # its body is a form with a password field that is filled in
+    is_login_form: bool = False  # from `self.submit`
+    sends_once: bool = False  # its form or its actions may place an order, which a retry must not repeat
+    configured: Configured | None = None
+    initiator: str = ""  # in a session: the origin of the page whose link or form it is
+
+    @property
+    def posts_once(self) -> bool:
+        """Whether its own request is what must not be repeated."""
+        return self.sends_once and not self.fetch.is_plain_get
 
 
 class RefreshingPage(Struct, frozen=True, array_like=True):

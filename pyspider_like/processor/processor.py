@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from msgspec.structs import replace
+
 from pyspider_like.model.archive import ArchiveRequest
 from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.outcome import Outcome
@@ -146,7 +148,7 @@ class Processor(Worker[Page]):
             return outcome_without_script(page, str(error))
         read = page
         if deaths > 1:
-            read = failed_page(task, Reason.PROCESSOR_DIED, _DIED)
+            read = replace(failed_page(task, Reason.PROCESSOR_DIED, _DIED), has_posted=page.has_posted)
         elif page.archived is not None:
             read = archiving.restored(page, page.archived, script)
         outcome = run_page(script, read, self._time_limit)

@@ -9,15 +9,16 @@ from pyspider_like.http import forms
 from pyspider_like.http.options import merge
 from pyspider_like.http.referrers import ReferrerPolicy
 from pyspider_like.model.errors import ScriptError
+from pyspider_like.model.logins import is_login_request
 from pyspider_like.model.urls import origin_of
 from pyspider_like.script.options import BodyWithPassword, check_keys
-from pyspider_like.script.running.effects import Effects
+from pyspider_like.script.running.effects import Effects, FormKind
 
 
 def form_request(
     effects: Effects, response: Response, css: str, data: Any, button: str | bool, options: dict[str, Any]
-) -> tuple[str, dict[str, Any]]:
-    """The URL and the keywords for `self.crawl`."""
+) -> tuple[str, dict[str, Any], FormKind]:
+    """The URL and the keywords for `self.crawl`, and what the form is for."""
     if effects.page_url is None:
         raise ScriptError("self.submit reads a form from a page, and this callback has none. Use self.crawl.")
     check_keys(options, "self.submit")
@@ -32,7 +33,10 @@ def form_request(
         content_type, body = forms.encode_entries(form.entries, form.enctype, form.encoding)
         request["data"] = BodyWithPassword(body) if form.has_password else body
         request["headers"] = {"Origin": _origin_header(response, url), "Content-Type": content_type}
-    return url, merge(request, _cookies(effects, response, form, options), options)
+    kind: FormKind = "search" if method == "GET" or form.is_search else "other"
+    if form.is_login or is_login_request(url, request.get("data")):
+        kind = "login"
+    return url, merge(request, _cookies(effects, response, form, options), options), kind
 
 
 def _origin_header(response: Response, url: str) -> str:
