@@ -1,6 +1,7 @@
 """What the components tell each other about proxies, and how long one rests."""
 
 from functools import lru_cache
+from typing import NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
@@ -56,34 +57,45 @@ def proxy_names(pool: str | tuple[str, ...]) -> dict[str, str]:
     return names
 
 
+class Rest(NamedTuple):
+    seconds: float
+    ends: float
+
+
 class Rests:
     """Which proxies have failed, for each host. Each rests for a time that doubles while it keeps failing."""
 
     def __init__(self) -> None:
-        self._by_host: dict[str, dict[str, tuple[float, float]]] = {}  # a rest's length, and its end
+        self._by_host: dict[str, dict[str, Rest]] = {}
         self._begun = 0
 
     def __bool__(self) -> bool:
         return bool(self._by_host)
 
-    def begin(self, host: str, proxy: str, now: float, seconds: float | None = None) -> float:
-        """Returns when the rest ends."""
+    def begin(self, host: str, proxy: str, now: float, seconds: float | None = None) -> Rest:
         length, ends = self._by_host.get(host, {}).get(proxy, (0, 0))
         if ends <= now:  # requests that fail together count once
             self._begun += 1
             if not self._begun % _MOST_RESTS:
                 self._by_host.clear()
             length = min(length * 2 or _FIRST_REST, _LONGEST_REST) if seconds is None else seconds
-            self._by_host.setdefault(host, {})[proxy] = length, (ends := now + length)
-        return ends
+            self.put(host, proxy, Rest(length, now + length))
+        return self._by_host[host][proxy]
 
-    def end(self, host: str, proxy: str) -> None:
-        if (rests := self._by_host.get(host)) and rests.pop(proxy, None) and not rests:
+    def put(self, host: str, proxy: str, rest: Rest) -> None:
+        self._by_host.setdefault(host, {})[proxy] = rest
+
+    def end(self, host: str, proxy: str) -> bool:
+        """Whether it had one."""
+        rests = self._by_host.get(host, {})
+        had_one = rests.pop(proxy, None) is not None
+        if had_one and not rests:
             del self._by_host[host]
+        return had_one
 
     def shift(self, seconds: float) -> None:
         for rests in self._by_host.values():
-            rests.update({proxy: (length, ends + seconds) for proxy, (length, ends) in rests.items()})
+            rests.update({proxy: Rest(length, ends + seconds) for proxy, (length, ends) in rests.items()})
 
     def resting(self, host: str, now: float) -> tuple[str, ...]:
         """Those that have failed least come first, and of equals the latest to fail, which worked longest."""

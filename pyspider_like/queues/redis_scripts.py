@@ -113,11 +113,13 @@ call('SREM', ARGV[1] .. 'members', ARGV[2])
 for i = 4, #ARGV do requeue(ARGV[1] .. ARGV[i], ARGV[2], tonumber(ARGV[3])) end
 """
 
-# ARGV: prefix, then the queues. Returns the marker, the depths, the live workers and the rejected count.
+# ARGV: prefix, how long a worker may be silent, in ms, then the queues.
+# Returns the marker, the depths, the live workers and the rejected count.
+# Redis expires keys by the time of day, so one that is set back would keep a dead worker for as long.
 SNAPSHOT = f"""
 {_REQUEUE}
 local prefix, depths, workers = ARGV[1], {{}}, {{}}
-for i = 2, #ARGV do
+for i = 3, #ARGV do
     local stream = prefix .. ARGV[i]
     for _, consumer in ipairs(call('XINFO', 'CONSUMERS', stream, '{GROUP}')) do
         if call('EXISTS', prefix .. 'member:' .. consumer[2]) == 0 then
@@ -127,7 +129,9 @@ for i = 2, #ARGV do
     table.insert(depths, call('HMGET', stream .. ':depth', 'items', 'size'))
 end
 for _, name in ipairs(call('SMEMBERS', prefix .. 'members')) do
-    local info = call('GET', prefix .. 'member:' .. name)
+    local member = prefix .. 'member:' .. name
+    if call('PTTL', member) > tonumber(ARGV[2]) then call('PEXPIRE', member, ARGV[2]) end
+    local info = call('GET', member)
     if info then table.insert(workers, info) else call('SREM', prefix .. 'members', name) end
 end
 return {{call('GET', prefix .. 'marker'), depths, workers, call('GET', prefix .. 'rejected:count')}}

@@ -34,7 +34,7 @@ from pyspider_like.queues.redis_client import (
     sync_client,
     url_form,
 )
-from pyspider_like.queues.redis_heartbeat import Heartbeat
+from pyspider_like.queues.redis_heartbeat import SILENCE_SECONDS, Heartbeat
 from pyspider_like.queues.redis_scripts import GROUP
 
 _LONGEST_BLOCK = 5.0
@@ -177,7 +177,8 @@ class RedisBroker:
 
     async def snapshot(self) -> QueueSnapshot:
         with self._as_queue_errors():
-            reply = await self._redis.eval(redis_scripts.SNAPSHOT, 0, self._prefix, *Queue)
+            silence = int(SILENCE_SECONDS * 1000)
+            reply = await self._redis.eval(redis_scripts.SNAPSHOT, 0, self._prefix, silence, *Queue)
         marker, depths, workers, rejected = reply
         return QueueSnapshot(
             epoch=str(marker),

@@ -30,7 +30,7 @@ from pyspider_like.scheduler.state import SchedulerState
 from pyspider_like.scheduler.timers import fire_timers
 from pyspider_like.scheduler.waiting import explain, results_pile_up
 from pyspider_like.scheduler.window import Window
-from pyspider_like.storage import deliveries, lock, sites, stored_times
+from pyspider_like.storage import deliveries, lock, pauses, stored_times
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import Frontier
 from pyspider_like.storage.projects import ProjectStore
@@ -130,7 +130,7 @@ class ActiveScheduler:
         """An expiry is far off if the clock has gone back since. So a standby counts how long it has stayed the
         same, and `one`, which does not wait, takes it for that."""
         if self._config.only is not None:
-            return held.expires > self._config.clock() + 2 * lock.LOCK_SECONDS
+            return held.is_far_off(self._config.clock())
         if held.expires != self._rival_renewed[0]:
             self._rival_renewed = held.expires, self._config.monotonic()
         return self._config.monotonic() - self._rival_renewed[1] >= lock.LOCK_SECONDS
@@ -167,9 +167,6 @@ class ActiveScheduler:
             now = self._config.clock()
             if jump := self._clock_watch.take_jump(now):
                 self._follow_clock(connection, jump, now)
-            if not self._has_pauses:
-                state.hosts.restore(sites.read_pauses(connection), now)
-                self._has_pauses = True
             if are_saved := (commanded or snapshot) and self._read_projects():
                 for name in state.projects.keys() & deliveries.projects_with_current(connection):
                     deliveries.follow_setting(connection, name, state.projects[name].info.runs.deliver, now)
@@ -177,6 +174,10 @@ class ActiveScheduler:
                 state.load(frontier, now)
                 state.has_new_deliveries = True
                 self._next_timer = now if self._config.only is None else math.inf
+            if not self._has_pauses:
+                pauses.forget_old(connection, now)
+                state.restore_pauses(pauses.read(connection), now)
+                self._has_pauses = True
             for runtime in state.runtimes.values() if jump < 0 else ():
                 keep_in_past(runtime, now)
                 state.seen.forget(runtime.name)
@@ -303,6 +304,7 @@ class ActiveScheduler:
         self._reports.flush(frontier, now)
         if now >= self._next_sweep:
             self._next_sweep = now + _SWEEP_SECONDS
+            pauses.forget_old(frontier.connection, now)
             self._state.hosts.sweep(now)
             self._state.robots.sweep(now)
             self._state.failures.sweep(now)

@@ -4,11 +4,12 @@ from msgspec import structs
 
 from pyspider_like.model.outcome import Outcome
 from pyspider_like.model.project import Tally
-from pyspider_like.model.proxies import ProxyHealth, ProxyHints, ProxyUse, Rests
+from pyspider_like.model.proxies import ProxyHealth, ProxyHints, ProxyUse, Rest, Rests
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Task
 from pyspider_like.scheduler.hosts.blocking import Blocking
 from pyspider_like.scheduler.hosts.queues import LOCAL, HostQueues
+from pyspider_like.storage.pauses import PauseChanges, PauseKey, StoredPause
 
 # The tally is written at each step, so what it holds must stay small.
 _MOST_PROXIES = 500
@@ -16,12 +17,22 @@ _MOST_SESSIONS = 200
 
 
 class Blocks:
-    def __init__(self, tally: Tally, host_queues: HostQueues) -> None:
+    def __init__(self, project: str, tally: Tally, host_queues: HostQueues) -> None:
         self.hosts: dict[str, Blocking] = {}
+        self.unsaved: PauseChanges = {}
+        self._project = project
         self._tally = tally
         self._host_queues = host_queues
         self._rests = Rests()
         self._refused: dict[str, tuple[str, ...]] = {}  # by task id: the proxies that it was blocked through
+
+    def restore(self, key: PauseKey, pause: StoredPause, now: float) -> None:
+        if not key.proxy:
+            self.hosts[key.host] = Blocking.restored(pause, now)
+            return
+        self._rests.put(key.host, key.proxy, Rest(pause.seconds, pause.resumes_at))
+        if (health := self._tally.proxies.get(key.proxy)) and health.blocked_by == key.host:
+            health.rests_until = pause.resumes_at  # the clock may have been set back meanwhile
 
     @property
     def has_hints(self) -> bool:
@@ -44,13 +55,16 @@ class Blocks:
         if host == LOCAL or not (is_blocked or host in self.hosts):
             return
         if is_let_in:
-            del self.hosts[host]
+            if self.hosts.pop(host).is_backed_off:
+                self.unsaved[PauseKey(host, self._project)] = None
         elif is_blocked and not task.is_last_attempt and not _has_other_proxy(task, outcome):
             blocking = self.hosts.setdefault(host, Blocking(now))
             blocking.is_confirmed |= task.is_health_check
             blocking.record(task.lease, outcome.track.error or "", now, patience)
         elif host in self.hosts:
             self.hosts[host].learn_nothing(task.lease, now, patience)
+        if host in self.hosts and self.hosts[host].is_backed_off:
+            self.unsaved[PauseKey(host, self._project)] = self.hosts[host].to_store()
         self._host_queues.unpark(host)
 
     def _record_proxy(
@@ -66,7 +80,10 @@ class Blocks:
             health.blocked += 1
             health.blocked_by = host
             if use.is_pooled:
-                health.rests_until = self._rests.begin(host, use.name, now, task.options.fetch.proxy_rest)
+                rest = self._rests.begin(host, use.name, now, task.options.fetch.proxy_rest)
+                health.rests_until = rest.ends
+                stored = StoredPause(rest.ends, seconds=rest.seconds)
+                self.unsaved[PauseKey(host, self._project, use.name)] = stored
                 if use.name not in (refused := self._refused.get(task.taskid, ())):
                     self._refused[task.taskid] = (*refused, use.name)
             return
@@ -74,7 +91,8 @@ class Blocks:
         # A page that went out before its proxy was blocked must not end the rest.
         was_resting = task.proxy_hints is not None and use.name in task.proxy_hints.resting
         if is_let_in and (was_resting or use.name not in self._rests.resting(host, now)):
-            self._rests.end(host, use.name)
+            if self._rests.end(host, use.name):
+                self.unsaved[PauseKey(host, self._project, use.name)] = None
             if health.blocked_by == host:
                 health.blocked_by, health.rests_until = "", 0
         if is_let_in and use.is_pooled and task.options.fetch.session:
@@ -97,6 +115,8 @@ class Blocks:
 
     def shift(self, seconds: float) -> None:
         self._rests.shift(seconds)
+        for health in self._tally.proxies.values():
+            health.rests_until = health.rests_until and health.rests_until + seconds
         for blocking in self.hosts.values():
             blocking.shift(seconds)
 

@@ -45,7 +45,7 @@ class ProjectRuntime:
         self.on_demand: dict[str, OnDemandRequest] = {}  # by task id
         self.sessions = Sessions(project.name)
         self.logins = Logins(self)
-        self.blocks = Blocks(self.tally, host_queues)
+        self.blocks = Blocks(project.name, self.tally, host_queues)
         self.fetching = 0  # leases whose fetch has not ended
         self.processing = 0  # leases that are fetched, and await their outcome
         self.last_served = 0  # the lease of its latest fetch

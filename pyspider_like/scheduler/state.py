@@ -11,8 +11,9 @@ from pyspider_like.scheduler.leases import Leases
 from pyspider_like.scheduler.project import ProjectRuntime
 from pyspider_like.scheduler.robots.cache import Robots
 from pyspider_like.scheduler.seen import Seen
-from pyspider_like.storage import progress, sites
+from pyspider_like.storage import pauses, progress
 from pyspider_like.storage.frontier import Frontier
+from pyspider_like.storage.pauses import PauseKey, StoredPause
 from pyspider_like.storage.progress import Progress
 
 
@@ -72,10 +73,24 @@ class SchedulerState:
                 runtime.changed = True
         self.note_due(frontier.next_due())
 
+    def restore_pauses(self, stored: dict[PauseKey, StoredPause], now: float) -> None:
+        """Patience begins anew for each, since nobody has been asking."""
+        for key, pause in stored.items():
+            if key.is_origin:
+                self.robots.restore(key.host, pause, now)
+            elif not key.project:
+                self.hosts.restore(key.host, pause, now)
+            elif runtime := self.runtimes.get(key.project):
+                runtime.blocks.restore(key, pause, now)
+
     def save(self, frontier: Frontier, with_history: bool, now: float) -> None:
         """Store what has changed. A history costs more, so it is stored only `with_history` or when its crawl ends."""
-        if pauses := self.hosts.take_changes(now):
-            sites.write_pauses(frontier.connection, pauses)
+        if changed := self.hosts.take_changes(now):
+            pauses.write(frontier.connection, changed)
+        for unsaved in (self.robots.unsaved, *[each.blocks.unsaved for each in self.runtimes.values()]):
+            if unsaved:
+                pauses.write(frontier.connection, unsaved)
+                unsaved.clear()
         for runtime in self.runtimes.values():
             if changes := runtime.host_queues.take_changes():
                 frontier.save_host_queues(runtime.name, changes)

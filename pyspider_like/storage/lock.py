@@ -33,6 +33,10 @@ class Lock(NamedTuple):
     def is_held(self, now: float) -> bool:
         return self.holder is not None and self.expires > now
 
+    def is_far_off(self, now: float) -> bool:
+        """Whether the clock has gone back since it was renewed, which a live holder does every second."""
+        return self.expires > now + 2 * LOCK_SECONDS
+
 
 def read(connection: Connection) -> Lock | None:
     row = connection.execute(_READ).first()

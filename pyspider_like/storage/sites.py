@@ -1,6 +1,6 @@
-"""What the scheduler keeps about sites, in taskdb: their robots.txt, pauses, sessions, and where crawls start."""
+"""What the scheduler keeps about sites, in taskdb: their robots.txt, sessions, and where crawls start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import msgpack
@@ -10,7 +10,7 @@ from pyspider_like.model.cookies import Jar
 from pyspider_like.model.local_storage import Items
 from pyspider_like.storage.database import in_chunks
 from pyspider_like.storage.statements import Bulk, Lookup
-from pyspider_like.storage.tables import cookies, host_pauses, local_storage, robots, start_origins
+from pyspider_like.storage.tables import cookies, local_storage, robots, start_origins
 
 
 class StoredRobots(NamedTuple):
@@ -18,16 +18,6 @@ class StoredRobots(NamedTuple):
     default_agent: str
     fetchtime: float
 
-
-class StoredPause(NamedTuple):
-    resumes_at: float
-    pauses: int
-    is_throttling: bool
-    is_down: bool
-
-
-_DELETE_PAUSE = Bulk(host_pauses.delete().where(host_pauses.c.host == bindparam("name")), "name")
-_INSERT_PAUSE = Bulk.insert(host_pauses, "host", *StoredPause._fields)
 
 _of_origin = robots.c.origin == bindparam("origin")
 _READ_ROBOTS = Lookup(select(*robots.c[StoredRobots._fields]).where(_of_origin), "origin")
@@ -56,16 +46,6 @@ _KNOWN_ORIGINS = Lookup(
     "origins",
 )
 _INSERT_ORIGIN = Bulk.insert(start_origins, "project", "origin")
-
-
-def read_pauses(connection: Connection) -> dict[str, StoredPause]:
-    rows = connection.execute(select(host_pauses.c.host, *host_pauses.c[StoredPause._fields]))
-    return {host: StoredPause(*pause) for host, *pause in rows}
-
-
-def write_pauses(connection: Connection, changes: Mapping[str, StoredPause | None]) -> None:
-    _DELETE_PAUSE.run(connection, [(host,) for host in changes])
-    _INSERT_PAUSE.run(connection, [(host, *pause) for host, pause in changes.items() if pause])
 
 
 def read_robots(connection: Connection, origin: str) -> StoredRobots | None:

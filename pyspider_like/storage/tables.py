@@ -126,11 +126,11 @@ host_queues = Table(
 host_pauses = Table(
     "host_pauses",
     METADATA[Part.TASKDB],
-    Column("host", key(MAX_HOST_LENGTH), primary_key=True),
+    Column("project", key(64), primary_key=True),  # empty if it holds for all
+    Column("host", key(MAX_HOST_LENGTH + len("https://")), primary_key=True),  # for robots.txt, an origin
+    Column("proxy", key(MAX_HOST_LENGTH), primary_key=True),  # empty unless only that one rests
     Column("resumes_at", Double, nullable=False),
-    Column("pauses", Integer, nullable=False),  # in a row
-    Column("is_throttling", Boolean, nullable=False),
-    Column("is_down", Boolean, nullable=False),
+    Column("details", BYTES, nullable=False),
 )
 
 robots = Table(

@@ -21,7 +21,16 @@ from pyspider_like.model.runs import ACCEPTED, Event, Run, RunCheck, Stage, Star
 from pyspider_like.model.task import Kind, Task, TaskState
 from pyspider_like.model.urls import mask_userinfo, without_passwords
 from pyspider_like.model.wording import counted
-from pyspider_like.storage import deliveries, lock, notifications, progress, reprocessing, samples, sites
+from pyspider_like.storage import (
+    deliveries,
+    lock,
+    notifications,
+    pauses,
+    progress,
+    reprocessing,
+    samples,
+    sites,
+)
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import Frontier, KnownRow, decode_options, decode_referrer
 from pyspider_like.storage.masking import unmasked
@@ -93,8 +102,8 @@ class TaskStore:
             # In this order: work moves from the inbox to the counts, and must not be missed in both.
             waiting = select(inbox.c.project, func.count()).group_by(inbox.c.project)
             entries = dict(connection.execute(waiting).all())
-            held = lock.read(connection)
-            is_alive = held is not None and held.is_held(self._clock())
+            held, now = lock.read(connection), self._clock()
+            is_alive = held is not None and held.is_held(now) and not held.is_far_off(now)
             # Likewise, a project that shows as finished must show what its run owes.
             stored, unsent = progress.read(connection), notifications.waiting(connection)
             return Overview(stored, entries, is_alive, unsent, deliveries.current(connection))
@@ -278,6 +287,7 @@ class TaskStore:
             edition = lock.draw_lease(connection, lock.lock_row(connection, commands=1), self._clock())
             yield connection, edition
             connection.execute(robots.delete())  # whoever crawls again may just have mended one
+            pauses.forget_for(connection, project)
             queued = (_c.project == project, _c.state == TaskState.QUEUED.value)
             heads = (
                 select(_c.project, _c.host, func.min(_c.rank)).where(*queued).group_by(_c.project, _c.host)

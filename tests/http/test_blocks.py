@@ -94,7 +94,7 @@ def test_proxies_at_one_address_are_told_apart_without_their_credentials():
 
 def test_a_rest_doubles_while_a_proxy_keeps_failing():
     rests = Rests()
-    assert [rests.begin("a", "proxy", now) for now in (0, 1, 15, 45)] == [15, 15, 45, 105]
+    assert [rests.begin("a", "proxy", now).ends for now in (0, 1, 15, 45)] == [15, 15, 45, 105]
     assert (rests.resting("a", 100), rests.resting("b", 100), rests.resting("a", 105)) == (("proxy",), (), ())
     rests.end("a", "proxy")
-    assert rests.begin("a", "proxy", 200) == 215
+    assert rests.begin("a", "proxy", 200).ends == 215

@@ -32,7 +32,8 @@ async def test_redis_takes_from_a_silent_worker_and_not_from_a_live_one(
     shared_redis, redis_client, monkeypatch
 ):
     monkeypatch.setattr(redis_heartbeat, "HEARTBEAT_SECONDS", 0.05)
-    monkeypatch.setattr(redis_heartbeat, "SILENCE_SECONDS", 1.0)
+    for module in (redis_heartbeat, redis_streams):
+        monkeypatch.setattr(module, "SILENCE_SECONDS", 1.0)
     async with queues_at(shared_redis) as join:
         live = await join()  # first, so that without its heartbeats it would expire first
         silent = await join()
@@ -40,6 +41,8 @@ async def test_redis_takes_from_a_silent_worker_and_not_from_a_live_one(
         await take(live, 1)
         lost = await take(silent, 1)
         silent._heartbeat.stop()
+        # As if Redis's clock had then been set back an hour.
+        redis_client.expire(f"pyspider_like:member:{silent._heartbeat.worker_info.name}", 3600)
         while not (back := await take(live, timeout=0.05)):
             await live.snapshot()
         assert [(each.body, each.deaths) for each in back] == [(b"lost", 1)]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from pyspider_like.model.reasons import Reason
-from pyspider_like.scheduler.hosts.policy import LONGEST_PAUSE, UNLIMITED, Allowance
+from pyspider_like.scheduler.hosts.policy import LONGEST_PAUSE, UNLIMITED, Allowance, pause_after
+from pyspider_like.storage.pauses import PAUSE_MEMORY, StoredPause
 
 _BLOCKS_BEFORE_BACKOFF = 3
-_MEMORY = 600.0
 
 
 @dataclass(slots=True)
@@ -26,6 +26,18 @@ class Blocking:
     _resumes_at: float = 0
     _awaited: int = 0  # the lease of the probe in flight
     _is_given_up: bool = False
+
+    @classmethod
+    def restored(cls, pause: StoredPause, now: float) -> "Blocking":
+        return cls(
+            now, now, pause.error, _BLOCKS_BEFORE_BACKOFF, pause.pauses, pause.is_down, pause.resumes_at
+        )
+
+    def to_store(self) -> StoredPause | None:
+        """What a restart must keep. One that has been given up gets a fresh start, as a failing host does."""
+        if self._is_given_up:
+            return None
+        return StoredPause(self._resumes_at, self.probes, is_down=self.is_confirmed, error=self.error)
 
     @property
     def is_backed_off(self) -> bool:
@@ -62,7 +74,7 @@ class Blocking:
             self._pause(now, patience)
 
     def _pause(self, now: float, patience: float) -> None:
-        pause, left = min(2.0 ** min(self.probes, 16), LONGEST_PAUSE), self.since + patience - now
+        pause, left = pause_after(self.probes), self.since + patience - now
         self._awaited, self._resumes_at = 0, now + (min(pause, left) if left > 0 else pause)
 
     def shift(self, seconds: float) -> None:
@@ -71,4 +83,4 @@ class Blocking:
         self._resumes_at += seconds
 
     def can_forget(self, now: float) -> bool:
-        return now - self.latest > _MEMORY
+        return now - self.latest > PAUSE_MEMORY

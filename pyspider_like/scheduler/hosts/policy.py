@@ -6,12 +6,17 @@ from typing import NamedTuple
 from pyspider_like.model.outcome import Health
 from pyspider_like.model.project import ScriptInfo
 from pyspider_like.model.reasons import Reason
-from pyspider_like.storage.sites import StoredPause
+from pyspider_like.storage.pauses import StoredPause
 
 FAILURES_BEFORE_BACKOFF = 5
 LONGEST_PAUSE = 30.0
 UNLIMITED = 2**31
 _SLOTS_TO_RECOVER = 64
+
+
+def pause_after(pauses: int) -> float:
+    """The length of the pause that follows so many in a row."""
+    return min(2.0 ** min(pauses, 16), LONGEST_PAUSE)
 
 
 class Allowance(NamedTuple):
@@ -52,7 +57,6 @@ class Host:
 
     @classmethod
     def restored(cls, patience: float, pause: StoredPause, now: float) -> "Host":
-        """Its patience begins anew, since nobody has been asking it."""
         return cls(
             patience,
             resumes_at=pause.resumes_at,
@@ -129,7 +133,7 @@ class Host:
             self._pause(0, now)
 
     def _pause(self, retry_after: float, now: float) -> None:
-        pause = min(2.0 ** min(self._pauses, 16), LONGEST_PAUSE)
+        pause = pause_after(self._pauses)
         self._pauses += 1
         # The last probes go just as patience ends, so that no shorter outage is taken for a longer one.
         if (left := self._failing_since + self._patience - now) > 0:

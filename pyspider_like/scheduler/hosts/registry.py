@@ -8,9 +8,7 @@ from pyspider_like.model.outcome import FetchReport
 from pyspider_like.model.project import ScriptInfo
 from pyspider_like.scheduler.hosts.policy import Allowance, Host
 from pyspider_like.scheduler.hosts.queues import HostQueues
-from pyspider_like.storage.sites import StoredPause
-
-_FAILURE_MEMORY = 600.0
+from pyspider_like.storage.pauses import PAUSE_MEMORY, PauseChanges, PauseKey, StoredPause
 
 
 class Hosts:
@@ -25,17 +23,15 @@ class Hosts:
         self._stored: dict[str, StoredPause] = {}
         self._touched: set[str] = set()  # those whose pause may differ from the stored one
 
-    def restore(self, stored: dict[str, StoredPause], now: float) -> None:
-        self._stored = stored
-        self._hosts = {name: Host.restored(self.patience, pause, now) for name, pause in stored.items()}
-        self.sweep(now)
+    def restore(self, name: str, pause: StoredPause, now: float) -> None:
+        self._stored[name], self._hosts[name] = pause, Host.restored(self.patience, pause, now)
 
-    def take_changes(self, now: float) -> dict[str, StoredPause | None]:
+    def take_changes(self, now: float) -> PauseChanges:
         changes = {}
         while self._touched:
             name = self._touched.pop()
             if (pause := self.get(name).to_store(now)) != self._stored.pop(name, None):
-                changes[name] = pause
+                changes[PauseKey(name)] = pause
             if pause is not None:
                 self._stored[name] = pause
         return changes
@@ -100,7 +96,7 @@ class Hosts:
                 host.error = failure.error or f"HTTP {failure.status_code}"
         if info.host_delay[1] > 0 or crawl_delay:
             host.rest(random.uniform(*info.host_delay), crawl_delay, now)
-        elif host.can_forget(now, _FAILURE_MEMORY):
+        elif host.can_forget(now, PAUSE_MEMORY):
             del self._hosts[name]
         self._unpark_queues(name)
 
@@ -117,6 +113,6 @@ class Hosts:
 
     def sweep(self, now: float) -> None:
         self._hosts = {
-            name: host for name, host in self._hosts.items() if not host.can_forget(now, _FAILURE_MEMORY)
+            name: host for name, host in self._hosts.items() if not host.can_forget(now, PAUSE_MEMORY)
         }
         self._touched |= self._stored.keys() - self._hosts.keys()

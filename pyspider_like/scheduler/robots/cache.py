@@ -8,10 +8,11 @@ from sqlalchemy import Connection
 
 from pyspider_like.model.outcome import RobotsAnswer
 from pyspider_like.model.task import Fetch
-from pyspider_like.scheduler.hosts.policy import LONGEST_PAUSE
+from pyspider_like.scheduler.hosts.policy import pause_after
 from pyspider_like.scheduler.robots.parser import name_for, names_in, read_group
 from pyspider_like.scheduler.robots.paths import PathRules
 from pyspider_like.storage import sites
+from pyspider_like.storage.pauses import PauseChanges, PauseKey, StoredPause
 from pyspider_like.storage.sites import StoredRobots
 
 FRESH_SECONDS = 24 * 3600.0
@@ -68,9 +69,9 @@ class RobotsOutage:
     """robots.txt answers with a server error, so nothing may be fetched until it is asked for again."""
 
     since: float
-    status_code: int
-    pause: float = 0.5
+    pauses: int = 0
     asks_at: float = 0
+    status_code: int = 0  # the latest
     is_given_up: bool = False
 
 
@@ -82,6 +83,10 @@ class Robots:
         self._cache: OrderedDict[str, Rules] = OrderedDict()
         self._size = 0
         self.outages: dict[str, RobotsOutage] = {}
+        self.unsaved: PauseChanges = {}
+
+    def restore(self, origin: str, pause: StoredPause, now: float) -> None:
+        self.outages[origin] = RobotsOutage(now, pause.pauses, pause.resumes_at)
 
     def rules(self, connection: Connection, origin: str, now: float) -> Rules | None:
         """None if they must be asked for."""
@@ -93,15 +98,21 @@ class Robots:
             stored = StoredRobots(answer.body, answer.default_agent, now)
             sites.write_robots(connection, origin, stored)
             self._keep(origin, Rules(stored))
-            self.outages.pop(origin, None)
+            if self.outages.pop(origin, None):
+                self.unsaved[PauseKey(origin)] = None
         elif (old := self._latest(connection, origin)) is not None:
             old.expires = now + _STALE_SECONDS
         else:
-            outage = self.outages.setdefault(origin, RobotsOutage(now, answer.status_code))
-            outage.pause = min(outage.pause * 2, LONGEST_PAUSE)
+            outage = self.outages.setdefault(origin, RobotsOutage(now))
+            pause = pause_after(outage.pauses)
+            outage.pauses += 1
+            outage.status_code = answer.status_code
             left = outage.since + self._patience - now
             outage.is_given_up = left <= 0
-            outage.asks_at = now + (outage.pause if outage.is_given_up else min(outage.pause, left))
+            outage.asks_at = now + (pause if outage.is_given_up else min(pause, left))
+            # One that has been given up gets a fresh start after a restart, as a failing host does.
+            kept = None if outage.is_given_up else StoredPause(outage.asks_at, outage.pauses)
+            self.unsaved[PauseKey(origin)] = kept
 
     def shift(self, seconds: float) -> None:
         for outage in self.outages.values():

@@ -232,10 +232,11 @@ def _change_tables() -> None:
     )
     _create_table(
         "host_pauses",
-        sa.Column("host", key(260), primary_key=True),
+        sa.Column("project", key(64), primary_key=True),
+        sa.Column("host", key(268), primary_key=True),
+        sa.Column("proxy", key(260), primary_key=True),
         sa.Column("resumes_at", sa.Double, nullable=False),
-        sa.Column("pauses", sa.Integer, nullable=False),
-        *(sa.Column(name, sa.Boolean, nullable=False) for name in ("is_throttling", "is_down")),
+        sa.Column("details", BYTES, nullable=False),
     )
     _create_deliveries()
 
