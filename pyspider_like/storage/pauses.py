@@ -6,8 +6,9 @@ from typing import NamedTuple
 from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
+from pyspider_like.model.urls import MAX_HOST_LENGTH
 from pyspider_like.storage.statements import Bulk
-from pyspider_like.storage.tables import MAX_HOST_LENGTH, host_pauses
+from pyspider_like.storage.tables import host_pauses
 
 PAUSE_MEMORY = 600.0  # for how long after its end a pause still makes the next one longer
 
