@@ -18,7 +18,7 @@ from pyspider_like.model.project import ON_START, Project, ProjectState
 from pyspider_like.model.runs import RunCheck, Start, Trigger
 from pyspider_like.model.task import Kind
 from pyspider_like.model.wording import duration
-from pyspider_like.queues.protocol import DirectMessage, QueueSnapshot, Receipt
+from pyspider_like.queues.protocol import DirectMessage, Queue, QueueSnapshot, Receipt
 from pyspider_like.scheduler.clock import ClockWatch, keep_in_past
 from pyspider_like.scheduler.dispatch import Dispatcher
 from pyspider_like.scheduler.enqueue import Enqueuer, FoundLinks, promote
@@ -29,7 +29,7 @@ from pyspider_like.scheduler.runs import Runs
 from pyspider_like.scheduler.state import SchedulerState
 from pyspider_like.scheduler.timers import fire_timers
 from pyspider_like.scheduler.waiting import explain, results_pile_up
-from pyspider_like.scheduler.window import Window
+from pyspider_like.scheduler.window import RecentCalls, Window
 from pyspider_like.storage import deliveries, lock, sites, stored_times
 from pyspider_like.storage.database import Database
 from pyspider_like.storage.frontier import Frontier
@@ -70,6 +70,7 @@ class ActiveScheduler:
         self._reports = ReportHandler(self._state)
         self._redirect_secrets = RedirectSecrets(config.secrets)
         self._window = Window((), config.queue_maxsize)
+        self._calls = RecentCalls()
         self._commands = -1  # the lock's count of commands, as last seen
         self._ceiling = 0  # the highest lease number reserved
         self._expires = 0.0
@@ -190,6 +191,9 @@ class ActiveScheduler:
                 promote(state, frontier, now, _DUE_PER_STEP)
             if self._next_timer <= now:
                 self._next_timer = fire_timers(state, now)
+            if any(receipt.queue is Queue.NEWTASK for receipt, _ in messages):
+                self._calls.note(self._config.monotonic())
+            self._window.is_narrow = self._calls.keep_coming(self._config.monotonic())
             dispatcher = Dispatcher(
                 state, frontier, self._window, now, to_judge=self._advance_runs(frontier, now)
             )

@@ -21,11 +21,11 @@ from pyspider_like.scheduler.deliverer import Deliverer, MakeExport
 from pyspider_like.scheduler.dispatch import Dispatcher
 from pyspider_like.scheduler.reports import Messages
 from pyspider_like.scheduler.revealing import reveal
-from pyspider_like.scheduler.step_sizes import UnhandledReports
 from pyspider_like.storage import lock
 
 log = logging.getLogger(__name__)
 
+_QUEUES = Queue.STATUS, Queue.NEWTASK
 _SNAPSHOT_SECONDS = 1.0
 _DRAIN_SECONDS = 3.0
 _MESSAGES_PER_STEP = 64
@@ -83,12 +83,11 @@ class Scheduler(SchedulerConfig):
     ) -> None:
         epoch = (await broker.snapshot()).epoch
         next_snapshot, revealer = 0.0, Revealer(self.secrets, " for the scheduler")
-        unhandled = UnhandledReports()
 
         async def step(messages: Messages, snapshot: QueueSnapshot | None, is_urgent: bool = False) -> None:
             dispatcher, receipts = active.step(messages, snapshot, not stop.is_set(), is_urgent)
             reveal(dispatcher, revealer)
-            await broker.send(_messages(dispatcher), unhandled.wholly_taken(receipts))
+            await broker.send(_messages(dispatcher), receipts)
             if direct_messages := active.take_direct_messages():
                 await broker.tell(direct_messages)
             if active.take_has_notifications():
@@ -104,22 +103,16 @@ class Scheduler(SchedulerConfig):
                     raise QueueError("Redis has lost its data. The tasks that were under way are sent again.")
                 next_snapshot = time.monotonic() + _snapshot_interval(snapshot)
             timeout = 0 if snapshot else min(active.wake_at - self.clock(), next_snapshot - time.monotonic())
-            queues = (Queue.NEWTASK,) if unhandled else (Queue.STATUS, Queue.NEWTASK)
-            batches = await read(
-                broker, queues, codec.REPORTS, _MESSAGES_PER_STEP, 0 if unhandled else timeout
-            )
-            unhandled.add(
-                [(each.receipt, each.items) for each in batches if each.receipt.queue is Queue.STATUS]
-            )
+            batches = await read(broker, _QUEUES, codec.REPORTS, _MESSAGES_PER_STEP, timeout)
+            messages = [(each.receipt, each.items) for each in batches if each.receipt.queue is Queue.STATUS]
             urgent = [(each.receipt, each.items) for each in batches if each.receipt.queue is Queue.NEWTASK]
-            unhandled.note_calls(urgent, time.monotonic())
             if any(isinstance(report, TaskRequest) for _, reports in urgent for report in reports):
                 await step(urgent, None, is_urgent=True)
-                urgent = []
-            messages = unhandled.take(time.monotonic()) + urgent
+            else:
+                messages += urgent
             is_due = snapshot or active.wake_at <= self.clock()
             if messages and not is_due and active.free_slots(messages):
-                await broker.send((), unhandled.wholly_taken([receipt for receipt, _ in messages]))
+                await broker.send((), [receipt for receipt, _ in messages])
             elif messages or is_due:
                 await step(messages, snapshot)
             if self.only is not None and active.finished:

@@ -1,7 +1,7 @@
 """How many tasks may be out at once, given the workers that are alive."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from pyspider_like.queues.protocol import Role, WorkerInfo
@@ -11,6 +11,21 @@ _ASSUMED_CONNECTIONS = 64  # until a fetcher has been seen
 _STAGES = (Role.FETCHER, Role.RENDERER, Role.PROCESSOR, Role.RESULT_WORKER)
 _UNTIMED_CALLBACKS = 8
 _BACKLOG_SECONDS = 1.0
+_NARROW_CALLBACKS = 32
+_CALLS, _CALLS_SECONDS = 5, 1.0  # adding and starting a project makes fewer
+
+
+class RecentCalls:
+    """When programs last added tasks or asked the bridge for a page."""
+
+    def __init__(self) -> None:
+        self._times = deque([-math.inf] * _CALLS, maxlen=_CALLS)
+
+    def note(self, now: float) -> None:
+        self._times.append(now)
+
+    def keep_coming(self, now: float) -> bool:
+        return now - self._times[0] < _CALLS_SECONDS
 
 
 class Window:
@@ -22,6 +37,8 @@ class Window:
         self.held = {project: why for worker in workers for project, why in worker.held.items()}
         self.frozen = [worker for worker in workers if worker.is_frozen and worker.role in _STAGES]
         self.file_shortage = next((worker.file_shortage for worker in workers if worker.file_shortage), None)
+        # Large batches cost least, but a caller waits behind one at each stage. A narrow window keeps them small.
+        self.is_narrow = False
         self._queue_maxsize = queue_maxsize
         self._processors = max(self.roles[Role.PROCESSOR], 1)
         self._connections = sum(w.capacity for w in workers if w.role is Role.FETCHER) or _ASSUMED_CONNECTIONS
@@ -29,7 +46,8 @@ class Window:
     def fetching_room(self, runtime: ProjectRuntime, fetching: int, alone: bool) -> int:
         """A queue of tasks waits behind the fetchers' connections, so that none idles. Unless a project is
         `alone`, it may not fill that queue, or the others would wait behind its slow hosts."""
-        total = self._connections + min(self._connections * 3, self._queue_maxsize)
+        queued = 0 if self.is_narrow else min(self._connections * 3, self._queue_maxsize)
+        total = self._connections + queued
         return min(total - fetching, (total if alone else self._connections) - runtime.fetching)
 
     def processing_room(self, runtime: ProjectRuntime) -> int:
@@ -40,6 +58,8 @@ class Window:
             each = _UNTIMED_CALLBACKS
         else:
             each = max(int(_BACKLOG_SECONDS / max(runtime.callback_seconds, 1e-6)), 2)
+        if self.is_narrow:
+            each = min(each, _NARROW_CALLBACKS)
         return min(each * self._processors, self._queue_maxsize) - runtime.processing
 
     def pages_per_message(self, pages: int) -> int:

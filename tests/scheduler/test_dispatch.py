@@ -5,12 +5,12 @@ import math
 import pytest
 from sqlalchemy import event
 
-from pyspider_like.model.outcome import FetchReport, Health, Track, call
+from pyspider_like.model.outcome import FetchReport, Health, Track, Wakeup, call
 from pyspider_like.model.project import ProjectState
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Fetch, Hop
 from pyspider_like.model.urls import host_of
-from pyspider_like.queues.protocol import Role
+from pyspider_like.queues.protocol import Queue, Receipt, Role
 from pyspider_like.storage.tables import Part
 from tests.rigs.scheduler import WORKERS, links, outcome, running, snapshot, urls, urls_of
 
@@ -38,6 +38,25 @@ def test_priority_holds_across_hosts(rig, restart):
         if restart:
             rig.restart()
     assert urls_of(out) == wanted
+
+
+def test_the_window_is_narrow_only_while_calls_keep_coming(rig):
+    def call_in():
+        rig.active.step([(Receipt(Queue.NEWTASK, "call", 1, 0), [Wakeup()])], None, dispatching=False)
+
+    def round_trip():
+        out = rig.step()
+        rig.step(*(FetchReport(task.lease) for task in out), *map(outcome, out), dispatching=False)
+        return len(out)
+
+    rig.add("p", links(*urls("a.test", 1000)), host_concurrency=0)
+    for _ in range(4):
+        call_in()
+    assert round_trip() == 256
+    call_in()
+    assert round_trip() == 64
+    rig.now += 1
+    assert round_trip() == 256
 
 
 def test_equal_hosts_take_turns(rig):
