@@ -134,7 +134,7 @@ def _load(
 
 
 def _readable(outcome: Outcome, secrets: Secrets) -> CallbackOutcome:
-    """Its links are as they would be sent, with the values of their secrets."""
+    """The links come as they would be sent, with the values of their secrets."""
     tasks, messages, revealer = [], [], Revealer(secrets.all)
     for links in outcome.links:
         if links.project is not None:

@@ -42,7 +42,7 @@ def css_argument(node: ast.AST, owner: str) -> ast.Constant | None:
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """It and what is below it, less the insides of the functions and classes that it defines."""
+    """The node and its descendants, less the insides of the functions and classes that it defines."""
     yield node
     if not isinstance(node, Function | ast.Lambda | ast.ClassDef):
         for child in ast.iter_child_nodes(node):
@@ -62,7 +62,7 @@ def _starter_code() -> frozenset[str]:
 
 
 class CallbackSource:
-    """It makes one change, which `changed` gives. Each method raises RequestError where that is not safe."""
+    """An instance makes one change, which `changed` gives. Each method raises RequestError where that is not safe."""
 
     def __init__(self, source: str, name: str) -> None:
         self.text = text = SourceText(source)
@@ -98,7 +98,7 @@ class CallbackSource:
         return next(name for name in names if name not in used)
 
     def result(self) -> ResultSource | None:
-        """The dict that it returns or yields. None if it gives nothing yet."""
+        """The dict that the callback returns or yields. None if it gives nothing yet."""
         given, *others = [node for node in self._nodes if _gives_result(node)] or [None]  # type: ignore[list-item]
         if given is None:
             return None
@@ -119,7 +119,7 @@ class CallbackSource:
         raise RequestError(f'The result of {self.name}() is not written as a dict, such as {{"name": …}}.')
 
     def set_field(self, name: str, value: str) -> bool:
-        """Whether it took the place of one with that name."""
+        """Returns whether the field replaced one of that name."""
         entry, result = f"{literal(name)}: {value}", self.result()
         if result is None or self._is_starter(result.given):
             fields = f"return {{\n{self._indent}{self._unit}{entry},\n{self._indent}}}"
@@ -207,11 +207,11 @@ class CallbackSource:
         return notes
 
     def follows_whole_site(self) -> bool:
-        """As a new project's callback does."""
+        """Whether the callback still has a new project's line that follows every link."""
         return any(self._is_starter(statement) for statement, _ in self._follows())
 
     def add_statement(self, code: str, before: ast.stmt | None = None) -> None:
-        """Ahead of the first result, if not ahead of `before`."""
+        """Adds it ahead of `before` or of the first result, whichever comes first."""
         for statement in self._body:
             if statement is before or any(map(_gives_result, _own_nodes(statement))):
                 number = statement.lineno

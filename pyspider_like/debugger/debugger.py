@@ -49,7 +49,7 @@ _RUNS_KEPT = 1000
 
 
 class _PastRun(NamedTuple):
-    """What the steps after it go on from."""
+    """A finished run, from which later steps go on."""
 
     step: TaskStep
     page_id: str | None
@@ -77,7 +77,7 @@ class Debugger:
         return result
 
     def page(self, page_id: str) -> Page:
-        """As it may be shown."""
+        """A held page, with its secrets masked for display."""
         return shown_page(self._held(page_id).page)
 
     def _held(self, page_id: str) -> HeldPage:
@@ -107,7 +107,7 @@ class Debugger:
         return Replay(step, self._keep(HeldPage(page, request)) if page else None)
 
     def stop(self, name: str, run_id: str) -> None:
-        """It may arrive before its run does."""
+        """A request to stop may arrive before its run does."""
         self._ending(self._control.project(name).name, run_id).set()
 
     def _ending(self, name: str, run_id: str) -> threading.Event:
@@ -119,7 +119,7 @@ class Debugger:
     def run(self, name: str, request: RunRequest) -> DebugRun:
         project, step = self._project(name, request.source), steps.with_url(_unpacked(request.step))
         notes = []
-        if (context := step.context) and context.stored and _needs_its_source(context, project):
+        if (context := step.context) and context.stored and _may_have_new_options(context, project):
             source = self._step_that_found(name, context.stored)
             if source is None or source.step.callback in writing_functions(project.script):
                 notes.append("An edit to the call that asked for this task shows only if you step to it.")
@@ -142,7 +142,7 @@ class Debugger:
         return project if source is None else _with_source(project, source)
 
     def _step_that_found(self, name: str, stored: StoredTask) -> Replay | None:
-        """None if it is not known, or its page could be had only by sending a POST again."""
+        """The step that asked for a stored task. None if it is not known, or if fetching it would repeat a POST."""
         record = self._control.tasks.record(name, stored.taskid)
         if record and record.parent == f"data:,{ON_START}":
             return Replay(Step())
@@ -306,8 +306,8 @@ def _unpacked(step: Step) -> TaskStep:
     return TaskStep(step.url.strip(), step.callback, context)
 
 
-def _needs_its_source(context: LinkContext, project: Project) -> bool:
-    """Whether it is a stored task that the edited script may ask for in another way."""
+def _may_have_new_options(context: LinkContext, project: Project) -> bool:
+    """Whether the step is a stored task that the edited script may ask for in another way."""
     if context.stored is None or context.previous or context.options.kind is not Kind.PAGE:
         return False
     digest = link_code_digest(project.script.source, context.options.callback)

@@ -42,7 +42,7 @@ class LeftValues(Struct, frozen=True):
     """What a callback changed for later ones. It never reaches the browser, and only a script's process opens it."""
 
     pickled: dict[str, bytes]  # by "owner name"
-    lost: list[str]  # the names of those that cannot be copied
+    lost: list[str]  # the names of the values that cannot be copied
 
 
 class TaskStep(Struct, frozen=True):
@@ -96,7 +96,7 @@ class DebugJob(Struct, frozen=True):
 
 
 class DebugJobResult(Struct):
-    """The subprocess sends it whenever it has grown, since a run may be stopped at any point."""
+    """The subprocess's answer. It is sent each time it grows, since a run may be stopped at any point."""
 
     error: str | None = None  # the callback could not be run, or did not end
     is_final: bool = False

@@ -10,7 +10,7 @@ UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def link_code_digest(source: str, callback: str) -> str | None:
-    """Of the functions that ask for links. Of `callback`, which is being worked on, only those calls count.
+    """A digest of the functions that ask for links. Of `callback`, which is being worked on, only those calls count.
     None if the source is not valid."""
     try:
         tree = ast.parse(source.removeprefix("\ufeff"))
@@ -24,7 +24,7 @@ def link_code_digest(source: str, callback: str) -> str | None:
 
 
 def differ_only_in(callback: str, *sources: str) -> bool:
-    """Whether they are the same but for the body of that callback, which no other code calls."""
+    """Whether the sources are the same but for the body of that callback, which no other code calls."""
     try:
         trees = [ast.parse(source.removeprefix("\ufeff")) for source in sources]
         for node in [node for tree in trees for node in ast.walk(tree)]:

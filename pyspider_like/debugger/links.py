@@ -23,7 +23,7 @@ _LONGEST_VALUE = 200
 def links_of(
     control: Control, job: DebugJob, result: DebugJobResult, context: LinkContext, most: int
 ) -> list[Link]:
-    """Those that the script asked for come first. Even one that the scheduler would drop can be stepped into.
+    """The links that the script asked for come first. Even one that the scheduler would drop can be stepped into.
     Each gets `context`, with its own options."""
     assert result.outcome is not None
     name, now = job.project.name, time.time()

@@ -27,7 +27,7 @@ STOP_SIGNALS: tuple[int, ...] = () if sys.platform == "win32" else (signal.SIGUS
 
 
 def write_all_to_stderr() -> None:
-    """In the subprocess."""
+    """Sets up the subprocess: one stream for all its output, and the signals that stop it."""
     os.dup2(2, 1)
     Capture.passes_through = True
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s")
@@ -81,7 +81,7 @@ def silenced() -> Iterator[None]:
 
 
 def read_log(pipe: IO[bytes], log: ShortLog, masker: Masker) -> None:
-    """Until the pipe closes. Whole lines are masked, since a secret may arrive in two parts."""
+    """Reads until the pipe closes. Whole lines are masked, since a secret may arrive in two parts."""
     decode, rest = codecs.getincrementaldecoder("utf-8")("replace").decode, ""
     while chunk := os.read(pipe.fileno(), _LONGEST_LINE):
         lines, end, rest = (rest + decode(chunk)).rpartition("\n")

@@ -122,7 +122,7 @@ def _within_row(picked: Picked, row: Element, css: str, is_list: bool) -> tuple[
 
 
 def _pseudo_element(css: str) -> str:
-    """With the space before it, if any, which changes what it takes."""
+    """The selector's `::text` or `::attr()`, with any space before it, which changes what it takes."""
     head, colons, _ = outline(css).rpartition("::")
     return css[len(head.rstrip()) :] if colons else ""
 
@@ -144,7 +144,7 @@ def _set_row_field(
 def _replace_rows(
     response: Response, callback: CallbackSource, old: RowLoop, picked: Picked, request: EditRequest
 ) -> EditedScript:
-    """For a site that has changed."""
+    """Points the callback's loop at new rows, since its old ones are no longer on the page."""
     gone = f"The rows of {callback.name}(), {old.css}, are not on this page."
     if not _is_several(picked) or request.add == "list":
         raise FieldError("elements", f"{gone} To choose new ones, click the same value in two items.")
@@ -169,7 +169,7 @@ def _make_rows(
 def _move_into_rows(
     response: Response, callback: CallbackSource, loop: RowLoop, rows: list[Element]
 ) -> list[str]:
-    """A field that was picked in one row would give that row's value to them all. Returns their names."""
+    """Makes the fields that were picked within one row relative to each row. Returns their names."""
     result, moved = callback.result(), []
     assert result is not None
     for key, value in zip(result.fields.keys, result.fields.values, strict=True):

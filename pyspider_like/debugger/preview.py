@@ -38,7 +38,7 @@ _ASSET_TYPE = re.compile(r"text/css|(image|font)/[\w.+-]+|application/(x-)?font-
 
 
 def response_of(page: Page, encoding: str | None) -> Response:
-    """As a callback has it that assigns that encoding."""
+    """The response as a callback sees it after assigning that encoding."""
     response = Response(page)
     response.encoding = encoding or None
     return response
@@ -64,7 +64,7 @@ def preview(page: Page, asset_url: AssetUrl, encoding: str | None = None) -> str
 
 
 def _limited(asset_url: AssetUrl) -> AssetUrl:
-    """Each link of a style sheet gets a copy of the base, however long that is."""
+    """Caps the total length of the links, since each gets a copy of the base URL, however long that is."""
     room = _MOST_LINK_TEXT
 
     def counted(url: str) -> str:
@@ -83,13 +83,12 @@ def indented(value: object) -> str:
         if shown.tell() > _LONGEST_TEXT:
             break
         shown.write(piece)
-    return (
-        shown.getvalue().encode(errors="backslashreplace").decode()
-    )  # JSON can hold half of a surrogate pair
+    # JSON can hold half of a surrogate pair.
+    return shown.getvalue().encode(errors="backslashreplace").decode()
 
 
 def _as_text(response: Response, kind: str) -> str | None:
-    """None for HTML. Many sites call their JSON that too."""
+    """None for HTML. JSON is tried first, since many sites serve it as HTML."""
     if isinstance(response.json, dict | list):
         return indented(response.json)
     if "html" in kind:
@@ -156,7 +155,7 @@ def asset_task(page: Page, url: str) -> Task:
 
 
 def asset_of(fetched: Page, asset_url: AssetUrl) -> tuple[str, bytes] | None:
-    """Its type and its bytes, if it is a picture, a font or a style sheet."""
+    """The media type and the bytes, if the page is a picture, a font or a style sheet."""
     kind = media_type(fetched.head)
     if fetched.status_code != 200 or not _ASSET_TYPE.fullmatch(kind):
         return None

@@ -48,7 +48,7 @@ def are_alike(one: Element, other: Element) -> bool:
 
 
 def repeat_of(document: Document, values: Sequence[Element]) -> Repeat | None:
-    """None if they are not each in a row of their own."""
+    """The list that the values are in. None if they are not each in a row of their own."""
     branches = _branches(values)
     if not all(branches):
         return None
@@ -90,7 +90,7 @@ def place_in_rows(element: Element, rows: Sequence[Element]) -> tuple[Element, s
 
 
 def _branches(values: Sequence[Element]) -> list[Branch]:
-    """Each from just below their common ancestor. That of a value which holds the others is empty."""
+    """Each value's path from just below their common ancestor. It is empty for a value that holds the others."""
     paths = [lineage(value)[::-1] for value in values]
     shared = sum(len(set(level)) == 1 for level in zip(*paths, strict=False))
     return [path[shared:] for path in paths]
@@ -116,18 +116,18 @@ def _is_like(one: Element, other: Element) -> bool:
 
 
 def _holds(element: Element, path: Branch) -> bool:
-    """Whether it has descendants like those."""
+    """Whether the element has a chain of descendants like `path`."""
     return not path or any(_is_like(each, path[0]) and _holds(each, path[1:]) for each in children(element))
 
 
 def _twins(element: Element) -> list[Element]:
-    """It and its siblings that have its tag and its classes."""
+    """The element and its siblings that have its tag and its classes."""
     siblings = children(element.parent) if isinstance(element.parent, Element) else [element]
     return [each for each in siblings if (each.tag, classes_of(each)) == (element.tag, classes_of(element))]
 
 
 def _row_depth(branches: list[Branch]) -> int:
-    """Mostly 0. It is more in a grid, where the values part at its lines and the records are their cells."""
+    """How far down the branches the rows are: mostly 0, but more in a grid, whose lines each hold several."""
     if len({tuple(each.tag for each in branch) for branch in branches}) > 1:
         return 0
     first = branches[0]
@@ -145,7 +145,7 @@ def _row_depth(branches: list[Branch]) -> int:
 
 
 def _rows_like(clicked: list[Element], path: Branch) -> list[Element]:
-    """By their shape, since a class that the clicked rows share may be a state, such as `instock`."""
+    """Rows are matched by their shape, since a class that the clicked rows share may be a state, such as `instock`."""
     parents = list(dict.fromkeys(row.parent for row in clicked if isinstance(row.parent, Element)))
     if classes_of(parents[0]) or len(parents) > 1:  # the other lines of a grid
         parents = list(dict.fromkeys([*parents, *_twins(parents[0])]))

@@ -18,7 +18,7 @@ from pyspider_like.script.running.tracebacks import place_of
 from pyspider_like.script.secret_values import every_secret
 
 _LOG_CHARACTERS = 100_000
-_SECONDS_TO_ANSWER = 1.0  # a signal, or a closed pipe
+_SECONDS_TO_ANSWER = 1.0  # for a process to act on a signal, or for its pipes to close
 
 
 class Sandbox:
@@ -128,7 +128,7 @@ def _start() -> subprocess.Popen[bytes]:
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    """Along with whatever it has started, such as a browser."""
+    """Kills the process and whatever it has started, such as a browser."""
     with suppress(OSError):
         if sys.platform == "win32":
             process.kill()

@@ -95,7 +95,7 @@ def is_paging(link: Element) -> bool:
 
 
 def class_steps(element: Element) -> list[SelectorStep]:
-    """For its classes that last, the most telling first."""
+    """Steps for those of its classes that are likely to last, the most telling first."""
     names = classes_of(element)
     if any(name.startswith("sc-") or "-sc-" in name for name in names):
         names = [name for name in names if not _STYLED_COMPONENT(name)]
@@ -122,33 +122,33 @@ def steps_of(element: Element) -> Iterator[SelectorStep]:
             yield SelectorStep(1.4, f'{tag}[{attribute}="{value}"]')
     if label := label_of(element):
         if label.parent == element:
-            yield SelectorStep(2.5, f"{tag}:has(> {tag_of(label)}{_saying(label)})")
+            yield SelectorStep(2.5, f"{tag}:has(> {tag_of(label)}{_text_is(label)})")
         else:
-            yield SelectorStep(1.45, f"{tag_of(label)}{_saying(label)} + {tag}")
+            yield SelectorStep(1.45, f"{tag_of(label)}{_text_is(label)} + {tag}")
     if tag in ("td", "th"):  # in a table of records, the position is the meaning
         yield SelectorStep(2.9, f"{tag}:nth-child({position(element)})")
 
 
 def wording_steps(link: Element) -> Iterator[SelectorStep]:
-    """A link by what it says. A value cannot be named so, since its text is what varies."""
+    """Steps that name a link by its words. A value cannot be named so, since its text is what varies."""
     tag = tag_of(link)
     for attribute in ("aria-label", "title"):
         if 0 < len(value := link.attr(attribute) or "") <= _LONGEST_LABEL and not re.search(r"\d", value):
             yield SelectorStep(1.6, f"{tag}[{attribute}={quoted(value)}]")
     words = _words(link)
     if not re.search(r"\d", words):
-        saying = _saying(link) if 0 < len(words) <= _LONGEST_LABEL else None
+        by_text = _text_is(link) if 0 < len(words) <= _LONGEST_LABEL else None
     else:  # such as "Next 20 results", whose number may change
         paging = _PAGING_TEXT(words)
-        saying = paging and f":contains({quoted(paging[1])})"
-    if saying:
+        by_text = paging and f":contains({quoted(paging[1])})"
+    if by_text:
         # Alone it costs most: another part of another page may have a link with the same words.
-        yield SelectorStep(6, tag + saying)
+        yield SelectorStep(6, tag + by_text)
         for step in class_steps(link)[:_CLASSES_TRIED]:
-            yield SelectorStep(step.cost + 0.5, step.css + saying)
+            yield SelectorStep(step.cost + 0.5, step.css + by_text)
         for ancestor in lineage(link)[1:4]:
             for step in steps_of(ancestor):
-                yield SelectorStep(step.cost + 1.5, f"{step.css} {tag}{saying}")
+                yield SelectorStep(step.cost + 1.5, f"{step.css} {tag}{by_text}")
 
 
 def label_of(element: Element) -> Element | None:
@@ -185,6 +185,6 @@ def _words(element: Element) -> str:
     return re.sub(r"[ \t\r\n]+", " ", element.text).strip(" ")
 
 
-def _saying(element: Element) -> str:
-    """By its whole text, or "Weight" would also find another page's "Boxed Weight"."""
+def _text_is(element: Element) -> str:
+    """Matches the whole text, or "Weight" would also find another page's "Boxed Weight"."""
     return f":text-is({quoted(_words(element))})"

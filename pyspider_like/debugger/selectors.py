@@ -28,12 +28,12 @@ _HEADINGS = ("h2", "h3", "h4", "h5")
 
 
 def matches(scope: Scope, css: str) -> list[Element]:
-    """No selector is the scope itself."""
+    """An empty selector matches the scope itself."""
     return compile_css(css, False)(scope) if css else [scope]  # type: ignore[list-item]
 
 
 def selector_of(document: Document, element: Element) -> str:
-    """One that matches it alone."""
+    """A selector that matches only this element."""
     for _, css in _candidates(document, [element]):
         if matches(document, css) == [element]:
             return css
@@ -41,7 +41,7 @@ def selector_of(document: Document, element: Element) -> str:
 
 
 def link_selector(document: Document, link: Element) -> str:
-    """One that matches only links to the same place, for a pager is often both above and below its list."""
+    """A selector that matches only links to the same place, since a pager is often both above and below its list."""
     candidates = sorted([*_candidates(document, [link]), *wording_steps(link)])
     if is_paging(link):  # on page 1 it may be the pager's only link, but on page 2 it is not
         candidates.sort(key=lambda step: not PAGING_WORD(step.css))
@@ -69,7 +69,7 @@ def covering(scope: Scope, elements: Sequence[Element], endings: Sequence[str] =
 
 
 def selector_in_row(row: Element, element: Element, rows: Sequence[Element]) -> str:
-    """One for `row.css` that matches it alone, and its like in the other rows. Empty for the row itself."""
+    """A selector for `row.css` that matches only this element, and its like in other rows. Empty for the row."""
     if element == row:
         return ""
     others = _sample(rows)
@@ -93,7 +93,7 @@ def _sample(elements: Sequence[Element]) -> Sequence[Element]:
 
 
 def _candidates(scope: Scope, elements: Sequence[Element]) -> list[SelectorStep]:
-    """The cheapest first."""
+    """Selectors that may match all the elements, the cheapest first."""
     sample = _sample(elements)
     own = _shared(steps_of(each) for each in sample)
     around = _shared(_ancestor_steps(scope, each) for each in sample)
@@ -149,7 +149,7 @@ def _ancestor_steps(scope: Scope, element: Element) -> Iterator[SelectorStep]:
 
 
 def _by_position(scope: Scope, element: Element) -> str:
-    """Down from the nearest ancestor that a selector matches alone."""
+    """A path down from the nearest ancestor that a selector matches alone."""
     path: list[str] = []
     for each in lineage(element):
         if each == scope:

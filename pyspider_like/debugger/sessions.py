@@ -14,7 +14,7 @@ from pyspider_like.model.urls import WEB_SCHEMES
 
 
 def with_login(job: DebugJob, task: Task, info: ScriptInfo) -> Task:
-    """Tells it where its session logs in, as the scheduler would, so that a login page is not taken for its own."""
+    """Tells the task where its session logs in, as the scheduler would, so that an ended login is noticed."""
     fetch, marked = task.options.fetch.over(info.fetch), info.login_callbacks
     if not fetch.session:
         return task
@@ -39,7 +39,7 @@ def _login_pages(job: DebugJob, session: str, marked: tuple[str, ...]) -> tuple[
 
 
 def begins_login(job: DebugJob, task: Task, name: str, marked: tuple[str, ...]) -> bool:
-    """A crawl sends that task without cookies, or the site would not show its form."""
+    """Whether it is a login's first task. A crawl sends that without cookies, so that the site shows its form."""
     if task.options.callback not in marked:
         return False
     if job.step and job.step.context and job.step.context.stored:

@@ -9,7 +9,7 @@ from pyspider_like.debugger import steps
 from pyspider_like.debugger.jobs import DebugJob, DebugJobResult, HeldPage, LinkContext, PageRequest, TaskStep
 from pyspider_like.debugger.output import silenced
 from pyspider_like.debugger.sessions import begins_login, with_login, with_session
-from pyspider_like.debugger.values import copy_values, fingerprint, left_since, put_back
+from pyspider_like.debugger.values import copy_values, fingerprint, left_since, restore_values
 from pyspider_like.debugger.writes import writing_functions
 from pyspider_like.launch.components import project_finder
 from pyspider_like.launch.fetching import open_debugging_fetcher
@@ -107,7 +107,7 @@ class _StepRunner:
                 previous = None
                 continue
             if old.callback in self._writing:
-                self._put_back(old)
+                self._skip_writing_step(old)
                 previous = None
                 continue
             each, _ = self._current(old, previous)
@@ -118,13 +118,13 @@ class _StepRunner:
         self._explain(step, is_asked_for)
         return self._with_repeated(step)
 
-    def _put_back(self, step: TaskStep) -> None:
+    def _skip_writing_step(self, step: TaskStep) -> None:
         self._note(
             f"{step.callback} seems to write somewhere, so it did not run again. To run it, go back to it."
         )
         if step.left is not None:
             self._repeated.add(step.callback)
-            if lost := put_back(step.left, self._script):
+            if lost := restore_values(step.left, self._script):
                 self._answer.warnings.append(
                     f"What {step.callback} left in {', '.join(lost)} cannot be carried to this step. Open files "
                     f"and connections in __init__, or have {step.callback} check self.is_debugger() before it writes."
@@ -152,7 +152,7 @@ class _StepRunner:
     def _current(
         self, step: TaskStep, previous: tuple[TaskStep, list[Links]] | None
     ) -> tuple[TaskStep, bool]:
-        """With this script's options. False if they are only what is left of an older call of `self.crawl`."""
+        """The step with this script's options, and False if they are only left from an older `self.crawl`."""
         info, context = self._script.info, step.context
         if context is None:
             typed = LinkContext(Options(), mask_userinfo(step.url), edited_from="")

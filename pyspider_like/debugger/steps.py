@@ -16,12 +16,12 @@ from pyspider_like.model.urls import WEB_SCHEMES, mask_userinfo, md5string, norm
 
 Part = TypeVar("Part", Options, Fetch, Schedule)
 
-# They decide whether and when a page is asked for, and not what comes back.
+# These options decide whether and when a page is asked for, and not what comes back.
 _NOT_SENT = ("robots_txt", "retry_statuses", "proxy_rest", "etag", "last_modified")
 
 
 def each_link(groups: list[Links]) -> Iterator[tuple[str, str, Links]]:
-    """Each one's URL, id and group."""
+    """Each link's URL, id and group."""
     for group in groups:
         if group.project is None:
             taskids = group.taskids or map(md5string, group.urls)
@@ -29,7 +29,7 @@ def each_link(groups: list[Links]) -> Iterator[tuple[str, str, Links]]:
 
 
 def given_by(info: ScriptInfo, context: LinkContext) -> LinkContext:
-    """Notes that this script gave its options."""
+    """Notes in the context that this version of the script gave its options."""
     defaults = info.callbacks.get(context.options.callback, Options())
     return structs.replace(context, digest=info.digest, defaults=defaults)
 
@@ -75,7 +75,7 @@ def with_url(step: TaskStep) -> TaskStep:
 
 
 def _moved(context: LinkContext, old: LinkContext) -> LinkContext:
-    """With `old`'s options. A body is for its own URL, and as in a redirect, credentials for their own origin."""
+    """Gives a new URL `old`'s options, less the body and, if the origin differs, the credentials."""
     if not context.url or old.options.kind is not Kind.PAGE:
         kind = Kind.PAGE if context.url else Kind.CALL
         return LinkContext(Options(kind=kind), context.url, previous=context.previous, edited_from="")
@@ -117,7 +117,7 @@ def asked_again(step: TaskStep, previous: TaskStep, links: list[Links], info: Sc
 
 
 def _same_link(old: LinkContext, links: list[Links]) -> tuple[str, Links] | None:
-    """The only one that is most like it. `params` change a URL's query, and several POSTs may share a URL."""
+    """The one link that is most like `old`. `params` change a URL's query, and several POSTs may share a URL."""
     options, path = old.options, old.url.partition("?")[0]
     alike = [
         (url, group) for url, _, group in each_link(links) if mask_userinfo(url).partition("?")[0] == path

@@ -14,7 +14,7 @@ from pyspider_like.script.secret_values import Secrets
 
 
 def fingerprint(script: LoadedScript) -> object:
-    """Of all that its handler can reach. Where that cannot be told, it is unlike any other."""
+    """A digest of all that the handler can reach. If none can be made, a value that equals no other."""
     if not script.info.shared_state:
         return None
     values = {name: value for name, value in vars(script.handler).items() if name != "_effects_"}
@@ -45,8 +45,8 @@ def left_since(before: dict[str, bytes | int], script: LoadedScript) -> LeftValu
     return LeftValues(pickled, [key.partition(" ")[2] for key in changed if key not in pickled])
 
 
-def put_back(left: LeftValues, script: LoadedScript) -> list[str]:
-    """Returns the names of those that are lost."""
+def restore_values(left: LeftValues, script: LoadedScript) -> list[str]:
+    """Returns the names of the values that could not be restored."""
     owners, lost = _owners(script), list(left.lost)
     for key, pickled in left.pickled.items():
         place, _, name = key.partition(" ")
@@ -71,7 +71,7 @@ def _owners(script: LoadedScript) -> dict[str, object]:
 
 
 class _Describer(pickle.Pickler):
-    """It looks into the script's own modules, classes and functions. What it writes is never loaded."""
+    """A pickler that looks into the script's own modules, classes and functions. Its output is never loaded."""
 
     def __init__(self, file: io.BytesIO, own_files: Collection[str]) -> None:
         super().__init__(file)
@@ -103,5 +103,5 @@ class _Describer(pickle.Pickler):
 
 
 def _named(namespace: Any) -> list[tuple[str, object]]:
-    """Less Python's own entries, such as `__builtins__`."""
+    """A namespace's entries, less Python's own, such as `__builtins__`."""
     return [each for each in namespace.items() if each[0] == "__init__" or not each[0].startswith("__")]

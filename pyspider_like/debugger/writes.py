@@ -21,7 +21,7 @@ _EMPTYING_MODE = re.compile(r"[bt]?[wx][bt+]*")
 
 
 def writing_functions(script: Script) -> set[str]:
-    """By name alone, with those that call them. One that asks `is_debugger()` is taken to look after itself."""
+    """The names of the functions that write, and of their callers. One that checks `is_debugger()` is left out."""
     calls: dict[str, set[str]] = {}
     writing = set()
     for source in (script.source, *script.modules.values()):

@@ -22,6 +22,7 @@ _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 class QueryKey(NamedTuple):
     name: str
     value: str  # as it is in the URL
+    may_be_data: bool = False  # it could also be the id of a record
 
     @property
     def has_clear_name(self) -> bool:
@@ -44,10 +45,10 @@ def possible_keys(url: str) -> Iterator[QueryKey]:
 
 @lru_cache(maxsize=64)
 def key_masks(keys: tuple[QueryKey, ...]) -> Pairs:
-    """For a `Masker`. A value that may also be a word is masked only after its name."""
+    """For a `Masker`. A value that may also be a word or an id is masked only after its name."""
     masks: dict[str, str] = {}
     for key in keys:
-        if key.is_random:
+        if key.is_random and not key.may_be_data:
             for value in (key.value, unquote(key.value), unquote_plus(key.value)):
                 masks |= dict.fromkeys(spellings_of(value), "***")
         else:

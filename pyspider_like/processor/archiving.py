@@ -45,7 +45,7 @@ def restored(page: Page, archived: ArchivedPage, script: LoadedScript) -> Page:
 
 
 def from_archive(outcome: Outcome, page: Page) -> Outcome:
-    """Marks the outcome of `page`'s archived one."""
+    """Marks an outcome whose callback has read the archived copy of `page`."""
     task = page.task
     options = outcome.options or Options(task.options.callback)  # the archive notes the callback
     outcome = structs.replace(outcome, is_from_archive=True, options=options)

@@ -40,7 +40,7 @@ class Scripts:
         return self._loaded[name]
 
     def is_stateless(self, name: str, revision: int) -> bool:
-        """Told without loading the script, whose top level may have effects of its own."""
+        """Read from projectdb without loading the script, whose top level may have effects of its own."""
         checked, is_stateless = self._stateless.get(name, (-1, False))
         if revision > checked:
             project = self._find_project(name)
@@ -49,7 +49,7 @@ class Scripts:
         return is_stateless
 
     def concealed(self, page: Page) -> Page:
-        """As it may be stored."""
+        """The page without its secrets, so that it may be stored."""
         script = self._loaded.get(page.task.project)
         secrets = script.secrets if script else secrets_of(page.task)
         return secrets.concealer.page(page) if secrets.used else page

@@ -34,7 +34,7 @@ class CompiledOptions:
     taskid: object
     get_taskid: Callable[[dict[str, Any]], object] | None
     needs_ids: bool  # the URL and the session alone do not give the task's id
-    asks_for_retries: bool  # the call or its `@config` does. `crawl_config` speaks of no form in particular
+    asks_for_retries: bool  # in the call or its `@config`, since `crawl_config` is not about any one form
     followed: dict[bool, Options]  # the options for links from `self.follow`, by `same_host`
     is_reusable: bool  # a later call with equal keywords need only add its URL
     mutable_defaults: list[Any]  # dicts and lists, which the script may change in place
@@ -133,7 +133,7 @@ class OptionsCompiler:
 
 
 def _configured(config: dict[str, Any], keywords: dict[str, Any]) -> Configured:
-    """What the call has replaced is its own."""
+    """The private parts of a request that come from `@config`, less those that the call has replaced."""
     ours, calls = (
         make_fetch({key: layer.get(key) for key in ("headers", "cookies")}) for layer in (config, keywords)
     )

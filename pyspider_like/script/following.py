@@ -27,7 +27,7 @@ def links_to_follow(
     given_params: Any,
     options: dict[str, Any],
 ) -> list[str]:
-    """The others are counted as dropped. `given_params` is the call's `strip_params`."""
+    """The links that are left out are counted as dropped. `given_params` is the call's `strip_params`."""
     if effects.page_url is None:
         raise ScriptError("self.follow reads links from a page, and this callback has none. Use self.crawl.")
     urls, dropped = links_and_drops(response, css, allow, deny, effects.compiler.renders(options))

@@ -28,7 +28,7 @@ class RecordChecker:
             yield text, why and printable(why)[:_LONGEST_WHY]
 
     def _fitted(self, record: object) -> tuple[str, str | None]:
-        """As the schema converts it. Fields that the schema does not name are kept."""
+        """The record's JSON as the schema converts it, and why it does not fit. Fields outside the schema are kept."""
         text = encode_result(record)
         if self._read is None or (is_pydantic(self._schema) and isinstance(record, self._schema)):
             return text, None

@@ -7,7 +7,7 @@ the very folders that its own path has just been made of.
 import re
 
 _SLASHES = 3  # in a URL with no folder
-_WORDS = 3  # so many in a row make a trap
+_WORDS = 3  # so many repeated folder names in a row make a trap
 _NUMBERS = 6  # dates, map tiles and indexes repeat numbers and single letters in honest paths
 _IS_SHORT = re.compile(r"\d*|.|\d[a-f]|[a-f]\d").fullmatch
 
@@ -43,7 +43,7 @@ def _insertion(own: Folders, linked: Folders) -> tuple[int, Folders] | None:
 
 def _places_made_of(own: Folders, steps: set[Folders]) -> set[int]:
     """The places in and around each part of the path where enough of those steps follow one another."""
-    # Weighted so that either count makes the same sum.
+    # Weighted so that `_WORDS` words and `_NUMBERS` numbers both add up to `_WORDS * _NUMBERS`.
     weights = {step: _WORDS if all(map(_IS_SHORT, step)) else _NUMBERS for step in steps}
     lengths = {len(step) for step in steps}
     runs = [(0, end) for end in range(len(own) + 1)]  # the weight and the start of the run that ends there

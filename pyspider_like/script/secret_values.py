@@ -14,13 +14,14 @@ from pyspider_like.model.task import Options, Pairs, Task
 from pyspider_like.model.urls import WEB_SCHEMES
 
 _NAMED = re.compile(r"""\bsecret(?:s\[|s\.get\(|\()\s*["']([\w.-]{1,64})["']""", re.ASCII)
-_ARGS_TAG = "arg"  # they are concealed before a new project has a tag, and no page has a part in them
-# A class that a program defines has read these before it is given to `run`.
+# Arguments are concealed before a new project has its own tag. No page can forge a mark in them.
+_ARGS_TAG = "arg"
+# The secrets that were read outside a script, as in the body of a class that a program later gives to `run`.
 read_early: dict[str, str] = {}
 
 
 class Secrets(Mapping[str, str]):
-    """One loaded script's. Only those that it uses are masked, so other projects' leave its results alone."""
+    """The secrets of one loaded script. Only those that it uses are masked, so other projects' do not touch it."""
 
     def __init__(self, values: Mapping[str, str], tag: str, sources: Sequence[str] = ()) -> None:
         """A secret that `sources` name is masked from the start, whichever callbacks this process has run."""
@@ -102,7 +103,7 @@ def concealed_args(args: Mapping[str, str], values: Mapping[str, str]) -> dict[s
 
 
 def revealed_args(args: Mapping[str, str], secrets: Secrets) -> dict[str, str]:
-    """Their secrets count as read. Raises SecretError if one is not set."""
+    """A secret in an argument counts as read by the script. Raises SecretError if one is not set."""
     return {name: revealed(text, _ARGS_TAG, secrets.__getitem__) for name, text in args.items()}
 
 
@@ -111,7 +112,7 @@ def _usable(values: Mapping[str, str]) -> Pairs:
 
 
 def secrets_of(task: Task) -> Secrets:
-    """Those that it has brought along, for where there is no script."""
+    """The secrets that the task carries, for where no script is loaded."""
     secrets = Secrets({}, task.secrets.tag if task.secrets else "")
     secrets.use(task.secrets.values if task.secrets else ())
     return secrets

@@ -65,7 +65,7 @@ class Handler(BaseHandler):
     def is_wanted(
         self, response: Response, media_type: str, binary: str | None, allow: list[str], deny: list[str]
     ) -> bool:
-        """Its link was, but it may have been redirected, or be from a run with other options."""
+        """The link was wanted, but the page may have been redirected, or be from a run with other options."""
         if matches(deny, response.url) or matches(deny, response.orig_url):
             return False
         if allow and not matches(allow, response.orig_url):
@@ -125,7 +125,7 @@ def leads_under(response: Response, folder: str) -> bool:
 
 
 def outside(folder: str) -> str:
-    """A pattern for the URLs that are not under it, by either scheme. `/docs` counts as under `/docs/`."""
+    """A pattern for the URLs that are not under the folder, by either scheme. `/docs` counts as under `/docs/`."""
     return rf"\A(?!https?://(?:[^/@]*@)?{re.escape(folder.removesuffix('/'))}(?:[/?#]|\Z))"
 
 

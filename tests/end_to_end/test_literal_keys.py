@@ -50,3 +50,26 @@ def test_an_export_lacks_the_scripts_keys_and_keeps_other_parameters(cli, site):
         f"/record?token={RECORD[::-1]}&{added}",
     ]
     assert sum(KEY in request.path for request in site.requests) == 3
+
+
+def test_ids_and_words_that_only_look_like_keys_are_kept(cli, site):
+    site.default = lambda _: '<a href="/help?forgot_password=follow">x</a>'
+    script = cli.script(f"""
+        TOKENS = ["{RECORD}"]
+        MAPS_KEY: str = "{KEY}"
+        class Handler(BaseHandler):
+            def on_start(self):
+                for token in (*TOKENS, self.args["token"]):
+                    params = {{"token": token, "key": MAPS_KEY}}
+                    self.crawl("{site.url}/", params=params, callback=self.page, save=token)
+            def page(self, response):
+                self.follow(callback=self.page)
+                return {{"id": response.save}}
+    """)
+    cli.run("--data-path", "data", "one", script, "-a", f"token={RECORD[::-1]}")
+    rows = map(json.loads, cli.run("--data-path", "data", "export", "spider").stdout.splitlines())
+    assert {row["url"].removeprefix(site.url): row["result"]["id"] for row in rows} == {
+        f"/?token={RECORD}&key=***": RECORD,
+        "/?token=***&key=***": RECORD[::-1],
+        "/help?forgot_password=follow": None,
+    }

@@ -15,6 +15,7 @@ from pyspider_like.model.concealing import Concealer, Revealer
 from pyspider_like.model.masking import Masker, revealed, shown
 from pyspider_like.model.page import Page
 from pyspider_like.model.project import Project, Script, ScriptInfo
+from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import Options, Task
 from pyspider_like.model.urls import md5string
 from pyspider_like.script.loading.loader import LoadedScript, load
@@ -210,6 +211,15 @@ def test_a_test_sees_the_links_as_they_are_sent(monkeypatch):
 def test_a_secret_that_cannot_be_used(secrets, complaint):
     with pytest.raises(CrawlError, match=complaint):
         run_callback(handler_of(lambda self, key: None), "page", secrets=secrets)
+
+
+@pytest.mark.parametrize("secrets", [{}, {"KEY": "1234"}])
+def test_a_callback_that_lacks_a_secret_is_not_retried(secrets):
+    class Handler(BaseHandler):
+        def page(self, response):
+            return self.secrets["KEY"]
+
+    assert run_callback(Handler, "page", secrets=secrets, check=False).reason is Reason.MISSING_SECRET
 
 
 def test_it_is_a_mapping_that_shows_no_values():

@@ -34,7 +34,7 @@ def _is_data(entry: Path, is_named: bool) -> bool:
 
 
 class DataFiles:
-    """Those that the code names, and the text data in its packages and in the folders that it names."""
+    """The files that the code names, and the text data in its packages and in the folders that it names."""
 
     def __init__(self, script: Path, sources: Mapping[Path, str], trees: Sequence[ast.AST]) -> None:
         self.found: dict[str, bytes] = {}
@@ -67,7 +67,7 @@ class DataFiles:
 
     @property
     def uses_local_files(self) -> bool:
-        """Whether the code may write beside itself, or makes a path to one that is not stored."""
+        """Whether the code may write beside itself, or makes a path to a file that is not stored."""
         known = {part for key in self.found for part in key.split("/")}
         known.update(part for module in self._sources for part in module.parts)
         return not own_paths.are_only_read(self._trees) or not all(
@@ -101,7 +101,7 @@ class DataFiles:
                 self._take(entry, is_named)
 
     def _warn_of_unnamed(self) -> None:
-        """Of files beside the script that a path such as `f"{site}.json"` may mean, unless they are output."""
+        """Warns of files beside the script that a path such as `f"{site}.json"` may mean, unless they are output."""
         endings = [name for name in self._use.path_names - self._use.written if name.startswith("*.")]
         for file in sorted(
             {file for name in endings for file in self._script.parent.glob(f"*{Path(name).suffix}")}

@@ -178,5 +178,5 @@ class Importer(MetaPathFinder, Loader):
 
 
 def script_filename(project: Project) -> str:
-    """As tracebacks name it."""
+    """The script's file, as tracebacks name it."""
     return str(PurePath(project.script.path or f"{project.name}.py"))

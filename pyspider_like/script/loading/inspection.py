@@ -79,7 +79,7 @@ def script_info(handler: BaseHandler, digest: str) -> ScriptInfo:
 
 
 def _named_origins(handler: BaseHandler) -> tuple[str, ...]:
-    """Only `@config` needs them."""
+    """The origins that the script or its arguments spell out. Only a script with `@config` needs them."""
     if not any("_config" in attributes for _, attributes in _method_attributes(handler)):
         return ()
     text = f"{handler.project.get('script', '')} {handler.args}"

@@ -84,7 +84,7 @@ class LoadedScript:
         self.checks = inspection.page_checks(handler)
         self.warnings = inspection.warnings_about(handler, self.info)
         self.passwords = tuple(passwords_in(" ".join([project.script.source, *stored_args.values()])).items())
-        self.own_keys = OwnKeys(project.script, stored_args.values())
+        self.own_keys = OwnKeys(project.script, stored_args)
         self.caller = Caller()
         self.compiler = OptionsCompiler(
             handler, handler.get_taskid if inspection.overrides(handler, "get_taskid") else None

@@ -95,7 +95,7 @@ def _names_in(node: ast.AST) -> Iterator[str]:
 
 
 def find_module(imported: ImportedName, folders: list[Path]) -> Path | None:
-    """Its file or its package's folder. None if it is not the user's own."""
+    """The module's file or the package's folder. None if it is not the user's own."""
     name = imported.name
     for folder in folders[:1] if imported.is_guess else folders:
         package, module = folder / name, folder / f"{name}.py"

@@ -40,7 +40,7 @@ def _name_of(node: ast.AST) -> str:
 def _next_holders(
     path: ast.AST, parents: dict[ast.AST, ast.AST], functions: list[ast.FunctionDef]
 ) -> list[str] | None:
-    """The variables that the path goes to: none if it is read. None if it goes anywhere else."""
+    """The variables that the path is given to. Empty if it is only read, and None for any other use."""
     user = parents[path]
     while _gives_a_path(user) or (isinstance(user, ast.Attribute) and user.attr not in _READING):
         path, user = user, parents[user]

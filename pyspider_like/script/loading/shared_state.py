@@ -60,7 +60,7 @@ _UNKNOWN = object()
 
 
 class _StateError(Exception):
-    """Its text says where."""
+    """The script may keep state. The message says where."""
 
 
 def shared_state(handler: BaseHandler, sources: Iterable[str], files: Collection[str]) -> str:
@@ -117,7 +117,7 @@ def _check_loading(node: ast.AST, allowed: Collection[str]) -> None:
 
 
 def _default_factories(kind: type) -> Iterator[object]:
-    """The class's generated methods, which are not read, call them."""
+    """Listed apart, since the generated methods that call them have no source to read."""
     fields = getattr(kind, "__dataclass_fields__", None) or getattr(kind, "__pydantic_fields__", {})
     factories = [each.default_factory for each in fields.values()]
     factories += [getattr(each, "factory", None) for each in getattr(kind, "__struct_defaults__", ())]
@@ -324,7 +324,7 @@ def _is_super(node: ast.AST) -> bool:
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
-    """Attributes' names too, which only makes more of the script count as shared."""
+    """The names that the code uses. Attributes' names come too, which errs on the safe side."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

@@ -122,7 +122,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _write(file: Path, content: bytes) -> None:
-    """At once, since another process may be reading it."""
+    """Atomically, since another process may be reading the file."""
     if file.is_symlink() or not _holds(file, content):
         with tempfile.NamedTemporaryFile(dir=file.parent, prefix=".", delete=False) as part:
             part.write(content)

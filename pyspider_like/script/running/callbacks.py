@@ -7,6 +7,7 @@ from pyspider_like.document.response import Response
 from pyspider_like.model.errors import PageError, ScriptError
 from pyspider_like.model.page import Page
 from pyspider_like.model.reasons import Reason
+from pyspider_like.model.secrets import MissingSecretError, SecretError
 from pyspider_like.model.task import Kind
 from pyspider_like.model.values import BadResultError, unpack
 from pyspider_like.script.handler import NO_TASK, BaseHandler
@@ -22,6 +23,8 @@ _REASONS = {
     TimeLimitExceeded: Reason.SCRIPT_TIMEOUT,
     BadResultError: Reason.BAD_RESULT,
     PageError: Reason.BAD_PAGE,
+    MissingSecretError: Reason.MISSING_SECRET,
+    SecretError: Reason.MISSING_SECRET,
 }
 _NO_CHECKS = PageChecks()
 

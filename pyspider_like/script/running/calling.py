@@ -13,9 +13,8 @@ _SLICE_SECONDS = 0.25
 @lru_cache(maxsize=4096)
 def _arity(function: Callable[..., Any]) -> tuple[int, bool]:
     """How many positional parameters it names, and whether it has `*args` too."""
-    is_in_c = not inspect.isfunction(
-        function
-    )  # as the wrapper of `functools.cache` is, which has no signature
+    # A wrapper that is written in C, as that of `functools.cache` is, has no signature of its own.
+    is_in_c = not inspect.isfunction(function)
     parameters = inspect.signature(function, follow_wrapped=is_in_c).parameters.values()
     has_varargs = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
     if has_varargs and hasattr(function, "__wrapped__"):  # a decorator that hands on what it is given

@@ -72,9 +72,8 @@ class Effects:
         self.compiler = compiler
         # In the order of the calls, since the first to ask for a URL decides its options.
         self._requests: list[tuple[Options, list[str]]] = []
-        self._by_taskid: dict[
-            str, tuple[Options, str]
-        ] = {}  # the links whose URL alone does not give their id
+        # The links whose URL alone does not give their id.
+        self._by_taskid: dict[str, tuple[Options, str]] = {}
         self._downloads: list[Links] = []
         self._same_host: bool | None = None  # while `self.follow` runs
         self._form: FormKind | None = None  # while `self.submit` runs
@@ -160,7 +159,7 @@ class Effects:
             self._by_taskid[taskid] = options, url
 
     def add_download(self, taskid: str, options: Options, url: str) -> None:
-        """Its id comes from its path. The scheduler dedupes it, since it alone knows other pages' downloads."""
+        """A download's id comes from its path. Only the scheduler can dedupe it against other pages' downloads."""
         self._downloads.append(Links(options, [url], [taskid]))
 
     def _drop_duplicate(self, url: str, options: Options, kept: Options) -> None:
@@ -228,7 +227,7 @@ class Effects:
         return resolved
 
     def _in_page_encoding(self, urls: list[str]) -> list[str]:
-        """For links that the script passes as the page wrote them."""
+        """Escapes in the page's encoding the links that the script passes as the page wrote them."""
         if self._response is None or "".join(urls).isascii():
             return urls
         if self._own_links is None:

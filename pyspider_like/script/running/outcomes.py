@@ -73,7 +73,7 @@ def outcome_of(
 
 
 def block_check_outcome(page: Page, failure: Failure | None) -> Outcome:
-    """It tells the scheduler only whether the page came through, and is stored nowhere."""
+    """Tells the scheduler only whether the page came through. This outcome is stored nowhere."""
     task, (reason, error) = page.task, failure or (None, None)
     track, retry_in = Track(page.status_code, error=error), None if reason is None else 0
     outcome = Outcome(task.project, task.lease, task.taskid, task.url, track, reason, retry_in)

@@ -99,7 +99,7 @@ def _refused(page: Page) -> str:
 
 
 def _shows_form(page: Page, response: Response, login: LoginContext) -> bool:
-    """In answer to a password. Some sites greet a user at the login's own URL, so that alone shows nothing."""
+    """Whether a password was answered with the login form. The URL alone shows nothing: some sites greet there."""
     is_there = page.url == page.task.url or is_named_login(page.url, login.pages)
     return (is_there and _asks_for_password(page, response)) or _lands_on_form(page, response, login)
 
@@ -123,7 +123,7 @@ def _unmarked_logout(page: Page, response: Response, login: LoginContext) -> str
 
 
 def _lands_on_any_login(page: Page, response: Response) -> bool:
-    """Where the login page is not known. A password field alone shows nothing: some sites have one on each page."""
+    """For a session whose login page is not known. A password field is not enough: some sites have one on each page."""
     asked, reached = page.task.url, page.url
     if asked == reached or not reached.startswith(WEB_SCHEMES) or is_named_login(asked, ()):
         return False
@@ -176,7 +176,7 @@ def _asks_for_password(page: Page, response: Response) -> bool:
 
 
 def _invites_login(page: Page, response: Response) -> bool:
-    """For a front page, whose form may ask for the user's name first."""
+    """Whether a front page shows a login form, which may ask for the user's name first."""
     if _asks_for_password(page, response):
         return True
     has_form = bool(response.css('input[autocomplete~="username" i]')) or any(

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 More = ParamSpec("More")
 
-# An outcome's fields that hold no secret, or from which it is taken in another way than as stored text.
-_OWN_WAYS = (
+# The fields of an outcome that hold no secret, or that `concealed` or `concealing` treats one by one.
+_HANDLED_APART = (
     *("project", "result_id", "supersedes", "results", "rejected", "url", "landed"),
     *("track", "links", "validators", "options", "cookie_changes", "storage_changes"),
 )
@@ -65,7 +65,7 @@ def reading(secrets: Secrets) -> Iterator[None]:
 def concealing(
     run: Callable[Concatenate[LoadedScript, Page, More], Outcome],
 ) -> Callable[Concatenate[LoadedScript, Page, More], Outcome]:
-    """For the function that runs a callback."""
+    """Decorates the function that runs a callback, so that its outcome holds no secret."""
 
     @wraps(run)
     def run_concealed(script: LoadedScript, page: Page, /, *more: More.args, **named: More.kwargs) -> Outcome:
@@ -91,12 +91,12 @@ def concealing(
 
 
 def concealed(outcome: Outcome, secrets: Secrets) -> Outcome:
-    """All but its results."""
+    """Takes the secrets out of all but the results, which `concealing` has masked."""
     masker, concealer, validators = secrets.masker, secrets.concealer, outcome.validators
     if validators and validators.landed:
         validators = replace(validators, landed=concealer.url(validators.landed))
     return replace(
-        map_fields(outcome, concealer.text, *_OWN_WAYS),
+        map_fields(outcome, concealer.text, *_HANDLED_APART),
         url=secrets.lasting_url(outcome.url),
         track=map_texts(outcome.track, masker.mask_message),
         links=[concealed_links(links, secrets) for links in outcome.links],
