@@ -52,6 +52,7 @@ class ArchivedPage(Struct, frozen=True, array_like=True, gc=False):
     digest: str  # of the next two, which are stored once for all the pages that have them
     body: bytes  # compressed, as the rendering is
     rendering: bytes | None
+    asked_url: str = ""  # its task's, if the outcome has that with an API key masked
 
     @property
     def size(self) -> int:

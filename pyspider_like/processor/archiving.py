@@ -83,6 +83,8 @@ def _packed(
 ) -> ArchivedPage | None:
     secrets = script.secrets
     archived = pack_page(secrets.concealer.page(page) if secrets.used else page, time.time(), is_export_only)
+    if "***" in outcome.url:  # a replay must find the page by the URL that was asked for
+        archived = structs.replace(archived, asked_url=secrets.lasting_url(page.task.url))
     if archived.size <= LARGEST_ARCHIVED:
         return archived
     log.warning(

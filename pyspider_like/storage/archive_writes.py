@@ -65,7 +65,8 @@ def write(connection: Connection, state: ResultState, outcomes: Sequence[Outcome
             page = None
         if page is not None:
             pages[page.digest] = page
-            described = mask_userinfo(outcome.url), page.callback, page.fetched, page.response, page.digest
+            url = mask_userinfo(page.asked_url or outcome.url)
+            described = url, page.callback, page.fetched, page.response, page.digest
             new.append((project, taskid, step, lease, *described))
         if old is not None and page is not None and old.step == step:
             deleted.append(old)

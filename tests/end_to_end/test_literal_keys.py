@@ -2,6 +2,8 @@
 
 import json
 
+from tests.rigs.pipeline import moved
+
 KEY, OTHER_KEY, RECORD = "AIzaSyB4x9Qm2Lw7Rt5Zk", "letmein-please", "9f8c1e2a7b3d4c5e6f70"
 
 
@@ -73,3 +75,19 @@ def test_ids_and_words_that_only_look_like_keys_are_kept(cli, site):
         "/?token=***&key=***": RECORD[::-1],
         "/help?forgot_password=follow": None,
     }
+
+
+def test_a_redirected_page_with_a_key_is_replayed(cli, site):
+    site.pages[f"/old?key={KEY}"] = moved("/new")
+    site.pages["/new"] = "here"
+    script = cli.script(f"""
+        class Handler(BaseHandler):
+            crawl_config = {{"archive": True, "params": {{"key": "{KEY}"}}}}
+            def on_start(self):
+                self.crawl("{site.url}/old", callback=self.page)
+            def page(self, response):
+                return response.text
+    """)
+    cli.run("--data-path", "data", "one", script)
+    cli.run("--data-path", "data", "export", "spider", "-o", "pages.warc")
+    assert cli.results("one", script, "--replay", "pages.warc") == ["here"]
