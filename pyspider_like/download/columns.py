@@ -105,7 +105,7 @@ class _Columns:
         ]
 
     def is_url_and_path(self) -> bool:
-        """The plain list's own use of a tab, which needs no header and may have any."""
+        """Whether the rows are a plain list's: a URL, a tab and a path, under any header or none."""
         filled = [[cell for cell in cells if cell] for *_, cells in self._wide]
         pairs = sum(
             len(cells) == 2 and _is_url(cells[0]) and not _WITH_SCHEME.match(cells[1]) for cells in filled

@@ -1,7 +1,6 @@
 """Downloads that go to S3. Each is fetched to a temporary file, and its page is handed on once that is stored."""
 
 import asyncio
-import logging
 import os
 import shutil
 import sys
@@ -15,38 +14,36 @@ from msgspec import structs
 
 from pyspider_like.fetcher.bucket_target import BucketTarget
 from pyspider_like.fetcher.file_versions import StartFetch, fetch_if_changed, is_to_be_checked, version_of
+from pyspider_like.fetcher.files import Files
 from pyspider_like.http.disposition import filename_in
 from pyspider_like.http.file_target import page_of_existing
 from pyspider_like.http.guard import Guard
+from pyspider_like.http.no_file import refuse_web_page
 from pyspider_like.http.part_file import PartFile
 from pyspider_like.http.transport import OnDone
 from pyspider_like.model.errors import ConfigError, CrawlError
 from pyspider_like.model.page import Page, SavedFile, failed_page
 from pyspider_like.model.paths import confined, is_s3
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Hop, Task
+from pyspider_like.model.task import Hop, Task, WantedFile
 from pyspider_like.model.urls import md5string
 from pyspider_like.storage.s3 import S3Error, S3Path
 
-log = logging.getLogger(__name__)
 
-
-class BucketFiles:
-    """As `Files`, for an s3:// prefix. Making one shows a bad destination before anything is fetched."""
+class BucketFiles(Files):
+    """A download folder in S3. Making one shows a bad destination before anything is fetched."""
 
     def __init__(self, url: str, guard: Guard) -> None:
-        self.unfinished = 0  # look-ups and uploads
-        self._guard = guard
+        super().__init__(guard)
         self._prefix = S3Path.parse(url, is_folder=True)
         (self._prefix / ".check").check_writable()
         self._folder = _private_folder()
-        self._announced: set[str] = set()
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """At its end, uploads under way are aborted, and their tasks stay unanswered."""
         self.unfinished, self._is_closed = 0, False
-        # Apart, or requests that waited behind long uploads would then all reach their site at once.
+        # Two pools, or requests whose look-ups waited behind long uploads would all reach their site at once.
         self._look_ups = ThreadPoolExecutor(32, "s3-look-up")
         self._uploads = ThreadPoolExecutor(8, "s3-upload")
         try:
@@ -84,12 +81,7 @@ class BucketFiles:
 
         self._run(self._look_ups, task, look_up, on_looked_up)
 
-    def part_file_for(self, task: Task) -> PartFile | None:
-        if (wanted := task.options.file) is None or task.asks_robots:
-            return None
-        if task.project not in self._announced:
-            self._announced.add(task.project)
-            log.info("%s: saving files in %s", task.project, self._path(task, ""))
+    def _part_file(self, task: Task, wanted: WantedFile) -> PartFile:
         return PartFile(os.path.join(self._work_folder(task), "file"), wanted.to_utf8)
 
     def _run(
@@ -115,7 +107,7 @@ class BucketFiles:
         asyncio.wrap_future(pool.submit(attempt)).add_done_callback(report)
 
     def _existing(self, task: Task) -> tuple[Page | None, str]:
-        """Its page and its version."""
+        """The page and the version of the object that is stored for the task, if there is one."""
         assert task.options.file is not None
         _private_folder()  # again, since the system may have cleared it away
         if task.options.file.overwrite or (found := self._target(task).find(task.url)) is None:
@@ -129,6 +121,8 @@ class BucketFiles:
         try:
             if self._is_closed:
                 return None
+            if refusal := refuse_web_page(page, fetched.path, lambda: self._start_of_saved(page.task)):
+                return refusal
             filename = filename_in(page.head) or ""
             path = self._target(page.task).place(page.task.url, filename)
             with open(fetched.path, "rb") as file:
@@ -139,6 +133,10 @@ class BucketFiles:
         finally:
             shutil.rmtree(os.path.dirname(fetched.path), ignore_errors=True)
         return structs.replace(page, file=SavedFile(str(path), fetched.size))
+
+    def _start_of_saved(self, task: Task) -> bytes:
+        found = self._target(task).find(task.url)
+        return next(found[0].chunks(), b"") if found else b""
 
     def _target(self, task: Task) -> BucketTarget:
         wanted = task.options.file
@@ -155,7 +153,7 @@ class BucketFiles:
 
 
 def _private_folder() -> str:
-    """Its name can be guessed, so one that another user has made, or can open, is refused."""
+    """The folder's name can be guessed, so one that another user has made, or can open, is refused."""
     user = None if sys.platform == "win32" else os.getuid()
     folder = os.path.join(tempfile.gettempdir(), f"pyspider-like-uploads-{user}")
     os.makedirs(folder, 0o700, exist_ok=True)

@@ -43,7 +43,7 @@ class BucketTarget(NamedTuple):
         return self.path.key.removeprefix(f"{folder.key}/")
 
     def _note(self, folder: S3Path) -> S3Path:
-        """It holds the name under which this download is stored."""
+        """The note that holds the name under which this download is stored."""
         return folder / NOTES_FOLDER / md5string(self._below(folder))
 
     def _check_holder(self, url: str) -> None:
@@ -71,5 +71,5 @@ class BucketTarget(NamedTuple):
 
 
 def _holder_note(path: S3Path) -> S3Path:
-    """Names that are one on Windows or macOS share it, so that the folder can be copied there."""
+    """Names that are equal on Windows or macOS share one note, so that the folder can be copied there."""
     return path.parent / NOTES_FOLDER / f"{md5string(normalize('NFC', path.name.casefold()))}.holder"

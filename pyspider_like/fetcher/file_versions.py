@@ -1,6 +1,6 @@
 """Asking whether a download has changed since it was saved.
 
-Its version is kept with the file and not with the task, since each fetcher may have a copy of its own.
+A file's version is kept with the file and not with the task, since each fetcher may have a copy of its own.
 """
 
 from collections.abc import Callable
@@ -31,13 +31,14 @@ def version_of(page: Page) -> str:
 
 
 def _source(page: Page, etag: str | None) -> str:
-    """A redirect's query is often a signature that is new each time, so an ETag counts without it."""
+    """Which URL a version is of. A redirect's query is often a new signature each time, so with an ETag it is
+    left out."""
     is_signed = etag and page.url != page.task.url
     return md5string(page.url.partition("?")[0] if is_signed else page.url)
 
 
 def is_to_be_checked(task: Task, existing: Page) -> bool:
-    """A task's first attempts take the file that is there, which is how a new crawl resumes an old one."""
+    """A task that has never run takes the saved file unasked, which is how a new crawl resumes an old one."""
     wanted = task.options.file
     return bool(wanted and existing.file and task.lastcrawltime is not None and not wanted.is_final)
 

@@ -125,6 +125,6 @@ def through_proxy(why: str, page: Page) -> str:
 
 
 def as_blocked(page: Page, why: str) -> Page:
-    """For a caller with no script to ask."""
+    """The page as a failure, for a caller with no script whose `is_blocked` could be asked."""
     error = through_proxy(why, page)
     return structs.replace(page, status_code=NO_RESPONSE, reason=Reason.BLOCKED, error=error, file=None)

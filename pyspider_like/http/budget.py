@@ -44,7 +44,7 @@ class Budget:
         self._progress = 0
 
     def empty(self, holder: Hashable) -> None:
-        """Forget its bytes, but keep its place in line."""
+        """Forget the holder's bytes, but keep its place in line."""
         self._total -= self._held[holder]
         self._held[holder] = 0
 

@@ -26,13 +26,13 @@ class RequestSettings(Struct, frozen=True, kw_only=True):
     proxy: str = ""  # empty: connect directly, whatever the environment says
     proxy_authorization: str | None = None
     bind: str | None = None
-    new_connection: bool = False  # a client sends a request again if a kept connection closes with no answer
+    # For a request that must not be repeated: libcurl sends one again if a kept connection closes with no answer.
+    new_connection: bool = False
     impersonate: str = ""  # the browser whose handshake and headers to use
     validate_cert: bool = True
     ca_certs: str | None = None
-    intermediates: bytes = (
-        b""  # PEM. They may link the server's certificate to a root, but are none themselves
-    )
+    # Certificates in PEM that may link the server's to a root, but are not trusted as roots.
+    intermediates: bytes = b""
     client_cert: str | None = None
     client_key: str | None = None
     connect_timeout: float = 0

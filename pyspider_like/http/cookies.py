@@ -51,7 +51,7 @@ def cookie_header(jar: Jar, scope: CookieScope, given: Mapping[str, str]) -> byt
 
 
 def within_same_site(jar: Jar, initiator: str, url: str, method: str) -> Jar:
-    """The cookies that SameSite leaves to a request which a page of that origin has led to."""
+    """The cookies that SameSite permits. `initiator` is the origin of the page with the link or the form."""
     if (origin := origin_of(url)) == initiator:
         return jar
     barred = ("Strict",) if method in ("GET", "HEAD") else ("Strict", "Lax")
@@ -115,11 +115,8 @@ def _parse(header: str, head: bytes, scope: CookieScope, now: float) -> JarEntry
     if name.lower().startswith("__host-") and (domain or attributes.get("path") != "/"):
         return None
     subdomains = bool(domain) and not _is_address(domain) and not _is_public_suffix(domain)
-    secure, http_only, expiry = (
-        "secure" in attributes,
-        "httponly" in attributes,
-        _expiry(attributes, head, now),
-    )
+    secure, http_only = "secure" in attributes, "httponly" in attributes
+    expiry = _expiry(attributes, head, now)
     same_site = _SAME_SITE.get(attributes.get("samesite", "").lower(), "")
     return JarEntry(domain or scope.host, subdomains, path, secure, expiry, name, value, http_only, same_site)
 

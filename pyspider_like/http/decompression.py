@@ -15,10 +15,8 @@ _PIECE = 2**16
 _MOST_LAYERS = 5
 _SPARE_BYTES = 2**20
 _GZIP_START = b"\x1f\x8b"
-_ZSTD_STARTS = (
-    b"\x28\xb5",
-    *(b"%c\x2a" % byte for byte in range(0x50, 0x60)),
-)  # the others are skippable frames
+# That of an ordinary frame, and then those of the skippable ones.
+_ZSTD_STARTS = (b"\x28\xb5", *(b"%c\x2a" % byte for byte in range(0x50, 0x60)))
 _ZSTD_WINDOW_BITS = 23  # RFC 9659
 # Real codings that are never offered. Any other name is a server's mistake, and stands for none.
 _UNSUPPORTED = frozenset({"aes128gcm", "compress", "x-compress", "dcb", "dcz", "exi", "pack200-gzip"})
@@ -36,7 +34,7 @@ class _Stream:
     _library: Any
 
     def unpack(self, data: bytes) -> tuple[bytes, bytes]:
-        """About a piece at most, and the input to bring again."""
+        """Up to about `_PIECE` bytes of output, and the input that is left for the next call."""
         raise NotImplementedError
 
     @property

@@ -34,7 +34,7 @@ def filename_in(head: bytes) -> str | None:
 
 
 def with_filename(head: bytes, name: str | None) -> bytes:
-    """For the head of a file whose name came with an earlier answer."""
+    """The head with a Content-Disposition, for a file whose name came with an earlier answer."""
     if not name or filename_in(head):
         return head
     status, _, rest = (head or b"HTTP/1.1 200 OK").partition(b"\r\n")
@@ -56,7 +56,7 @@ def _as_text(raw: bytes, head: bytes) -> str:
 
 
 def _extended(given: tuple[str | None, str | None, str]) -> str:
-    """Of `filename*`. Empty if it cannot be decoded, so that `filename` counts."""
+    """The value of `filename*`. Empty if it cannot be decoded, so that `filename` counts."""
     charset, _, text = given
     if max(text, default="") > "\xff":  # it was sent unescaped
         return text

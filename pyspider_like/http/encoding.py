@@ -86,7 +86,7 @@ def _table(encoding: str) -> dict[str, bytes]:
 
 
 def _iso_2022_jp(text: str, missing: bytes) -> bytes:
-    """It has EUC-JP's pairs without their high bits, between two escape sequences."""
+    """This encoding has EUC-JP's pairs without their high bits, between two escape sequences."""
     table, parts = _table("EUC-JP"), []
     text = _HALF_WIDTH.sub(lambda kana: normalize("NFKC", kana[0]), text).translate(_SOUND_MARKS)
     for is_pair, run in groupby(text, lambda each: table.get(each, b"") >= b"\xa1"):

@@ -85,7 +85,7 @@ class Exchange:
         return self._request
 
     def may_send_to(self, url: str) -> bool:
-        """For a middleware's URL in place of the request's. Without a proxy, the client checks the address."""
+        """Whether a middleware may send the request to that URL. Without a proxy, the client checks the address."""
         is_private = self._guard.names_private
         if host_of(url) != host_of(self.url):  # a private gateway may serve a public page, and the reverse
             self._may_be_public = not (is_private(self.url) and is_private(url))
@@ -133,7 +133,7 @@ class Exchange:
         if (
             status_code == 200
             and (refresh := find_refresh(self.url, head, lower_head, body))
-            and self._refreshes()
+            and self._follows_refresh()
         ):
             onward = self._onward(response, refresh, changes, public_only)
             kept = RefreshingPage(self.url, head, body, tuple(seen.items()), public_only)
@@ -150,7 +150,7 @@ class Exchange:
             links_public_only=public_only,
         )
 
-    def _refreshes(self) -> bool:
+    def _follows_refresh(self) -> bool:
         """A file is saved as it is, robots.txt is read as it is, and a browser follows a refresh by itself."""
         task, fetch = self.task, self.fetch
         is_as_it_is = self.part_file is not None or task.asks_robots or task.is_health_check

@@ -40,7 +40,7 @@ class _NameNotes:
         return self._read(self._download_path(download))
 
     def holder_of(self, name: str) -> _Note:
-        """Of the download that was last saved under this name by its server's choice."""
+        """The note of the download that was last saved under this name by its server's choice."""
         return self._read(self._holder_path(name))
 
     def write(self, note: _Note) -> None:
@@ -62,7 +62,7 @@ class _NameNotes:
         return os.path.join(self.folder, md5string(download.encode(errors="surrogateescape")))
 
     def _holder_path(self, name: str) -> str:
-        """Names that are one on Windows or macOS share it, and so clash everywhere."""
+        """Names that are equal on Windows or macOS share one note, and so clash on every system."""
         return f"{self._download_path(normalize('NFC', name.casefold()))}.holder"
 
     def _read(self, path: str) -> _Note:
@@ -86,10 +86,14 @@ class FileTarget(NamedTuple):
     def _below(self) -> str:
         return os.path.relpath(self.path, self.named_in).replace(os.sep, "/")
 
+    def find(self, url: str) -> tuple[str, str] | None:
+        """The saved file's path, and the server's name for it."""
+        return self._named_file() or self._plain_file(url)
+
     def existing_page(self, task: Task, guard: Guard) -> Page | None:
         """The page for a file that exists already, and so is not fetched."""
         try:
-            if (found := self._named_file() or self._plain_file(task.url)) is None:
+            if (found := self.find(task.url)) is None:
                 return None
             file = SavedFile(found[0], os.path.getsize(found[0]))
         except OSError as error:
@@ -114,7 +118,6 @@ class FileTarget(NamedTuple):
         return self.path
 
     def _named_file(self) -> tuple[str, str] | None:
-        """Its path, and the server's name for it."""
         if self.named_in is None:
             return None
         notes = _NameNotes(self.named_in)
@@ -181,7 +184,7 @@ class FileTarget(NamedTuple):
 
 
 def marked_names(filename: str, download: str) -> Iterator[str]:
-    """Those that a download tries when its server's name is taken."""
+    """The names that a download tries when the one that its server gave is taken."""
     stem, ending = os.path.splitext(filename)
     if stem.lower().endswith(".tar"):
         stem, ending = stem[:-4], stem[-4:] + ending
@@ -189,6 +192,6 @@ def marked_names(filename: str, download: str) -> Iterator[str]:
 
 
 def page_of_existing(task: Task, file: SavedFile, filename: str, guard: Guard) -> Page:
-    # Where it came from is no longer known, so its links are trusted only if its address is plainly private.
+    # The address that the file came from is not kept, so its links are trusted only if its URL is plainly private.
     is_public = not guard.names_private(task.url)
     return Page(task, task.url, head=with_filename(b"", filename), links_public_only=is_public, file=file)

@@ -11,7 +11,7 @@ class Headers(MutableMapping[str, str]):
     def __init__(self, head: bytes = b"") -> None:
         self._head = head
         self._parsed: dict[str, tuple[str, str]] | None = None
-        self._found: dict[str, str] = {}  # before it is parsed
+        self._found: dict[str, str] = {}  # what was looked up before the head was parsed
 
     @property
     def _entries(self) -> dict[str, tuple[str, str]]:
@@ -60,7 +60,7 @@ class Headers(MutableMapping[str, str]):
 
 
 def _lone_value(head: bytes, key: str) -> str | None:
-    """That of a header which has one plain line. Most pages are asked for one header, and need no parsing."""
+    """The value of a header that has one plain line. Most pages are asked for one header, and need no parsing."""
     if not head.isascii():
         return None
     text, start = head.decode(), f"\n{key}"

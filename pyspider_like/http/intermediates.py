@@ -1,4 +1,4 @@
-"""Fetching the intermediate certificates that a server fails to send, from where its own says they are (AIA)."""
+"""Fetching the intermediate certificates that a server fails to send, from the URL in its own certificate (AIA)."""
 
 import asyncio
 import time
@@ -35,7 +35,7 @@ class _Search(NamedTuple):
 
 
 class Intermediates:
-    """Those found are kept for the one host whose chain they have been verified to complete."""
+    """Completes servers' chains. A certificate is kept only for the host whose chain it was verified in."""
 
     def __init__(self, client: HttpClient, fetch: Callable[[Task], Awaitable[Page]]) -> None:
         """`fetch` must not wait for a connection, since the requests that hold them all may be waiting for it."""
@@ -46,7 +46,7 @@ class Intermediates:
         self._is_closed = False
 
     def send(self, exchange: Exchange, request: HttpRequest, on_response: _OnResponse) -> None:
-        """As the client's, but a request that fails for want of an intermediate is sent again with it."""
+        """As `HttpClient.send`, but a request that fails for want of an intermediate is sent again with it."""
         # A download may be redirected to the very server whose chain it is to complete.
         if request.url.startswith("https:") and exchange.task.taskid != _DOWNLOAD_ID:
             on_response = partial(self._on_response, exchange, request, on_response)
@@ -77,7 +77,7 @@ class Intermediates:
         self._shared_search(exchange, request).add_done_callback(on_searched)
 
     def _shared_search(self, exchange: Exchange, request: HttpRequest) -> asyncio.Task[str]:
-        """Requests that fail together, and that may reach the same addresses, share one."""
+        """Requests that fail together, and that may reach the same addresses, share one search."""
         settings, now = request.settings, time.monotonic()
         is_guarded = exchange.task.options.public_only or bool(exchange.hop and exchange.hop.public_only)
         key = (

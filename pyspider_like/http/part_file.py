@@ -13,7 +13,7 @@ from msgspec import structs
 from pyspider_like.http.disposition import filename_in, with_filename
 from pyspider_like.http.file_limits import FileLimits, FileTooLargeError
 from pyspider_like.http.file_target import FileTarget
-from pyspider_like.http.no_file import WITHOUT_FILE
+from pyspider_like.http.no_file import WITHOUT_FILE, refuse_web_page, start_of
 from pyspider_like.model.errors import PageError
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.page import Page, SavedFile, failed_page
@@ -87,7 +87,7 @@ class PartFile:
         return self.error is None
 
     def resuming_headers(self, url: str) -> Pairs:
-        """For a plain GET. They ask for the rest of an earlier attempt's part, if the file is unchanged."""
+        """The headers with which a GET asks for the rest of an earlier attempt's part, if the file is unchanged."""
         self._url_id = md5string(url)
         if self.path and not self._is_resuming:
             with suppress(OSError), open(self._note, encoding="latin-1") as note:
@@ -103,7 +103,7 @@ class PartFile:
         """Whether this response's body is the file's."""
         if self._is_resuming and status_code in (_PARTIAL, _NO_SUCH_RANGE):
             found = _RANGE.fullmatch(find_header(head, "content-range") or "")
-            if not found or int(found[1]) != self.size or _version_of(head) not in ("", self._version):
+            if not found or int(found[1]) != self.size or _range_validator(head) not in ("", self._version):
                 self.discard()
                 raise BadPartError("the server cannot go on where the file broke off, so it starts over")
             self.expected = int(found[2])
@@ -126,7 +126,7 @@ class PartFile:
             if self.size and self._file:
                 self._file.truncate(0)
             self.size, self._is_resuming, self._filename = 0, False, filename_in(head)
-            self._version = _version_of(head) if self._url_id and not is_encoded else ""
+            self._version = _range_validator(head) if self._url_id and not is_encoded else ""
             if self.expected is None or self.expected > _WORTH_RESUMING:
                 self._write_note()
         return True
@@ -158,7 +158,7 @@ class PartFile:
         self._written_back = self.size
 
     def sync(self, page: Page) -> Page:
-        """It blocks until the whole file is on the disk. Returns the page to publish, or a failed one."""
+        """Blocks until the whole file is on the disk. Returns the page to publish, or a failed one."""
         assert self.path is not None and self._file is not None
         if self._is_resuming and self.size != self.expected:
             return unsaved(page, self, BadPartError(f"the server sent only up to byte {self.size:,}"))
@@ -168,6 +168,9 @@ class PartFile:
         try:
             self._flush()
             self._drop_note()
+            if refusal := refuse_web_page(page, self._part, lambda: self._start_of_saved(page.task.url)):
+                self.discard()
+                return refusal
             if self._to_utf8:
                 from pyspider_like.http.recoding import recode_file
 
@@ -207,6 +210,9 @@ class PartFile:
                 self._drop_note()
                 os.unlink(self._part)
             self._close()
+
+    def _start_of_saved(self, url: str) -> bytes:
+        return start_of(found[0]) if (found := self._target.find(url)) else b""
 
     def _set_limits(self, announced: int, head: bytes) -> None:
         if self.path and not self.has_own_limit:
@@ -263,8 +269,8 @@ def _is_whole(head: bytes) -> bool:
     return found is not None and int(found[1]) + 1 == int(found[2])
 
 
-def _version_of(head: bytes) -> str:
-    """A validator for If-Range."""
+def _range_validator(head: bytes) -> str:
+    """If-Range takes no weak ETag."""
     etag = find_header(head, "etag") or ""
     version = etag if etag.startswith('"') else find_header(head, "last-modified") or ""
     return version if version.isascii() and version.isprintable() else ""

@@ -31,8 +31,8 @@ POLICIES_IN_META = {
 
 
 def referer_for(referrer: str, url: str) -> str:
-    """All but its fragment and credentials to its own origin, its origin to another, and nothing from https to
-    http."""
+    """The Referer header. The referrer's own origin gets its URL less the fragment and credentials, another gets
+    only its origin, and a request from https to http gets nothing."""
     start = url[: url.find("/", 8) + 1]
     is_whole = len(referrer) <= _LONGEST
     is_plain = start and "@" not in start and "#" not in referrer and referrer.isprintable()

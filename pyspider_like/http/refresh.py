@@ -13,7 +13,7 @@ from pyspider_like.model.page import Page
 from pyspider_like.model.task import RefreshingPage, Task
 from pyspider_like.model.urls import WEB_SCHEMES, normalize
 
-# A browser saves these, and goes on showing the page that refreshes to one. They need no request to tell.
+# A browser saves files with these endings, and goes on showing the page that refreshes to one.
 SAVED_ENDINGS = (
     "7z|apk|bin|bz2|deb|dmg|exe|gz|iso|jar|msi|pkg|rar|rpm|tar|tgz|whl|xz|zip|zst"
     "|docx?|epub|od[pst]|pptx?|xlsx?"

@@ -80,7 +80,7 @@ def request_settings(
 
 
 def script_cookies(fetch: Fetch, hop: Hop | None, jar: Jar) -> dict[str, str]:
-    """Those that still apply: at their own origin, and until the site sets one of the same name."""
+    """The script's cookies that still apply: at their own origin, and until the site sets one of the same name."""
     if (hop is not None and hop.withholds_credentials) or not (fetch.headers or fetch.cookies):
         return {}
     line = ";".join(value for header, value in fetch.headers if header.lower() == "cookie")

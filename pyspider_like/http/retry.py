@@ -56,7 +56,7 @@ class FailedAttempt(NamedTuple):
 
 
 class RetryPolicy(NamedTuple):
-    """The fields are what differs between callers. The rules in `delay` hold for all."""
+    """Each caller sets the fields. The rules in `delay` hold for all callers."""
 
     retries: int  # -1 for no limit
     backoff: Callable[[int], float]  # seconds, given the retries so far
@@ -83,7 +83,7 @@ class RetryPolicy(NamedTuple):
 
 def was_turned_away(page: Page) -> bool:
     """Whether the request never reached the site, or the site asked for it to be made later."""
-    return page.reason in _NEVER_ACTED_ON or health_of(page) is Health.THROTTLING
+    return page.task.asks_robots or page.reason in _NEVER_ACTED_ON or health_of(page) is Health.THROTTLING
 
 
 def must_not_repeat(page: Page, reason: Reason) -> bool:
@@ -91,7 +91,8 @@ def must_not_repeat(page: Page, reason: Reason) -> bool:
     task = page.task
     if page.has_posted or not task.options.posts_once:
         return page.has_posted
-    if task.hop and task.hop.as_get:  # the next attempt begins there, which may be the login page
+    if task.hop and task.hop.as_get:
+        # The form was answered with a redirect, so a retry begins at its target, unless that is the login page.
         return reason is Reason.LOGGED_OUT
     return not (was_turned_away(page) or reason in (Reason.BLOCKED, Reason.LOGGED_OUT))
 

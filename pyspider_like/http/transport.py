@@ -64,7 +64,7 @@ class Transport:
         self._part_file_for = part_file_for
         self._reports_cookies = reports_cookies
         self._client = make_client(self._connections, unsent)
-        self._intermediates = Intermediates(self._client, self._fetch_apart)
+        self._intermediates = Intermediates(self._client, self._fetch_separately)
         self._middleware_client = middleware and MiddlewareClient(self._intermediates, middleware)
         self._sender = self._middleware_client or self._intermediates
         self.wake = self._client.wake
@@ -90,9 +90,10 @@ class Transport:
 
     def start(self, task: Task, on_done: OnDone, prepare: Prepare | None = None) -> None:
         """Without `prepare`, `on_done` may get a Hop: a redirect to another origin, which has its own limits and
-        robots.txt, or any redirect if the task has `redirects_return` or `posts_once`. With it, those are followed
-        too, and a request that is blocked goes through another proxy of its pool at once: no scheduler will see to
-        either."""
+        robots.txt, or any redirect if the task has `redirects_return` or `posts_once`.
+
+        A caller with no scheduler gives `prepare`. Every redirect is then followed here, and a blocked request goes
+        through another proxy of its pool at once."""
         if len(self._busy) >= self._connections and not task.url.startswith("data:"):
             (self.backlog.appendleft if task.options.waiter else self.backlog.append)(
                 (task, on_done, prepare)
@@ -137,9 +138,9 @@ class Transport:
             if exchange.part_file is not None:
                 exchange.part_file.leave()
 
-    async def _fetch_apart(self, task: Task) -> Page:
-        with Transport(1, guard=self._guard) as apart:
-            return await apart.fetch(task)
+    async def _fetch_separately(self, task: Task) -> Page:
+        with Transport(1, guard=self._guard) as separate:
+            return await separate.fetch(task)
 
     def _follow(self, bare: Task, on_done: OnDone, prepare: Prepare, task: Task, answer: Page | Hop) -> None:
         if isinstance(answer, Hop):

@@ -58,6 +58,12 @@ def test_a_form_is_repeated_only_where_that_is_safe(pipeline, site, form, send, 
     assert is_repeated or "not tried again" in pipeline.run.why
 
 
+def test_a_form_is_retried_if_only_its_robots_txt_failed(pipeline, site, other_site):
+    site.pages = {"/": ORDER.replace("/do", f"{other_site.url}/do")}
+    other_site.pages = {"/robots.txt": once(None, ""), "/do": "done"}
+    assert (pipeline.crawl(script(), url=site.url), len(other_site.hits("/do"))) == (["done"], 1)
+
+
 def test_neither_an_outage_nor_a_callbacks_error_repeats_it(pipeline, site):
     site.pages = {"/": once(ORDER, BUSY), "/do": BUSY, "/other": "ok"}
     other = SUBMIT + "; self.crawl('/down', callback=self.done)"

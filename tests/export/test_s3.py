@@ -275,3 +275,7 @@ def test_a_rerun_replaces_only_the_objects_that_have_changed(s3, site, tmp_path)
         contents["/b"] = "new"
     assert s3.objects() == {"p/a": b"old", "p/b": b"new"}
     assert [request.headers["If-None-Match"] for request in site.hits("/a")] == [None, '"old"']
+    contents["/b"] = "<html><title>Home</title>"  # as for a withdrawn file
+    with pytest.warns(BrokenRunWarning, match="web page in place of the file"):
+        list(run(Handler, name="p", download_dir=s3.url, data_path=tmp_path / "data", rerun=True))
+    assert s3.objects() == {"p/a": b"old", "p/b": b"new"}

@@ -29,7 +29,7 @@ class CurlClient:
         new_handle: Callable[[], Any] = pycurl.Curl,
         new_multi: Callable[[], Any] = pycurl.CurlMulti,
     ) -> None:
-        """The last two may stand in for pycurl's classes, to run another build of libcurl."""
+        """`new_handle` and `new_multi` may stand in for pycurl's classes, to run another build of libcurl."""
         self._new_handle = new_handle
         self._multi = Multi(new_multi(), connections * 2, self._ended)
         self._pauses = Pauses(self._multi, budget, lambda transfer: self._add(transfer, transfer.request))

@@ -25,7 +25,7 @@ class BareConnection:
         self._socket = -1
 
     async def open(self, verifies_server: bool = True) -> HttpResponse:
-        """Has the address, or the reason that it failed. A proxy's certificate is verified either way."""
+        """The response holds the server's address, or why it failed. A proxy's certificate is verified either way."""
         self._transfer.load(self._request)
         if not verifies_server:
             self._curl.setopt(pycurl.SSL_VERIFYPEER, False)

@@ -60,7 +60,7 @@ class Relay:
             except pycurl.error as error:
                 self._broken = f"the connection broke: {error.args[-1]}"
             except OSError:
-                pass  # libcurl has had enough
+                pass  # libcurl has closed its end
             finally:
                 sending.cancel()
                 await asyncio.wait([sending])
@@ -88,9 +88,8 @@ class Relay:
         status_line, *lines = re.split(rb"[\r\n]+", head.removesuffix(b"\r"))
         kept, is_kept = [status_line], False
         for line in lines:
-            if not line.startswith(
-                (b" ", b"\t")
-            ):  # or else it continues the line before, and shares its fate
+            # An indented line continues the one before, and is kept or dropped with it.
+            if not line.startswith((b" ", b"\t")):
                 is_kept = b":" in line and not _BAD_LENGTH.match(line)
             if is_kept:
                 kept.append(line)

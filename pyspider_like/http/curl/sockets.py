@@ -47,12 +47,8 @@ class LoopSockets:
 if sys.platform != "linux":
     Sockets = LoopSockets
 else:
-    _EVENTS = (
-        0,
-        select.EPOLLIN,
-        select.EPOLLOUT,
-        select.EPOLLIN | select.EPOLLOUT,
-    )  # by libcurl's POLL value
+    # By libcurl's POLL value.
+    _EVENTS = (0, select.EPOLLIN, select.EPOLLOUT, select.EPOLLIN | select.EPOLLOUT)
     _MOST_AT_ONCE = 1024
 
     class Sockets(LoopSockets):
@@ -82,7 +78,7 @@ else:
 
         def _poll(self) -> None:
             for descriptor, _ in self._epoll.poll(0, _MOST_AT_ONCE):
-                # Its POLL and CSELECT flags are equal, and it learns of an error when it reads or writes.
+                # libcurl's POLL and CSELECT flags are equal, and it learns of an error when it reads or writes.
                 if what := self._watched.get(descriptor):
                     self._on_ready(descriptor, what)
             self._after_ready()

@@ -48,7 +48,7 @@ class Transfer:
         self._decompressor: Decompressor | None = None
         self._bad_encoding = ""
         self._fed = 0  # how much of a paused chunk the decompressor has had
-        self._piece = b""  # what it gave, for which there was no room
+        self._piece = b""  # its output for which the budget had no room
 
     @property
     def buffers_while_paused(self) -> bool:

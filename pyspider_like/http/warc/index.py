@@ -282,7 +282,7 @@ class WarcIndex:
         return None
 
     def _keys(self, url: str) -> Iterator[str]:
-        """As it is, and then as our own export writes it."""
+        """The keys of the URL as it is, and then as our own export writes it, without secrets."""
         url = without_credentials(url)
         for spelled in dict.fromkeys([url, without_keys(without_secrets(url))]):
             yield (key := url_key(spelled))

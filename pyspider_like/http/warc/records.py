@@ -110,7 +110,7 @@ class WarcRecord:
         return value[1:-1] if value.startswith("<") else value
 
     def read(self, most: int = CHUNK) -> bytes:
-        """Of its block. Empty at the end."""
+        """The next bytes of the record's block. Empty at its end."""
         return self._counted(self._stream.read(min(most, self.left)))
 
     def readline(self) -> bytes:
@@ -219,7 +219,7 @@ def scan(
 
 
 def count_responses(path: Path) -> int:
-    """The successful ones, in a file of our own."""
+    """How many successful responses a file from our own export holds."""
     with path.open("rb") as file, suppress(SharedMemberError):
         starts = scan(file, is_gzip(file), lambda record: record.read(10))
         return sum(each[1] == b"HTTP/1.1 2" for each in starts)
@@ -237,7 +237,7 @@ def _find(file: IO[bytes], mark: bytes, start: int) -> int | None:
 
 
 def unpack(file: IO[bytes], into: IO[bytes]) -> bool:
-    """As far as it can be read. Returns whether that is to its end."""
+    """Unpack a gzip file as far as it can be read. Returns whether that is to its end."""
     file.seek(0)
     with suppress(EOFError, zlib.error, gzip.BadGzipFile), gzip.GzipFile(fileobj=file, mode="rb") as unpacked:
         while chunk := unpacked.read1(CHUNK):

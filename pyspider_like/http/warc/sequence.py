@@ -10,7 +10,7 @@ _PAIRS = ({"request", "response"}, {"request", "revisit"})
 
 
 class SequenceChecker:
-    """Is given a file's whole records in order. A file may be several exports, joined."""
+    """Checks a file's whole records, given in order. A file may be several exports, joined."""
 
     def __init__(self, is_gzipped: bool) -> None:
         self.awaits_count = False  # an export of ours has begun and not ended
@@ -40,7 +40,7 @@ class SequenceChecker:
 
 
 def _differ_in_url(first: Fields, second: Fields) -> bool:
-    """Whether they are a request and its response, and do."""
+    """Whether the records are a request and its response that name different URLs."""
     if {first.get("warc-type"), second.get("warc-type")} not in _PAIRS:
         return False
     is_pair = any(
