@@ -240,5 +240,5 @@ def test_a_download_that_is_due_again_is_fetched_if_it_has_changed(cli, site):
         assert untouched == {name: (folder / name).stat().st_ino for name in untouched}
     assert len(site.hits("/kept")) == 1
     site.pages["/same"] = "<!DOCTYPE html><title>Home</title>"  # as for a withdrawn file
-    assert "web page in place of the file" in cli.run(*one, status=1).stderr
+    assert "web page in place of the file" in cli.run(*one).stderr
     assert {name: content.decode() for name, content in files(folder).items()} == read
