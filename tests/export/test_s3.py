@@ -263,7 +263,7 @@ def test_a_broken_download_goes_on_and_later_takes_its_servers_name(s3, site):
     assert [request.headers["Range"] for request in site.hits("/get")] == [None, "bytes=100000-"]
 
 
-def test_a_rerun_replaces_only_the_objects_that_have_changed(s3, site, tmp_path):
+def test_a_rerun_replaces_only_the_objects_that_have_changed(s3, site, tmp_path, caplog):
     class Handler(BaseHandler):
         def on_start(self):
             for name in "ab":
@@ -276,6 +276,6 @@ def test_a_rerun_replaces_only_the_objects_that_have_changed(s3, site, tmp_path)
     assert s3.objects() == {"p/a": b"old", "p/b": b"new"}
     assert [request.headers["If-None-Match"] for request in site.hits("/a")] == [None, '"old"']
     contents["/b"] = "<html><title>Home</title>"  # as for a withdrawn file
-    with pytest.warns(BrokenRunWarning, match="web page in place of the file"):
-        list(run(Handler, name="p", download_dir=s3.url, data_path=tmp_path / "data", rerun=True))
+    list(run(Handler, name="p", download_dir=s3.url, data_path=tmp_path / "data", rerun=True))
+    assert "web page in place of the file" in caplog.text
     assert s3.objects() == {"p/a": b"old", "p/b": b"new"}
