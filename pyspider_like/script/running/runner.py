@@ -22,7 +22,9 @@ from pyspider_like.script.running.tracebacks import definition_place
 
 DEFAULT_TIME_LIMIT = 30.0
 _NEVER_CAUGHT = (Reason.PROCESSOR_DIED, Reason.LOGGED_OUT)
-_NOT_REPEATED = "not tried again, since the site may have acted on it; retries= in the call permits that"
+_NOT_REPEATED = (
+    "not tried again, since the site may have acted on it; if it is safe to repeat, give its call retries=3"
+)
 
 
 @concealing
