@@ -51,6 +51,15 @@ class ParserConfig(NamedTuple):
         keys = possible_keys(self.options.queryformat)
         return key_masks(tuple(key for key in keys if not _PLACE.search(key.value)))
 
+    def check_reaches_only(self, url: str, owner: str) -> None:
+        """Refuse the overrides by which someone other than that site could read `owner`'s credentials."""
+        if "proxy" in self.named and self.options.proxy and not url.startswith("https:"):
+            raise RequestError(f"proxy cannot be set, since it would read the {owner}'s credentials.")
+        if "headers" in self.named and any(name.lower() == "host" for name, _ in self.fetch.headers):
+            raise RequestError(
+                f"Host cannot be set, since a shared server would pass the {owner}'s credentials to that site."
+            )
+
     def format(self, query: str) -> str:
         """Apply `queryformat`. Inside a URL the query is escaped, so that it can add no path or parameter."""
         pattern, query = self.options.queryformat or "$query", query.strip()
@@ -170,16 +179,12 @@ def _check_keeps_credentials(config: ParserConfig, preset: ParserConfig) -> None
     address = preset.options.queryformat
     if not address or _PLACE.match(address):
         return
-    keeps_headers = public_part(config.fetch, only=preset.fetch) != config.fetch
-    if keeps_headers and config.options.queryformat != address:
+    keeps_body = bool(preset.fetch.data) and config.fetch.data == preset.fetch.data
+    keeps_private = keeps_body or public_part(config.fetch, only=preset.fetch) != config.fetch
+    if keeps_private and config.options.queryformat != address:
         raise RequestError("queryformat cannot be changed, since the preset has credentials for its site.")
-    has_credentials = keeps_headers or config.has_preset_password or config.preset_keys
-    if (
-        has_credentials
-        and config.options.proxy not in ("", None, preset.options.proxy)
-        and not address.startswith("https:")
-    ):
-        raise RequestError("proxy cannot be set, since it would read the preset's credentials.")
+    if keeps_private or config.has_preset_password or config.preset_keys:
+        config.check_reaches_only(address, "preset")
 
 
 def _pairs(

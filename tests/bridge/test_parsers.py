@@ -50,6 +50,7 @@ def servers(redis_server, tmp_path_factory):
             HTTP: {
                 "quick": {"timeout": 0.2, "proxyretries": 1},
                 "api": {"queryformat": "http://127.0.0.1:$query/", "headers": "X-Api-Key: k"},
+                "form": {"queryformat": "http://127.0.0.1:$query/", "body": "key=k"},
             },
             LINKS: {
                 "login": {"queryformat": "http://bob:s3cr|t@127.0.0.1:$query/"},
@@ -145,13 +146,16 @@ def test_a_reply_lacks_a_presets_key_even_if_the_site_repeats_it(client, site):
 def test_a_request_cannot_send_a_presets_credentials_elsewhere(client, site):
     site.default = "ok"
     port, elsewhere = site.url.rpartition(":")[2], f"{site.url}/other?$query"
-    assert "cannot be changed" in client.ask(HTTP, port, "api", queryformat=elsewhere)["error"]
-    for parser, preset in (HTTP, "api"), (LINKS, "key"), (LINKS, "login"):
+    for preset in "api", "form":
+        assert "cannot be changed" in client.ask(HTTP, port, preset, queryformat=elsewhere)["error"]
+    for parser, preset in (HTTP, "api"), (HTTP, "form"), (LINKS, "key"), (LINKS, "login"):
         assert "proxy cannot be set" in client.ask(parser, port, preset, proxy=site.url)["error"]
+    assert "Host cannot be set" in client.ask(LINKS, port, "key", headers="Host: localhost")["error"]
     assert site.requests == []
     assert client.ask(HTTP, port, "api", timeout=20)["success"]
     assert client.ask(HTTP, port, "api", queryformat=elsewhere, headers="X-Mine: 1")["success"]
     assert [request.headers["X-Api-Key"] for request in site.requests] == ["k", None]
+    assert client.ask(HTTP, port, "form", queryformat=elsewhere, body="mine=1")["success"]
 
 
 def test_attempts_are_counted_and_a_failure_is_named(client, site):
