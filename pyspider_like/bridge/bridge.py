@@ -93,7 +93,8 @@ class Bridge:
                 await asyncio.wait_for(source.leave(), _LEAVE_SECONDS)
 
     async def _stay_alive(self, source: RequestList, server_url: str) -> None:
-        """On a connection that a restart breaks, since a dump may show us holding what we have since answered."""
+        """The heartbeat keeps to one connection, so that a restart of Redis breaks it and this bridge starts
+        afresh. Redis may have loaded a dump in which we still hold requests that we have since answered."""
         async with async_client(server_url) as client, client.client() as connection:
             await source.stay_alive(connection)
 

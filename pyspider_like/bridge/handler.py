@@ -87,15 +87,7 @@ class RequestHandler:
             attempt = ParserResult({}, f"The bridge failed with {type(error).__name__}. Its log says more.")
         masker = masker_of((), preset_keys)
         attempt = attempt._replace(error=attempt.error and masker.mask(attempt.error))
-        # An unreadable request is logged without its options, which may hold cookies or a proxy's password.
-        head = entry[:1] + entry[1 : LONGEST_TEXT * 4].partition(b"{")[0]
-        shown = request.query if request.parser else head.decode(errors="replace")
-        texts = (request.id_text, request.parser, request.preset, mask_password(shown[: LONGEST_TEXT * 4]))
-        name, parser, preset, shown = (text[:LONGEST_TEXT] for text in texts)
-        status_code = attempt.fields.get("code") if request.parser in BUILT_IN else None
-        record = Record(
-            started, name, parser, preset, shown, time.time() - started, attempt.error, status_code
-        )
+        record = _log_record(request, entry, attempt, started)
         shown = mask_password(query) if has_preset_password else query
         reply = request.reply(attempt.fields, shown, retries, attempt.error)
         if has_preset_password:  # it is also in the page's URL, and in the links that were made absolute
@@ -131,6 +123,16 @@ class RequestHandler:
     async def _why_late(self, parser: str) -> str:
         why = await self._projects.why_late(parser) if self._projects and parser not in BUILT_IN else ""
         return f"no answer within the bridge's timeout of {self._timeout:g} s. {why}".strip()
+
+
+def _log_record(request: BridgeRequest, entry: bytes, attempt: ParserResult, started: float) -> Record:
+    # An unreadable request is logged without its options, which may hold cookies or a proxy's password.
+    head = entry[:1] + entry[1 : LONGEST_TEXT * 4].partition(b"{")[0]
+    query = request.query if request.parser else head.decode(errors="replace")
+    texts = (request.id_text, request.parser, request.preset, mask_password(query[: LONGEST_TEXT * 4]))
+    name, parser, preset, query = (text[:LONGEST_TEXT] for text in texts)
+    status_code = attempt.fields.get("code") if request.parser in BUILT_IN else None
+    return Record(started, name, parser, preset, query, time.time() - started, attempt.error, status_code)
 
 
 def _retry_policy(config: ParserConfig, time_left: float) -> RetryPolicy:

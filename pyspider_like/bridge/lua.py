@@ -45,7 +45,7 @@ return taken
 # KEYS: our hash, the served keys, the log, the rejected list.
 # ARGV: a reply's lifetime, the length of those two lists, then for each request its ticket, the reply's key
 # (empty for none), the reply, and its record (empty for none).
-# One that is no longer in our hash has gone to another bridge, and gets its one reply from that.
+# A request that is no longer in our hash has gone to another bridge, which gives it its one reply.
 # Returns 1 if Redis was full.
 SETTLE = f"""
 {_START}

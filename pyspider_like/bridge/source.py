@@ -50,7 +50,7 @@ class RequestList:
 
     async def wait_for_entry(self) -> None:
         try:
-            # It moves nothing, and only waits: a script cannot block.
+            # A Lua script cannot block, so this waits by moving the last entry to where it already is.
             await self._redis.blmove(self._name, self._name, _BLOCK_SECONDS, "RIGHT", "RIGHT")
         except OutOfMemoryError:
             await asyncio.sleep(_POLL_SECONDS)

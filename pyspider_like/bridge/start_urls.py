@@ -64,7 +64,7 @@ class StartUrls:
                     for name in [name for name, task in feeding.items() if task.done()]:
                         feeding.pop(name).result()
             finally:
-                # What they hold goes back to its list when we have been silent for long enough.
+                # The URLs that these tasks hold go back to their lists when we have been silent for long enough.
                 for task in feeding.values():
                     task.cancel()
                 await asyncio.gather(*feeding.values(), return_exceptions=True)

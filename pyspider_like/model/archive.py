@@ -18,7 +18,7 @@ from pyspider_like.model.warc import has_password, request_body_digest
 
 # MariaDB's default limit on a statement is 16 MiB, and its driver may double a body's size.
 LARGEST_ARCHIVED = 7 * 2**20
-# It begins the digest of a page that no callback is to run on again, and that is kept only for a WARC.
+# The prefix of the digest of a page that is kept only for a WARC, and that no callback is to run on again.
 EXPORT_ONLY = "x"
 _LEVEL = 2  # on HTML, up to a fifth quicker than the default of 3, and 3% larger
 _NO_TASK = Task("", "", "")
@@ -63,7 +63,7 @@ def zstd_library() -> Any:
 
 @cache
 def _compressor() -> Callable[[bytes], bytes]:
-    """One for all pages, since each new one allocates and clears its tables."""
+    """All pages share one compressor, since each new one allocates and clears its tables."""
     compressor = zstd_library().ZstdCompressor(_LEVEL)
     return partial(compressor.compress, mode=compressor.FLUSH_FRAME)
 
@@ -92,7 +92,7 @@ def pack_page(page: Page, fetched: float, is_export_only: bool = False) -> Archi
 
 
 def _without_password(page: Page) -> Page:
-    """Less that of its task's URL, from which `unpack_page` takes it again."""
+    """Masks the password of the task's URL. `unpack_page` puts it back from that URL."""
     for login, masked in passwords_in(up_to_path(page.task.url)).items():
         page = map_fields(page, methodcaller("replace", login, masked), "task")
     return page
@@ -105,8 +105,8 @@ def _request_note(task: Task) -> Task:
         return _LOGIN_STEP if task.options.is_login_step else _NO_TASK
     if task.secrets:
         keep_out_of_logs(task.secrets.values)  # which the digest leaves out too
-    is_login = task.options.is_login_step or (login is not None and task.url in login.pages)
-    is_login = is_login or task.options.sends_password
+    is_login_page = login is not None and task.url in login.pages
+    is_login = task.options.is_login_step or task.options.sends_password or is_login_page
     noted = Fetch(fetch.method or "POST", None if is_login else request_body_digest(body).encode())
     return Task("", "", "", Options(fetch=noted, is_login_step=is_login or has_password(body)))
 
@@ -118,7 +118,7 @@ def request_of(archived: ArchivedPage) -> ArchivedRequest:
 
 
 def unpack_response(archived: ArchivedPage) -> Page:
-    """Less its task and its body."""
+    """The page without its task and its body."""
     return _decode_page(archived.response)
 
 

@@ -30,7 +30,7 @@ _BOUNDARY = re.compile(r"boundary=.*?([0-9a-f]{40})")
 
 
 def map_texts(value: Value, change: Change) -> Value:
-    """Changes every text in it, so that an option which is added later is not forgotten."""
+    """Changes every text within the value, so that an option which is added later is not forgotten."""
     given: Any = value
     if type(given) is str:
         changed: Any = change(given)
@@ -50,7 +50,7 @@ def map_texts(value: Value, change: Change) -> Value:
 
 
 def map_fields(struct: Shape, change: Change, *left_out: str) -> Shape:
-    """Changes the texts in all its fields but those."""
+    """Changes the texts in all of the struct's fields but `left_out`."""
     names = (name for name in struct.__struct_fields__ if name not in left_out)
     return structs.replace(struct, **{name: map_texts(getattr(struct, name), change) for name in names})
 
@@ -91,7 +91,7 @@ class Concealer:
         proxy = map_texts(fetch.proxy, self._proxy)
         concealed = structs.replace(map_fields(fetch, self.text, "data", "proxy"), data=data, proxy=proxy)
         if data != fetch.data and data and (boundary := _BOUNDARY.search(kind)):
-            # Ours is a digest of the body, from which a weak password could be guessed.
+            # Our multipart boundary is a digest of the body, from which a weak password could be guessed.
             lasting = map_texts(data.replace(boundary[1].encode(), b""), shown)
             fresh = sha256(lasting).hexdigest()[:40]
             return map_texts(concealed, lambda text: text.replace(boundary[1], fresh))
@@ -121,7 +121,7 @@ class Concealer:
         return structs.replace(others, url=self.url(hop.url), jar=self.jar(hop.jar), referrer=referrer)
 
     def page(self, page: Page) -> Page:
-        """Its task is left as it is, since a kept page does not keep that."""
+        """The page's task is left as it is, since a page is stored without it."""
         others = map_fields(page, self.text, "task", "url")
         return structs.replace(others, url=self.url(page.url))
 
@@ -147,7 +147,7 @@ def for_scheduler(answer: Page | Hop, secrets: TaskSecrets) -> Page | Hop:
 
 
 def shown_page(page: Page) -> Page:
-    """Without the secrets that its task names, which is itself left as it is."""
+    """The page with its task's secrets masked. The task itself is left as it is."""
     masker = masker_of(page.task.secrets.values if page.task.secrets else ())
     masked = map_fields(page, lambda text: shown(masker.mask(text)), "task", "url")
     return structs.replace(masked, url=shown(masker.conceal_url(page.url)))
@@ -165,7 +165,7 @@ class Revealer:
 
     @property
     def used(self) -> Pairs:
-        """In the latest task."""
+        """The names and values of the secrets in the latest task."""
         return tuple(sorted(self._used.items()))
 
     def has_marks(self, task: Task) -> bool:
@@ -200,7 +200,7 @@ class Revealer:
         return structs.replace(task, secrets=TaskSecrets(tag, self.used) if self._used else None)
 
     def page(self, page: Page, tag: str) -> Page:
-        """Its task then names the secrets of both."""
+        """The task's `secrets` then hold those of the page as well as its own."""
         task = self.task(page.task, tag)
         others = map_fields(page, lambda text: revealed(text, tag, self._value), "task")
         url = self.url(page.url) if task.options.kind is Kind.PAGE else page.url

@@ -32,7 +32,7 @@ class JarEntry(Struct, frozen=True, gc=False):
 
     @property
     def key(self) -> tuple[str, bool, str, str]:
-        """A cookie replaces the one that has the same."""
+        """A cookie replaces the one that has the same key."""
         return self.domain, self.subdomains, self.path, self.name
 
     @property

@@ -42,7 +42,7 @@ def has_pasted_login(fetch: Fetch) -> bool:
 
 
 def public_part(fetch: Fetch, only: Fetch | None = None) -> Fetch:
-    """Less its private headers and its cookies, or just those that `only` has too."""
+    """Removes the private headers and the cookies. With `only`, it removes just those that are in that too."""
     secret = only or fetch
     headers = [pair for pair in fetch.headers if not (is_private_header(pair[0]) and pair in secret.headers)]
     cookies = [pair for pair in fetch.cookies if pair not in secret.cookies]
@@ -181,7 +181,7 @@ class RequestDefaults:
         if self._last is None or self._last[0] is not options or self._last[1] != place:
             self._last = options, place, *self._merge(options, *place)
         merged, withheld = self._last[2:]
-        # They are in the stored URL and its id, since the processor cannot know which sites are the project's.
+        # Private params are in the stored URL and its id, since a processor does not know the project's sites.
         params, configured = options.private_params, options.configured
         if params and (not task.url.startswith(WEB_SCHEMES) or own_sites().includes(task.url)):
             params = ()
@@ -207,7 +207,8 @@ class RequestDefaults:
         return (is_named and not options.from_bridge) or own_sites().includes(url)
 
     def _with_pasted_login(self, task: Task, own_sites: Callable[[], OwnSites]) -> Task:
-        """By what its first request sends, since the login page may be on a site that gets none of it."""
+        """Marks a task that sends a login made outside the crawl. Its first request decides, since a redirect may
+        lead to a login page on a site that gets no credentials."""
         if self._info.login_callbacks or task.is_health_check or not task.url.startswith(WEB_SCHEMES):
             return task
         if has_pasted_login(task.options.fetch) or (

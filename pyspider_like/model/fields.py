@@ -103,14 +103,14 @@ class Fields(Struct):
         return Fill(self.stored, {name: each.stored_filled for name, each in self.by_name.items()})
 
     def fill_rates(self) -> dict[str, float]:
-        """Among the stored records."""
+        """The share of the stored records that have each field filled."""
         return {
             name: each.stored_filled / self.stored for name, each in self.by_name.items() if each.stored > 0
         }
 
     def empty_in_a_row(self) -> list[str]:
-        """Those that were nearly always filled, and have now come back empty too often in a row for chance.
-        For a first run, which has no other to be compared with."""
+        """The fields that were nearly always filled, and have now been empty too often in a row for chance.
+        This serves a first run, which has no other to be compared with."""
         return [name for name, tally in self.by_name.items() if self._is_empty_in_a_row(tally)]
 
     def _is_empty_in_a_row(self, tally: Field) -> bool:

@@ -11,7 +11,7 @@ _decode = json.Decoder(dict[str, Raw]).decode
 
 
 def key_values(result: str, names: Sequence[str]) -> list[Raw] | None:
-    """None unless it is a mapping that has all these fields filled."""
+    """None unless the result is a mapping that has all these fields filled."""
     try:
         record = _decode(result)
         values = [record[name] for name in names]

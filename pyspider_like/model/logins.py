@@ -27,7 +27,7 @@ class Login(Struct, omit_defaults=True):
     began: int = 0  # as a lease number
     began_at: float = 0
     is_renewal: bool = False  # the script did not ask for it
-    has_succeeded: bool = False  # the last that the script did ask for
+    has_succeeded: bool = False  # of the latest login that the script did ask for
     fruitless: int = 0  # renewals since a page that was logged out has come back
     is_refused: bool = False
     served: int = 0  # pages that have succeeded since it began
@@ -46,7 +46,7 @@ class LoginContext(Struct, frozen=True, array_like=True, gc=False):
     skips_callback: bool = False  # the last step of a renewal, whose callback has run before
     is_unmarked: bool = False  # its callback may log in again by itself, and so must get the login page
     is_for_file: bool = False  # no processor sees what the page holds
-    # It was redirected to the front page under an earlier login, which that page can no longer say anything of.
+    # The task was redirected to the front page, but the login has been renewed since, so it is fetched again.
     asks_again: bool = False
 
 

@@ -42,12 +42,12 @@ def shown(text: str) -> str:
 
 
 def names_in(text: str) -> list[str]:
-    """Of the secrets that stored text has marks for."""
+    """The names of the secrets that stored text has marks for."""
     return [mark[1] for mark in _MARK.finditer(text)]
 
 
 def revealed(text: str, tag: str | None, value_of: Callable[[str], str]) -> str:
-    """With the values of the marks that have this tag. With None, of them all: only for a project's own settings."""
+    """Gives the marks with this tag their values. None stands for any tag, and is only for a project's settings."""
 
     def value(mark: re.Match[str]) -> str:
         return spell(value_of(mark[1]), mark[2] or "plain") if tag in (None, mark[3]) else mark[0]
@@ -65,7 +65,7 @@ def revealed_url(url: str, value_of: Callable[[str], str]) -> str:
 
 
 def in_json(text: str, change: Callable[[str], str], keys: bool = True) -> str:
-    """Changes only the texts in it, so that it keeps its shape."""
+    """Changes only the strings in a JSON text, so that it keeps its shape."""
 
     def changed(found: re.Match[str]) -> str:
         if found[2] and not keys:

@@ -28,7 +28,7 @@ class Measures(Struct):
     script_digest: str = ""
     fruitful: set[str] = field(default_factory=set)  # callbacks whose pages nearly all give links or results
     origin: str = "before there were runs"  # of the fields' counts, as a message names it
-    is_of_file: bool = False  # which may be another crawl's, so that only fields which both have are compared
+    is_of_file: bool = False  # an output file may be another crawl's, so only the fields of both are compared
 
 
 class LostField(NamedTuple):
@@ -42,7 +42,7 @@ def lost_fields(now: Measures, good: Measures) -> list[LostField]:
 
 
 def thinned_fields(now: Measures, good: Measures) -> list[LostField]:
-    """Those that were nearly always filled, and are now empty in many records, though not yet in most."""
+    """The fields that were nearly always filled, and are now empty in many records, though not yet in most."""
     found = (
         LostField(name, after, before)
         for after, before in _stored_pairs(now, good)
@@ -70,7 +70,7 @@ def _stored_pairs(now: Measures, good: Measures) -> list[tuple[Fill, Fill]]:
 
 
 def _lost(now: Measures, good: Measures) -> Iterator[LostField]:
-    """The last word on a field is the most exact."""
+    """A field may come several times. The last is the most exact, and is the one that `_that_count` keeps."""
     for after, before in _stored_pairs(now, good):
         for name in _halved(after, before):
             # A rate may fall just because other kinds of record were added.

@@ -98,7 +98,7 @@ class Outcome(Struct, frozen=True, array_like=True, tag=1, gc=False):
 
     @property
     def callback(self) -> str | None:
-        """That gave its results."""
+        """The callback that gave the results."""
         return self.options.callback if self.options else None
 
     @property
@@ -164,9 +164,8 @@ class FetchReport(Struct, frozen=True, array_like=True, tag=2, gc=False):
     robots: RobotsAnswer | None = None  # fetched in the task's place: queue the task again
     failure: Page | None = None  # for the scheduler to pass on, once it knows if the host is to blame
     is_health_check: bool = False
-    is_interim: bool = (
-        False  # a page's own request was throttled: pause the host, while its rendering goes on
-    )
+    # A page's own request was throttled: pause the host, while the rendering goes on.
+    is_interim: bool = False
 
     @property
     def requeues(self) -> bool:

@@ -71,14 +71,12 @@ class ScriptInfo(Struct, frozen=True, omit_defaults=True):
     credentials_for: tuple[str, ...] = ()  # hosts and domains, after a scheme if one was given
     named_origins: tuple[str, ...] = ()  # those that its source or its arguments spell out, without ports
     runs: RunConfig = RunConfig()
-    secret_tag: str = (
-        ""  # tells the marks that stand for its secrets from a page's imitations. It never changes
-    )
+    # Tells the marks that stand for its secrets from a page's imitations. It never changes.
+    secret_tag: str = ""
     # Why its callbacks must share one instance of the handler. Empty if they need not.
     shared_state: str = "it was saved by an earlier version"
-    is_replayed: bool = (
-        False  # only in the memory of a scheduler: each answer is final, so nothing is retried
-    )
+    # Set only in a scheduler's memory. Each replayed answer is final, so nothing is retried.
+    is_replayed: bool = False
 
 
 class Script(Struct, frozen=True, omit_defaults=True):

@@ -84,7 +84,7 @@ def method_of(fetch: Fetch) -> str | None:
 
 
 def shown_body(url: str, options: Options) -> str | None:
-    """Its beginning, with secrets as their marks and passwords as `***`."""
+    """The body's beginning, with secrets as their marks and passwords as `***`."""
     if not (data := options.fetch.data):
         return None
     text = mask_userinfo(shown(data[:_MOST_READ].decode(errors="replace")))

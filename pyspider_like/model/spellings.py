@@ -18,7 +18,7 @@ _FORM_CODECS = ("cp1252", "cp1250", "cp1251", "gbk", "big5hkscs", "cp932", "euc_
 
 
 def _in_url(before: str, after: str, value: str) -> str:
-    """As it comes out of a URL that a script has joined it into."""
+    """The value as it reads once a URL that holds it has been normalised."""
     url = normalize(f"{before}{value}{after}")
     return (
         url[len(before) : len(url) - len(after)] if url.startswith(before) and url.endswith(after) else value

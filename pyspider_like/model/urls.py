@@ -102,7 +102,7 @@ def md5string(text: str | bytes) -> str:
 
 
 def fitted_taskid(taskid: str) -> str:
-    """One that is too long for its column goes by its digest."""
+    """An id that is too long for its column is replaced by its digest."""
     return taskid if len(taskid) <= MAX_TASKID_LENGTH else md5string(taskid)
 
 
@@ -127,7 +127,7 @@ def mask_result(result: str, url: str) -> str:
 
 
 def passwords_in(text: str) -> dict[str, str]:
-    """Each `://user:password@` in it, and how that is shown."""
+    """Each `://user:password@` in the text, and how that is shown."""
     return {found[0]: found[1] + MASK for found in _USERINFO.finditer(text)}
 
 

@@ -67,7 +67,7 @@ def judge(check: RunCheck, facts: ResultFacts) -> Judgement:
 
 
 def leading_cause(check: RunCheck, facts: ResultFacts) -> str:
-    """That of the first problem that `judge` names."""
+    """The cause of the first problem that `judge` names."""
     return next((each.cause for each in chain(_grave_problems(check, facts), _gaps(check, facts))), "")
 
 
@@ -221,7 +221,8 @@ def _has_halved(check: RunCheck, before: int, now: int) -> bool:
 
 
 def _losses_beside_file(check: RunCheck, now: Measures, good: Measures) -> Iterator[_Problem]:
-    """A kept run would still have the results of the pages that it missed, so missing some only makes it partial."""
+    """For a run that is compared with its output file. With a data folder it would still have the results of the
+    pages that it missed, so shrinking by missed pages only makes it partial."""
     has_missed = check.capped or any(
         pages.failed or pages.on_dead_hosts for pages in check.callbacks.values()
     )

@@ -18,7 +18,7 @@ COUNT_FIELD = "Record-Count"  # of its last: how many came before
 FORBIDDEN_TYPE = "application/x.pyspider-like.robots-txt"  # of the metadata record of a page that it forbade
 RENDERING_TYPE = "application/x.pyspider-like.rendering+json"  # of the metadata record of a rendered page
 
-# Those that decide what a record answers. A tool that copies records may add or rewrite others.
+# The fields that decide what a record answers. A tool that copies records may add or rewrite others.
 _CHECKED_FIELDS = (
     *("warc-type", "warc-record-id", "warc-date", "warc-target-uri", "warc-concurrent-to", "content-type"),
     *(BODY_DIGEST_FIELD.lower(), REDIRECT_FIELD.lower()),
@@ -38,7 +38,7 @@ _KEY_PARAMETER = re.compile(
 
 
 def header_checksum(fields: Mapping[str, str]) -> str:
-    """The names are in lower case."""
+    """The names in `fields` must be in lower case."""
     values = "\n".join(fields.get(name, "").strip() for name in _CHECKED_FIELDS)
     return f"crc32:{zlib.crc32(values.encode(errors='replace')):08x}"
 

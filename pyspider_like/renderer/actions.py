@@ -39,7 +39,7 @@ _SHORTEST_MASKED = 4  # a shorter text is part of too many words
 
 
 class _AbsentError(RenderError):
-    """What an optional step passes over."""
+    """A step's element is missing or hidden. An optional step passes over this."""
 
 
 class ActionRunner:
@@ -53,7 +53,7 @@ class ActionRunner:
         settle: Callable[[], Awaitable[bool]],
         deadline: float,
     ) -> None:
-        self.step = ""  # the label of the one that is under way
+        self.step = ""  # the label of the step that is under way
         self._tab = tab
         self._interceptor = interceptor
         self._task = task
@@ -66,7 +66,7 @@ class ActionRunner:
         try:
             for number, action in enumerate(actions, 1):
                 self.step = action.label(number)
-                self._interceptor.navigations = 0  # a step's are no part of the last one's redirects
+                self._interceptor.navigations = 0  # `max_redirects` limits each step by itself
                 if action.kind in ("click", "press", "scroll"):
                     self._interceptor.is_acting = not (action.kind == "scroll" or action.until_gone)
                 if not await self._take(action):
@@ -80,7 +80,7 @@ class ActionRunner:
         return f"{self.step} failed: {cause}" if self.step else cause
 
     def without_texts(self, message: str) -> str:
-        """Those that were filled in, which a form may have put in a URL."""
+        """Masks the texts that were filled in, which a form may have put in a URL."""
         if self._filled:
             message = _QUERY.sub(r"\1", message)
         for text in self._filled:
@@ -89,7 +89,7 @@ class ActionRunner:
         return message
 
     async def _take(self, action: Action) -> bool:
-        """False if the rest cannot be taken either."""
+        """Returns whether to go on to the next step."""
         try:
             await self._perform(action)
         except _AbsentError:

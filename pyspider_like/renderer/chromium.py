@@ -40,7 +40,7 @@ _NO_NETWORK = (
 )
 # This list replaces Playwright's own.
 _FEATURES_OFF = (
-    # They change a page's requests, or make their own.
+    # These change a page's requests, or make their own.
     "HttpsUpgrades",
     "HttpsFirstBalancedModeAutoEnable",
     "MediaRouter",
@@ -49,11 +49,11 @@ _FEATURES_OFF = (
     "PreconnectToSearch",
     "Translate",
     "WebRtcHideLocalIpsWithMdns",
-    # Playwright counts on their absence.
+    # Playwright needs these to be off.
     "AvoidUnnecessaryBeforeUnloadCheckSync",
     "DestroyProfileOnBrowserClose",
     "PaintHolding",
-    # Each context would start processes for a window that nobody sees, and for a next tab that never comes.
+    # With these, each context would start processes for a window and a next tab that it never needs.
     "AimEnabled",
     "LensOverlay",
     "WebUIOmniboxPopup",
@@ -101,7 +101,7 @@ class Chromium:
             self._folders = await asyncio.to_thread(_temporary_folders, self._root)
 
     def megabytes(self) -> dict[psutil.Process, float]:
-        """The memory of each process, without what is shared. It blocks."""
+        """The memory of each process, without what is shared. This call blocks."""
         sizes = {}
         for process in self._processes():
             with suppress(psutil.Error):

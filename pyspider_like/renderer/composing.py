@@ -1,7 +1,7 @@
 """Writing out a page with the contents of its open shadow roots and same-origin frames in their places."""
 
-# Null for a page that has neither. The markup must parse into the tree that it was written from, so where an
-# ancestor such as a `p` would end at the first block within it, an `object` goes between them.
+# Gives null for a page without shadow roots or frames. The markup must parse back into the same tree. A parser
+# closes an element such as `p` at the first block within it, so there the inserted part is wrapped in an `object`.
 COMPOSED_MARKUP = r"""(() => {
   const words = text => new Set(text.split(" "));
   const VOID = words("area base br col embed hr img input link meta param source track wbr");

@@ -56,7 +56,7 @@ def _check_site(url: str, action: Action, task: Task) -> None:
 
 
 async def select(element: Locator, wanted: str, milliseconds: float) -> None:
-    """By its value, or else by its label."""
+    """Choose an option by its value, or else by its label."""
     control = await element.element_handle(timeout=milliseconds)
     found = await control.evaluate(javascript.FIND_OPTION, wanted)
     if isinstance(found, str):

@@ -9,17 +9,16 @@ from playwright.async_api import BrowserContext, Cookie, Error
 
 from pyspider_like.http.request import script_cookies
 from pyspider_like.model import cookies
-from pyspider_like.model.cookies import Jar
+from pyspider_like.model.cookies import Jar, JarEntry
 from pyspider_like.model.credentials import credentials_origin
 from pyspider_like.model.page import Page
 from pyspider_like.model.task import Fetch, Pairs
 
-_HTTP_ONLY = "#HttpOnly_"
 _LATEST_EXPIRY = 253_402_300_799  # Playwright refuses what is after the year 9999
 
 
 async def give_cookies(context: BrowserContext, fetched: Page, fetch: Fetch) -> Jar:
-    """Returns them as the browser holds them, so that its normalising does not count as a change."""
+    """Returns the cookies as the browser holds them, so that its normalising does not count as a change."""
     task = fetched.task
     jar = cookies.changed(task.jar, fetched.cookie_changes, time.time())
     given: list[Any] = [_from_line(line) for line in jar]
@@ -68,14 +67,16 @@ def _from_line(line: str) -> dict[str, object]:
 
 
 def _to_line(cookie: Cookie) -> str:
-    fields = (
-        (_HTTP_ONLY if cookie["httpOnly"] else "") + cookie["domain"].strip("[]"),
-        str(cookie["domain"].startswith(".")).upper(),
-        cookie["path"],
+    entry = JarEntry(
+        domain=cookie["domain"].strip("[]").removeprefix("."),
+        subdomains=cookie["domain"].startswith("."),
+        path=cookie["path"],
+        secure=cookie["secure"],
+        expiry=max(int(cookie["expires"]), 0),
+        name=cookie["name"],
+        value=cookie["value"],
+        http_only=cookie["httpOnly"],
         # Playwright reports a cookie without SameSite as Lax too, and a single sign-on may need that in a POST.
-        str(cookie["secure"]).upper() + ";Strict" * (cookie.get("sameSite") == "Strict"),
-        str(max(int(cookie["expires"]), 0)),
-        cookie["name"],
-        cookie["value"],
+        same_site="Strict" if cookie.get("sameSite") == "Strict" else "",
     )
-    return "\t".join(fields).encode(errors="replace").decode("latin-1")
+    return entry.line.encode(errors="replace").decode("latin-1")

@@ -24,7 +24,7 @@ class _Unanswered:
 
 
 class DataRequests:
-    """A beacon cannot be told from a request for the content, so none of them fails the page."""
+    """A failed request only warns, since one for statistics cannot be told from one for the content."""
 
     def __init__(self, throttle: Throttle) -> None:
         self._throttle = throttle

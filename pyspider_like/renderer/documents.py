@@ -10,7 +10,7 @@ from pyspider_like.model.headers import find_header, media_type
 from pyspider_like.model.page import Page
 
 _WEB_PAGES = ("text/html", "application/xhtml+xml")
-# They describe the bytes on the wire, which the transport has decoded.
+# These headers describe the bytes on the wire, which the transport has decoded.
 _OF_THE_WIRE = (b"content-length", b"content-encoding", b"transfer-encoding")
 _FIELD = re.compile(rb"^([!#-'*+.0-9A-Z^-z|~-]+):[ \t]*([^\r\n\0]*)", re.MULTILINE)
 _PHRASE = re.compile(rb"\S+ \d+ ([!-~][ -~]*)")
@@ -47,7 +47,7 @@ def json_text(page: Page) -> str | None:
 
 
 def status_phrase(page: Page) -> str:
-    """HTTP/2 has none, and the browser insists on one for a status that it does not know."""
+    """HTTP/2 has no phrase, and the browser insists on one for a status that it does not know."""
     found = _PHRASE.match(page.head)
     return found[1].decode() if found else "-"
 

@@ -38,7 +38,7 @@ _MOST_NAMED = 5  # failed requests, which must leave room for the other warnings
 _TRY_LATER = frozenset({408, 429, 502, 503, 504})
 _DATA = frozenset({"XHR", "Fetch"})
 _NEEDED = _DATA | {"Document", "Script", "Preflight"}  # without them, a page may lack its content
-_INERT = _DATA | {"Image", "Font", "Ping", "Preflight"}  # they cannot ask for anything in turn
+_INERT = _DATA | {"Image", "Font", "Ping", "Preflight"}  # these cannot make requests in turn
 _NEVER_NEEDED = frozenset({"Media", "EventSource", "Manifest", "Prefetch", "CSPViolationReport"})
 
 
@@ -87,12 +87,12 @@ class Interceptor:
             job.cancel()
 
     def overlook_open_requests(self) -> None:
-        """They are still answered, but `idle` does not wait for them."""
+        """The open requests are still answered, but `idle` no longer waits for them."""
         self._awaited.clear()
         self.idle.set()
 
     def note_missing_data(self, is_gap: bool) -> None:
-        """For the moment at which the page is read. It only warns where the script has said what it needs."""
+        """Warn of the requests for data that are unanswered now. With `is_gap`, they make the page incomplete."""
         if warnings := list(dict.fromkeys(self._data_requests.warnings())):
             self.warnings.extend(warnings[:_MOST_NAMED])
             if is_gap:

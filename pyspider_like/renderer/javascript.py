@@ -56,7 +56,8 @@ KEEP_IN_TAB = """element => {
 
 TAKES_TYPING = """field => !/^(date|time|month|week|color|range)/.test((field.control ?? field).type ?? "")"""
 
-# Its index, its place among those that the arrow keys stop at, and whether they are in a menu. Or what is wrong.
+# Gives the option's index, its place among those that the arrow keys stop at, and whether the control is a
+# drop-down menu. If the option cannot be chosen, it gives the reason as a text.
 FIND_OPTION = """(control, wanted) => {
   if (control.localName !== "select") return "it is not a <select>";
   const options = [...control.options];
@@ -122,7 +123,7 @@ def as_json(promise: str, limit: int) -> str:
 
 
 def read_document(limit: int) -> str:
-    """Its address, its encoding, its markup, and its composed markup, which is empty if it would add nothing."""
+    """The address, the encoding, the markup, and the composed markup, which is empty if it would add nothing."""
     composed = _bounded(f'{COMPOSED_MARKUP} ?? ""', limit)
     return f"[location.href, document.characterSet, {_bounded(_MARKUP, limit)}, {composed}]"
 
@@ -138,11 +139,11 @@ def read_storage(origin: str) -> str:
 
 
 def write_storage(items: Items) -> str:
-    """A page has written them, so they are parsed, and never run."""
+    """A page wrote these items, so they are parsed, and never run."""
     return f"""for (const item of {json.dumps(list(items.items()))})
       try {{ Storage.prototype.setItem.apply(localStorage, item.map(text => JSON.parse(text))); }} catch {{}}"""
 
 
 def _bounded(text: str, limit: int) -> str:
-    """Null if it is too long, so that it never leaves the browser."""
+    """A text that is too long becomes null, so that it never leaves the browser."""
     return f"(text => text.length > {limit} ? null : text)(`${{{text}}}`)"

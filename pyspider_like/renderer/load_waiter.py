@@ -12,10 +12,10 @@ from pyspider_like.renderer import javascript
 from pyspider_like.renderer.interceptor import Interceptor
 from pyspider_like.renderer.tab import NavigatedError, Tab
 
-_GLANCE_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _PROMPT_SECONDS = 1  # a page that stays for longer before it refreshes is there to be read
 _LEAVING_SECONDS = 2  # for a navigation to become a request, which one to `mailto:` never does
-_LOOKS_FOR_TIMERS = 22  # a little over a second, and longer on a machine that is too busy to run them
+_POLLS_FOR_TIMERS = 22  # a little over a second, and longer on a machine that is too busy to run them
 
 
 class LoadWaiter:
@@ -70,7 +70,7 @@ class LoadWaiter:
         and it returns False. The time that requests are held back for their host does not count.
         """
         give_up = time.monotonic() + patience
-        looks_left = _LOOKS_FOR_TIMERS
+        polls_left = _POLLS_FOR_TIMERS
         calm_at = None
         while True:
             with suppress(TimeoutError):
@@ -84,10 +84,10 @@ class LoadWaiter:
                 return False
             if not (parsed and self._interceptor.idle.is_set()) or time.monotonic() < self._leaves_by:
                 calm_at = None
-            elif (expecting or self._awaited) and looks_left:
-                calm_at, looks_left = None, looks_left - 1
+            elif (expecting or self._awaited) and polls_left:
+                calm_at, polls_left = None, polls_left - 1
             elif calm_at == self._interceptor.requests:
                 return True
             else:
                 calm_at = self._interceptor.requests
-            await asyncio.sleep(_GLANCE_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)

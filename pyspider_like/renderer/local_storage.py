@@ -28,7 +28,7 @@ class CarriedStorage:
         self._warnings = warnings
 
     async def give(self, url: str, is_first: bool = False) -> None:
-        """Before the tab's first page it is free to show the empty document itself, which is far cheaper."""
+        """Before its first page, the tab can show the empty document itself, which is far cheaper than another tab."""
         if not (self._is_kept and url.startswith(WEB_SCHEMES)) or (origin := origin_of(url)) in self._given:
             return
         self._given[origin] = items = self._carried.get(origin, {})
@@ -55,10 +55,8 @@ class CarriedStorage:
         expression = javascript.read_storage(origin)
         try:
             return msgspec.convert(await self._tab.evaluate(expression), Items)
-        except (
-            RenderError,
-            msgspec.ValidationError,
-        ):  # it has left that origin, or has changed the built-ins
+        except (RenderError, msgspec.ValidationError):
+            # The page has left that origin, or has changed the built-ins.
             return msgspec.convert(await self._in_other_tab(origin, expression), Items)
 
     async def _in_other_tab(self, origin: str, expression: str) -> object:

@@ -27,7 +27,7 @@ from pyspider_like.renderer.throttling import Throttle, ThrottledError
 from pyspider_like.runtime.stop import first_to_end
 
 _PATIENCE_SECONDS = 10.0
-_SHARE_FOR_REPEATS = 0.75  # of the timeout, so that what they have loaded can still be read
+_SHARE_FOR_REPEATS = 0.75  # of the timeout, for `scroll` and `until_gone`. The rest is left to read the page
 _LAST_LOOK_SECONDS = 3.0
 _MOST_WARNINGS = 20
 _TALLEST_SCREENSHOT = 16384
@@ -65,7 +65,7 @@ class PageRender:
         return page
 
     async def _explained(self, error: RenderError) -> RenderError:
-        if self._throttle.pause and self._throttle.held_until == math.inf:  # which is what it was waiting for
+        if self._throttle.pause and self._throttle.held_until == math.inf:  # the pause is the real cause
             error = error if isinstance(error, ThrottledError) else ThrottledError(self._throttle.pause)
         error.args = (self._actions.explain(str(error)),)
         if self._tab.is_sound and not isinstance(error, ThrottledError):
@@ -86,12 +86,7 @@ class PageRender:
             await self._actions.run(self._fetch.actions)
         script_result = await self._run_script()
         self._doing = "reading the page"
-        # A wait_for says nothing of what later steps load.
-        steps = self._fetch.actions
-        has_content = (
-            steps[-1].kind == "wait_for" and not steps[-1].optional if steps else self._fetch.wait_for
-        )
-        self.interceptor.note_missing_data(is_gap=not has_content)
+        self.interceptor.note_missing_data(is_gap=not _ends_with_wait_for(self._fetch))
         if not self._is_quiet:
             self.interceptor.warnings.append("The page was still making requests when it was read.")
         page = await self._read()
@@ -135,7 +130,7 @@ class PageRender:
         await self._settle()
 
     def _referrer(self) -> str:
-        """What the request for the page has sent."""
+        """The Referer that the page was fetched with."""
         task = self._fetched.task
         own = next((value for name, value in self._fetch.headers if name.lower() == "referer"), None)
         referrer = task.referrer if task.hop is None or task.hop.referrer is None else task.hop.referrer
@@ -228,6 +223,14 @@ class PageRender:
         if content is None or len(content) > self._limit:
             raise RenderError(f"{what} is over max_body_size ({self._limit:,} bytes)", Reason.BODY_TOO_LARGE)
         return content
+
+
+def _ends_with_wait_for(fetch: Fetch) -> bool:
+    """Only a last wait shows that the content has come. An earlier one says nothing of what later steps load."""
+    if not fetch.actions:
+        return bool(fetch.wait_for)
+    last = fetch.actions[-1]
+    return last.kind == "wait_for" and not last.optional
 
 
 def _address(fetched: Page) -> str:

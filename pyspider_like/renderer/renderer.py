@@ -119,8 +119,8 @@ class Renderer(Worker[Task]):
     async def _attempt(
         self, task: Task, on_pause: Callable[[float], None], prepare: Prepare | None = None
     ) -> tuple[Page | Hop, Page | None]:
-        """Also returns the host's own response, which alone decides on back-off: a stuck script must not.
-        For a page whose own requests were throttled, that is the page's failure."""
+        """Returns the answer, and the response by which the host's back-off is decided. That is the host's own, so
+        that a stuck script cannot cause one. If the page's requests were throttled, it is that failure instead."""
         pauses = self._pauses
         if self.replay is not None:  # a recorded Retry-After holds no other page back
             pauses, on_pause = HostPauses(), lambda _: None

@@ -10,7 +10,7 @@ from playwright.async_api import Locator, Page
 from pyspider_like.renderer import javascript, removed_rows
 from pyspider_like.renderer.errors import RenderError
 
-_GLANCE_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _MOVE_SECONDS = 1.0
 _LOWEST_WINDOW = 200
 _SLACK = 2  # pixels, since positions are rounded
@@ -40,7 +40,7 @@ class Scroller:
     """Without an element, it scrolls the document, or the largest part that scrolls in the document's place."""
 
     def __init__(self, page: Page, element: Locator | None) -> None:
-        self.has_lost_rows = False  # known once it is left
+        self.has_lost_rows = False  # set when the `async with` block ends
         self._page = page
         self._element = element
         self._window = page.viewport_size
@@ -106,7 +106,7 @@ class Scroller:
         while not has_happened(position := await self._position()):
             if time.monotonic() > give_up:
                 return None
-            await asyncio.sleep(_GLANCE_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         return position
 
     async def _position(self) -> _Position:

@@ -9,7 +9,7 @@ from pyspider_like.model.task import Task
 
 
 async def fields_with_secrets(page: Page, task: Task) -> list[Locator]:
-    """Their values are compared here, since a frame must not be told a secret."""
+    """The fields' values are compared here, since a frame must not be told a secret."""
     if not task.secrets:
         return []
     masker, found = masker_of(task.secrets.values), []

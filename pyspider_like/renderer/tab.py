@@ -116,7 +116,7 @@ class Tab:
             self.session.remove_listener("Fetch.requestPaused", answer)
 
     async def wipe(self, origin: str) -> None:
-        """Reset it for reuse, after showing documents of `origin` alone."""
+        """Reset the tab for reuse, after showing documents of `origin` alone."""
         await self.evaluate(javascript.FORGET)
         await self.page.goto("about:blank", wait_until="commit")
         await self.session.send("Fetch.disable")  # requests that are still paused now fail

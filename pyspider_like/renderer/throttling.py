@@ -18,10 +18,10 @@ from pyspider_like.model.task import Task
 from pyspider_like.model.urls import WEB_SCHEMES, host_of, origin_of
 from pyspider_like.renderer.errors import RenderError, shown_url
 
-LONGEST_WAIT = 10.0  # for which a tab is kept. After a longer pause the scheduler sends the task again
+_LONGEST_WAIT = 10.0  # for which a tab is kept. After a longer pause the scheduler sends the task again
 _SPACING_SECONDS = 0.2  # between the requests that were held, or they would all be throttled again
 # Repeating one request, and not the whole page, gets through a limit that is lower than the page's needs.
-_POLICY = RetryPolicy(2, lambda retried: 2.0**retried, LONGEST_WAIT, repeats_posts=False)
+_POLICY = RetryPolicy(2, lambda retried: 2.0**retried, _LONGEST_WAIT, repeats_posts=False)
 
 
 class Pause(NamedTuple):
@@ -53,7 +53,7 @@ class ThrottledError(RenderError):
 
 
 class HostPauses:
-    """One renderer's, for all of its tabs."""
+    """The pauses that hosts have asked for, which all of a renderer's tabs share."""
 
     def __init__(self) -> None:
         self._by_host: dict[str, Pause] = {}
@@ -70,7 +70,7 @@ class HostPauses:
     async def wait(self, url: str) -> None:
         """Raises ThrottledError if the pause is too long to wait for."""
         while seconds := (pause := self.get(url)).seconds_left:
-            if seconds > LONGEST_WAIT:
+            if seconds > _LONGEST_WAIT:
                 raise ThrottledError(pause)
             await asyncio.sleep(seconds)
 
@@ -87,16 +87,16 @@ class Throttle:
         self._transport = transport
         self._pauses = pauses
         self._on_pause = on_pause
-        self._line = asyncio.Lock()
+        self._holding = asyncio.Lock()
         self._released = -math.inf
 
     @property
     def held_until(self) -> float:
         """When the last request was let go. Infinite while one is held."""
-        return math.inf if self._line.locked() else self._released
+        return math.inf if self._holding.locked() else self._released
 
     def is_own(self, url: str, is_data: bool) -> bool:
-        """The page's host, or one like `api.` beside it. Others mostly throttle adverts and error reports."""
+        """The page's host counts, and for data so does one like `api.` on its site. Others mostly throttle adverts."""
         if not self._page_url.startswith(WEB_SCHEMES):
             return False
         if (host := host_of(url)) == (own := host_of(self._page_url)):
@@ -105,7 +105,7 @@ class Throttle:
         return is_data and is_another_name and site_of(origin_of(url)) == site_of(origin_of(self._page_url))
 
     async def fetch(self, task: Task, is_data: bool, is_needed: bool) -> tuple[Page, bool]:
-        """Also says whether it was held. Raises ThrottledError if its host will not answer it for now."""
+        """Returns the response, and whether the request was held. Raises ThrottledError if it cannot get through."""
         if not self.is_own(task.url, is_data):
             return await self._send(task), False
         was_held, tries = False, count()
@@ -131,9 +131,9 @@ class Throttle:
     async def _wait_for_turn(self, url: str) -> bool:
         if (pause := self._pauses.get(url)).seconds_left:
             self.pause = pause
-        elif not self._line.locked():
+        elif not self._holding.locked():
             return False
-        async with self._line:
+        async with self._holding:
             await asyncio.sleep(max(self._released + _SPACING_SECONDS - time.monotonic(), 0))
             await self._pauses.wait(url)
             self._released = time.monotonic()

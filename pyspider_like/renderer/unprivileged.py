@@ -27,5 +27,5 @@ def starter_as_nobody(program: str) -> Iterator[str]:
 
 
 def environment_for_nobody() -> dict[str, str | float | bool]:
-    """Root's own may hold secrets, which that user's other processes could read."""
+    """Root's environment may hold secrets, which any other process of `nobody` could read."""
     return {name: value for name, value in os.environ.items() if name.startswith(_SETTINGS)}
