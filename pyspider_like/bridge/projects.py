@@ -15,6 +15,7 @@ from pyspider_like.bridge.attempt import ParserResult, failure, web_url
 from pyspider_like.bridge.presets import ParserConfig
 from pyspider_like.control.projects import Control
 from pyspider_like.model.actions import with_actions
+from pyspider_like.model.credentials import private_names
 from pyspider_like.model.errors import CrawlError, QueueError, RequestError, StorageError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.outcome import Links, TaskReply, TaskRequest, Wakeup
@@ -147,7 +148,7 @@ class Projects:
             project = self._control.project(name)
             for config, url, waiter, _, by_queue in batch:
                 try:
-                    options = _options(project, config, waiter)
+                    options = _options(project, config, url, waiter)
                 except RequestError as error:
                     answers.append(error)
                 else:
@@ -182,7 +183,7 @@ def _check_running(project: Project) -> None:
         raise RequestError(f"The project {project.name} is held by its rate of 0.")
 
 
-def _options(project: Project, config: ParserConfig, waiter: Waiter | None) -> Options:
+def _options(project: Project, config: ParserConfig, url: str, waiter: Waiter | None) -> Options:
     callbacks = project.info.callbacks
     options = callbacks.get(config.options.callback or next(iter(callbacks), ""))
     if options is None:
@@ -190,6 +191,10 @@ def _options(project: Project, config: ParserConfig, waiter: Waiter | None) -> O
             f"{project.name} has no preset or public callback {config.options.callback!r:.100}. "
             f"Its callbacks are: {', '.join(callbacks) or 'none'}."
         )
+    if config.named:
+        own = options.fetch.over(project.info.fetch)
+        if private_names(own) or own.data or own.session:
+            config.check_reaches_only(url, "project")
     schedule = structs.replace(options.schedule, force_update=True, cancel=False, exetime=0)
     fetch = structs.replace(config.fetch, timeout=config.options.timeout or options.fetch.timeout)
     if waiter is not None:

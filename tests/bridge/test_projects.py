@@ -74,6 +74,7 @@ def test_a_request_takes_the_projects_credentials_to_its_own_sites_alone(cli, si
         for each in (site, stranger):
             assert Client(redis_url).ask("shop", f"{each.url}/a", headers="X-Mine: 1")["success"]
         until(lambda: stranger.hits("/linked"))
+        assert "proxy cannot be set" in Client(redis_url).error("shop", f"{site.url}/b", proxy=stranger.url)
     hits = *site.hits("/a"), *stranger.requests
     sent = [[hit.headers[name] for name in ("Authorization", "X-Api-Key", "X-Mine")] for hit in hits]
     assert sent == [["Bearer s", "s", "1"], [None, None, "1"], [None, None, None]]
