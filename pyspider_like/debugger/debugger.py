@@ -25,6 +25,7 @@ from pyspider_like.debugger.runs import DebugRun, Message, PageInfo, Replay, Req
 from pyspider_like.debugger.sandbox import Sandbox
 from pyspider_like.debugger.sessions import after_outcome
 from pyspider_like.debugger.writes import writing_functions
+from pyspider_like.http.request import method_of
 from pyspider_like.launch.settings import Settings
 from pyspider_like.model.archive import unpack_page
 from pyspider_like.model.concealing import shown_page
@@ -329,7 +330,7 @@ def _state_after(state: StepState, result: DebugJobResult, asks_for_start_urls: 
 def _request_info(options: Options) -> RequestInfo:
     readable = readable_options(options)
     readable.pop("method", None)
-    return RequestInfo(steps.method_of(options.fetch), readable)
+    return RequestInfo(method_of(options.fetch), readable)
 
 
 def _page_info(page_id: str, page: Page, result: DebugJobResult) -> PageInfo:

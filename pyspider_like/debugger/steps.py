@@ -8,6 +8,7 @@ from msgspec import msgpack, structs
 
 from pyspider_like.debugger.jobs import LinkContext, PageRequest, TaskStep
 from pyspider_like.debugger.runs import Step
+from pyspider_like.http.request import method_of
 from pyspider_like.model.credentials import public_part
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.project import ScriptInfo
@@ -45,10 +46,6 @@ def step_of(step: TaskStep, info: ScriptInfo) -> Step:
     options = step.context.options
     reads = options.kind is not Kind.PAGE or only_reads(options.fetch.over(info.fetch))
     return Step(step.url, step.callback, msgpack.encode(step.context), reads)
-
-
-def method_of(fetch: Fetch) -> str:
-    return fetch.method or ("GET" if fetch.data is None else "POST")
 
 
 def only_reads(fetch: Fetch) -> bool:

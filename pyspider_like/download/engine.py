@@ -128,7 +128,7 @@ class Engine:
                     furthest = job.part_file.size
                 else:
                     failures += 1
-                method = method_of(job.task.options.fetch, None)
+                method = method_of(job.task.options.fetch)
                 failed = FailedAttempt(failure[0], page.status_code, retry_after(page, time.time()), method)
                 if (pause := self._retries.delay(failed, max(failures - 1, 0))) is None:
                     break

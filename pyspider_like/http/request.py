@@ -40,7 +40,7 @@ def with_defaults(fetch: Fetch, defaults: Fetch, is_file: bool = False) -> Fetch
     return given.over(Fetch(idle_timeout=_IDLE_SECONDS) if given.timeout is None else Fetch()).over(_DEFAULTS)
 
 
-def method_of(fetch: Fetch, hop: Hop | None) -> str:
+def method_of(fetch: Fetch, hop: Hop | None = None) -> str:
     if hop is not None and hop.as_get:
         return "GET"
     return fetch.method or ("GET" if fetch.data is None else "POST")

@@ -123,7 +123,7 @@ def recorded_rendering(index_path: str, page: Page) -> Rendering | None:
     """If a replayed page is recorded as it was rendered, what it had besides its markup."""
     with closing(WarcIndex(index_path)) as index:
         fetch = page.task.options.fetch if page.url == page.task.url else Fetch()
-        if not (capture := index.find(method_of(fetch, None), page.url, fetch.data)) or not (
+        if not (capture := index.find(method_of(fetch), page.url, fetch.data)) or not (
             place := index.rendering_of(capture)
         ):
             return None
