@@ -45,10 +45,11 @@ class Window:
 
     def fetching_room(self, runtime: ProjectRuntime, fetching: int, alone: bool) -> int:
         """A queue of tasks waits behind the fetchers' connections, so that none idles. Unless a project is
-        `alone`, it may not fill that queue, or the others would wait behind its slow hosts."""
-        queued = 0 if self.is_narrow else min(self._connections * 3, self._queue_maxsize)
-        total = self._connections + queued
-        return min(total - fetching, (total if alone else self._connections) - runtime.fetching)
+        `alone`, it may not fill that queue, or the others would wait behind its slow hosts. A narrow window
+        limits each project and not the total, which one project's rendered pages could hold for good."""
+        total = self._connections + min(self._connections * 3, self._queue_maxsize)
+        own = total if alone and not self.is_narrow else self._connections
+        return min(total - fetching, own - runtime.fetching)
 
     def processing_room(self, runtime: ProjectRuntime) -> int:
         """A project may queue about a second's work for the processors: slow callbacks hold up no one else."""

@@ -40,23 +40,33 @@ def test_priority_holds_across_hosts(rig, restart):
     assert urls_of(out) == wanted
 
 
-def test_the_window_is_narrow_only_while_calls_keep_coming(rig):
-    def call_in():
+def call_in(rig, times):
+    for _ in range(times):
         rig.active.step([(Receipt(Queue.NEWTASK, "call", 1, 0), [Wakeup()])], None, dispatching=False)
 
+
+def test_the_window_is_narrow_only_while_calls_keep_coming(rig):
     def round_trip():
         out = rig.step()
         rig.step(*(FetchReport(task.lease) for task in out), *map(outcome, out), dispatching=False)
         return len(out)
 
     rig.add("p", links(*urls("a.test", 1000)), host_concurrency=0)
-    for _ in range(4):
-        call_in()
+    call_in(rig, 4)
     assert round_trip() == 256
-    call_in()
+    call_in(rig, 1)
     assert round_trip() == 64
     rig.now += 1
     assert round_trip() == 256
+
+
+def test_pages_that_wait_for_a_renderer_do_not_fill_a_narrow_window_for_others(rig):
+    rendered = Fetch(robots_txt=False, fetch_type="js")
+    rig.add("rendered", links(*urls("a.test", 100)), host_concurrency=0, fetch=rendered)
+    assert rig.step() == [] and len(rig.dispatcher.to_render) == 100
+    rig.add("plain", links(*urls("b.test", 5)))
+    call_in(rig, 5)
+    assert urls_of(rig.step()) == urls("b.test", 5)
 
 
 def test_equal_hosts_take_turns(rig):
