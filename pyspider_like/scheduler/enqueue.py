@@ -54,6 +54,8 @@ class Enqueuer:
     runtime: ProjectRuntime
     now: float
     _candidates: dict[str, _Candidate] = field(default_factory=dict)  # by task id
+    # By task id: the other pages on which a candidate was found, with the same options. Kept only in a rerun.
+    _other_parents: dict[str, list[str | None]] = field(default_factory=dict)
     _failed_ids: list[int] = field(default_factory=list)  # asked for, and not tried again
 
     def enqueue(self, found_links: Iterable[FoundLinks]) -> None:
@@ -79,12 +81,15 @@ class Enqueuer:
         if misses:
             packed, referrer = encode(options), encode_referrer(links.referrer, found.parent)
             urls = None if links.taskids is None else dict(zip(keys, links.urls, strict=True))
+            is_rerun = recrawl.is_rerun(self.runtime.tally.run)
             for key in misses:
                 taskid, url = (md5string(key), key) if urls is None else (key[1:], urls[key])
                 if earlier := self._candidates.get(taskid):
                     is_same = earlier.packed_options == packed and (earlier.url == url or not options.file)
                     if is_same and earlier.found.depth <= found.depth:
                         duplicates += 1
+                        if is_rerun:
+                            self._other_parents.setdefault(taskid, []).append(found.parent)
                         continue
                     self._store_candidates()  # so that this link is compared with what the earlier one stored
                 self._candidates[taskid] = _Candidate(key, url, found, packed, referrer)
@@ -115,6 +120,7 @@ class Enqueuer:
         self.frontier.restart(restarted)
         self.frontier.mark_asked(self._failed_ids, enqueued)
         self._failed_ids.clear()
+        self._other_parents.clear()
 
     def _restart_if_due(
         self, taskid: str, link: _Candidate, old: KnownRow, enqueued: int
@@ -126,10 +132,13 @@ class Enqueuer:
         is_capped = old_state is TaskState.CAPPED
         is_unread = options.kind is Kind.PAGE and old.enqueued < runtime.snapshot_since
         awaits_call = recrawl.awaits_its_call(runtime.tally.run, old.enqueued, old_state)
-        is_own_call = link.found.parent == old.parent and not is_clash
+        is_own_call = not is_clash and (
+            old.parent == link.found.parent or old.parent in self._other_parents.get(taskid, ())
+        )
+        is_edited = awaits_call and is_own_call and recrawl.is_edited(options, old_options, old_state)
         if not (
             is_nearer
-            or (awaits_call and is_own_call and recrawl.is_edited(options, old_options, old_state))
+            or is_edited
             or is_unread
             or (is_capped and (options.waiter or runtime.room_for_pages > 0))
             or (is_clash and old_state is TaskState.FAILED)
@@ -141,7 +150,7 @@ class Enqueuer:
             elif options.kind is Kind.PAGE:
                 crawled = self.now if old_state.is_pending else old.lastcrawltime or 0
                 entry = old_options.schedule.itag, crawled, old.depth
-                if is_own_call or not (awaits_call and old_state is not TaskState.SUCCEEDED):
+                if is_own_call or not awaits_call:  # or the cache would hide the task's own call
                     self.state.seen.remember(runtime.name, link.key, entry, options.public_only)
                 runtime.tally.drop(Reason.MAX_PAGES if is_capped else Reason.DUPLICATE, 1)
                 self._cover(old, old_state, old_options.callback)
@@ -149,6 +158,9 @@ class Enqueuer:
         runtime.tally.count(old.kind, old_state, Reason(old.reason) if old.reason else None, -1)
         runtime.leases.pop(old.taskid, None)
         self.state.seen.discard(runtime.name, link.url, _BY_ID + taskid)
+        if is_edited and old_state is not TaskState.QUEUED:
+            # Read again, the page may give other options to links that it has already put in the cache.
+            self.state.seen.forget(runtime.name)
         if options.waiter:
             link, depth = self._on_demand(taskid, link, old), old.depth
         elif (request := runtime.on_demand.pop(taskid, None)) and (request := after_link(request, options)):

@@ -1,5 +1,7 @@
 """Whether a link to a known task makes it run again."""
 
+from typing import TypeGuard
+
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.runs import OpenRun, Trigger
 from pyspider_like.model.task import Kind, Options, Schedule, TaskState
@@ -27,14 +29,19 @@ def found_by_trusted(link: Options, old: Options, state: TaskState, reason: str 
     return old.public_only and not link.public_only and (state.is_pending or reason == Reason.PRIVATE_ADDRESS)
 
 
+def is_rerun(run: OpenRun | None) -> TypeGuard[OpenRun]:
+    return run is not None and run.trigger is Trigger.RERUN
+
+
 def awaits_its_call(run: OpenRun | None, enqueued: int, state: TaskState) -> bool:
     """A rerun queues tasks with their stored options. The call that made each may then replace those, once."""
-    is_queued_by_rerun = run is not None and run.trigger is Trigger.RERUN and enqueued <= run.began
+    is_queued_by_rerun = is_rerun(run) and enqueued <= run.began
     return is_queued_by_rerun and state not in (TaskState.CANCELLED, TaskState.CAPPED)
 
 
 def is_edited(link: Options, old: Options, state: TaskState) -> bool:
-    """A request that may change something is not sent a second time in one run."""
+    """Whether the link's options are to replace the stored ones. A request that may change something on its site
+    is not sent a second time in one run."""
     may_be_sent = state is TaskState.QUEUED or (old.fetch.is_plain_get and not old.fetch.actions)
     new, stored = ((each.callback, each.errback, each.save, each.fetch) for each in (link, old))
     return may_be_sent and new != stored and link.kind is Kind.PAGE and not link.waiter

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given, seed, settings
 from hypothesis import strategies as st
 
-from pyspider_like.model.outcome import call
+from pyspider_like.model.outcome import Links, call
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import Validators
+from pyspider_like.model.task import Options, Validators
 from pyspider_like.model.urls import md5string
 from pyspider_like.scheduler.reports import LINKS_PER_COMMIT
 from pyspider_like.scheduler.seen import Seen
@@ -160,6 +160,35 @@ def test_validators_are_sent_only_if_nothing_has_changed(rig, change):
     again = links(URL, age=0, itag="new" if change == "itag" else None)
     rig.add("p", again, digest="v2" if change == "script" else "v1")
     assert rig.step()[0].validators == (None if change else validators)
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_rerun_takes_an_edited_call_although_another_page_links_there_first(rig, together):
+    lists = urls("a.test", 2)
+    rig.add("p", links(*lists))
+    own, other = rig.step()
+    rig.drain([other, *rig.step(outcome(own, Links(Options("old"), [URL])))])
+    rig.tasks.rerun("p")
+    out = {task.url: task for task in rig.step()}
+    rig.finish([out[URL]])
+    outcomes = [outcome(out[url], Links(Options("new"), [URL])) for url in reversed(lists)]
+    again = rig.step(*outcomes) if together else rig.step(outcomes[0]) + rig.step(outcomes[1])
+    assert [(task.url, task.options.callback) for task in again] == [(URL, "new")]
+
+
+def test_a_rerun_passes_an_edit_on_through_a_page_that_it_has_already_read(rig):
+    def asks(task, url, save):
+        return rig.step(outcome(task, Links(Options(save=save), [url])))
+
+    top, middle, leaf = urls("a.test", 3)
+    rig.add("p", links(top))
+    (task,) = asks(*rig.step(), middle, b"1")
+    rig.drain(asks(task, leaf, b"1"))
+    rig.tasks.rerun("p")
+    out = {task.url: task for task in rig.step()}
+    assert asks(out[middle], leaf, b"1") == []
+    (task,) = asks(out[top], middle, b"2")
+    assert [(each.url, each.options.save) for each in asks(task, leaf, b"2")] == [(leaf, b"2")]
 
 
 def test_a_shorter_path_brings_a_page_nearer_under_max_depth(rig):
