@@ -23,7 +23,7 @@ class Queue(StrEnum):
     URGENT_RESULT = "processor2result_urgent"
 
 
-# A task that a bridge waits for takes these in place of the crawl's queues, and their readers put them first.
+# A task that a bridge waits for takes these in place of the crawl's queues, and workers read them first.
 URGENT = {
     Queue.FETCH: Queue.URGENT_FETCH,
     Queue.PROCESS: Queue.URGENT_PROCESS,

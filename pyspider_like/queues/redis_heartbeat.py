@@ -18,7 +18,7 @@ SILENCE_SECONDS = 8.0
 
 
 class Heartbeat:
-    """In a thread, because a callback may hold the event loop for longer than SILENCE_SECONDS.
+    """Beats in a thread, because a callback may hold the event loop for longer than SILENCE_SECONDS.
 
     A pool reconnects silently, so this keeps one connection from the moment of joining. While that lasts,
     Redis has not restarted. INFO could tell too, but ACLs often refuse it.

@@ -115,7 +115,7 @@ for i = 4, #ARGV do requeue(ARGV[1] .. ARGV[i], ARGV[2], tonumber(ARGV[3])) end
 
 # ARGV: prefix, how long a worker may be silent, in ms, then the queues.
 # Returns the marker, the depths, the live workers and the rejected count.
-# Redis expires keys by the time of day, so one that is set back would keep a dead worker for as long.
+# Redis expires keys by the time of day, so a clock that is set back would keep a dead worker listed for as long.
 SNAPSHOT = f"""
 {_REQUEUE}
 local prefix, depths, workers = ARGV[1], {{}}, {{}}

@@ -190,9 +190,8 @@ class RedisBroker:
     async def close(self, died: bool = False) -> None:
         self._heartbeat.stop()
         with suppress(*REDIS_ERRORS):
-            if (
-                self._has_failed or self._heartbeat.interruption
-            ):  # a new master may show us as holding messages
+            # A new master may show us as holding messages, so that is the server to leave.
+            if self._has_failed or self._heartbeat.interruption:
                 await self._redis.aclose()
                 self._redis = async_client(await asyncio.to_thread(find_server, self._url))
             await self._redis.eval(redis_scripts.LEAVE, 0, self._prefix, self._name, int(died), *Queue)

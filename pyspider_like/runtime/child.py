@@ -96,7 +96,7 @@ class Child:
 
 
 def notify_supervisor() -> None:
-    """In the child. A processor means that spare ones would help, and a spare fetcher that it has started."""
+    """In the child. From a processor it means that spare ones would help, and from a spare fetcher that it is up."""
     os.write(2, _NOTICE)
 
 

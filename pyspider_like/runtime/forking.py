@@ -52,7 +52,7 @@ class Forked:
 
 
 def _run_in_child(main: Callable[[], None], stdin: int, output: int, unwanted: list[int]) -> NoReturn:
-    """It never returns, since what is on the stack is the parent's to clean up."""
+    """Never returns, since what is on the stack is the parent's to clean up."""
     try:
         gc.freeze()  # a collection would copy every page of memory, and might close the parent's files
         os.setsid()  # Ctrl-C is for the supervisor, which stops its children in order

@@ -17,7 +17,7 @@ _LONGEST_WAIT = 0.02
 class Outbox:
     def __init__(self, broker: Broker, is_urgent: bool = False) -> None:
         """An urgent one uses the urgent queues in place of those that it is told, and never waits for more."""
-        self._lanes = URGENT if is_urgent else {}
+        self._urgent_queues = URGENT if is_urgent else {}
         self.unsent = 0  # bytes, in full messages that no queue has taken yet
         self.on_sent: Callable[[], None] = lambda: None
         self._broker = broker
@@ -46,12 +46,12 @@ class Outbox:
 
     def put_back(self, queue: Queue, item: object, deaths: int) -> None:
         """Return an item to its queue, as a message of its own. It had room there, so it does not wait."""
-        self._puts.append(Put(self._lanes.get(queue, queue), codec.encode([item]), deaths=deaths))
+        self._puts.append(Put(self._urgent_queues.get(queue, queue), codec.encode([item]), deaths=deaths))
         self._wake_sender()
 
     def put_without_waiting(self, queue: Queue, items: Sequence[object]) -> None:
         """For a message that goes against the flow, whose readers may be waiting for this worker."""
-        self._puts.append(Put(self._lanes.get(queue, queue), codec.encode(items), len(items)))
+        self._puts.append(Put(self._urgent_queues.get(queue, queue), codec.encode(items), len(items)))
         self._wake_sender()
 
     def ack(self, receipt: Receipt) -> None:
@@ -80,7 +80,7 @@ class Outbox:
     async def deliver_forever(self) -> None:
         while True:
             await self._has_pending.wait()
-            if self._expected and not (self._puts or self._lanes):
+            if self._expected and not (self._puts or self._urgent_queues):
                 await self._wait_for_more()
             self._has_pending.clear()
             for queue in self._open:
@@ -114,8 +114,8 @@ class Outbox:
 
     def _close_message(self, queue: Queue) -> None:
         if items := self._open[queue]:
-            lane = self._lanes.get(queue, queue)
-            self._puts.append(Put(lane, codec.encode(items), len(items), wait=queue is not Queue.STATUS))
+            target = self._urgent_queues.get(queue, queue)
+            self._puts.append(Put(target, codec.encode(items), len(items), wait=queue is not Queue.STATUS))
             self.unsent += self._open_size[queue]
             self._open[queue] = []
             self._open_size[queue] = 0

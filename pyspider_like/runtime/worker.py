@@ -81,7 +81,7 @@ class Worker(ABC, Generic[Item]):
         return await read(self._broker, queues, self.decoder, self.messages_per_read, _BLOCK_SECONDS)
 
     async def _keep_waiting(self, batches: list[Batch[Item]], outbox: Outbox) -> list[Batch[Item]]:
-        """Those that this worker may hold while it handles urgent ones."""
+        """Returns the batches that this worker may go on holding while it handles urgent ones."""
         return batches
 
 

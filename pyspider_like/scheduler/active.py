@@ -114,8 +114,8 @@ class ActiveScheduler:
     def take_lock(self, held_as: str | None = None) -> str | None:
         """Become the active scheduler, or return the name of the one that is.
 
-        `held_as` is its name when it last had the lock. One that has lost it no longer guesses that the holder
-        is dead, or two containers with one host name would take it from each other for ever.
+        `held_as` is this scheduler's name when it last had the lock. One that has lost the lock no longer guesses
+        that the holder is dead, or two containers with one host name would take it from each other for ever.
         """
         with self._config.taskdb.transaction() as connection:
             held = lock.lock_row(connection)
@@ -128,8 +128,8 @@ class ActiveScheduler:
         return None
 
     def _is_abandoned(self, held: lock.Lock) -> bool:
-        """An expiry is far off if the clock has gone back since. So a standby counts how long it has stayed the
-        same, and `one`, which does not wait, takes it for that."""
+        """Whether an unexpired lock has lost its holder. If the clock has gone back, its expiry is far off. So a
+        standby times how long the expiry has stayed the same, and `one`, which cannot wait, ignores a far one."""
         if self._config.only is not None:
             return held.is_far_off(self._config.clock())
         if held.expires != self._rival_renewed[0]:
@@ -179,9 +179,10 @@ class ActiveScheduler:
                 pauses.forget_old(connection, now)
                 state.restore_pauses(pauses.read(connection), now)
                 self._has_pauses = True
-            for runtime in state.runtimes.values() if jump < 0 else ():
-                keep_in_past(runtime, now)
-                state.seen.forget(runtime.name)
+            if jump < 0:
+                for runtime in state.runtimes.values():
+                    keep_in_past(runtime, now)
+                    state.seen.forget(runtime.name)
             messages = self._redirect_secrets.concealed(messages, state.leases.by_id)
             receipts = self._reports.handle(frontier, messages, now)
             if snapshot:
@@ -211,7 +212,7 @@ class ActiveScheduler:
         return dispatcher, receipts
 
     def _follow_clock(self, connection: Connection, jump: float, now: float) -> None:
-        """Stored times stay when it goes forward, since that is also how a machine's sleep looks."""
+        """Stored times stay when the clock goes forward, since that is also how a machine's sleep looks."""
         way = "back" if jump < 0 else "forward"
         log.info("The clock has gone %s by %s. Pauses keep their length.", way, duration(abs(jump)))
         self._state.shift(jump)
@@ -280,11 +281,11 @@ class ActiveScheduler:
             tally = runtime.tally
             if not (tally.is_busy or tally.owes_on_finished):
                 continue
-            awaits_others = self._config.only is not None and not runtime.project.info.has_on_start
-            if awaits_others:
-                awaits_others = any(
-                    each.tally.is_busy and each.project.info.has_on_start for each in crawling
-                )
+            awaits_others = (
+                self._config.only is not None
+                and not runtime.project.info.has_on_start
+                and any(each.tally.is_busy and each.project.info.has_on_start for each in crawling)
+            )
             Runs(self._state, frontier, runtime, now).advance(not (self._inbox_has_more or awaits_others))
             if tally.check is not None and runtime.check_sent is None:
                 runtime.check_sent = now
@@ -301,7 +302,7 @@ class ActiveScheduler:
         lost = self._state.leases.lost(queues_are_empty)
         # A held project's outcomes wait with a result worker, and count in no queue.
         lost = [lease for lease in lost if lease.runtime.name not in self._window.held]
-        # They may have stored results that are newer than the validators.
+        # Lost attempts may have stored results that are newer than the validators.
         frontier.forget_validators(lease.row_id for lease in lost if lease.is_current)
         for lease in lost:
             self._reports.requeue(lease, now)

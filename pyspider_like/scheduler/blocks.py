@@ -99,7 +99,7 @@ class Blocks:
             self._keep(task, host, use.name)
 
     def _keep(self, task: Task, host: str, proxy: str) -> None:
-        """Unless the session has moved since this task went out."""
+        """Tie the session to this proxy, unless it has moved to another since this task went out."""
         kept, key = self._tally.session_proxies, _session_key(task, host)
         if kept.get(key, "") == (task.proxy_hints.keep if task.proxy_hints else ""):
             kept.pop(key, None)

@@ -38,7 +38,7 @@ class DeliveryOrder(Struct, frozen=True):
     holder: str  # of the scheduler's lock
 
 
-# It raises a CrawlError if it fails. Once cancelled, it writes no more.
+# Makes one delivery, and raises a CrawlError if that fails. Once cancelled, it writes no more.
 MakeExport = Callable[[DeliveryOrder], Awaitable[DeliveryReceipt]]
 
 

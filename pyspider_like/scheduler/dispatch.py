@@ -51,7 +51,7 @@ class Dispatcher:
     _written: int = 0
 
     def dispatch_on_demand(self) -> None:
-        """These need no room in the window, since they have queues of their own and a bridge limits their number."""
+        """A bridge's tasks need no room in the window: they have their own queues, and it limits their number."""
         for runtime in self.state.runtimes.values():
             may_go = runtime.on_demand and runtime.has_queued and runtime.name not in self.window.held
             if may_go and LOCAL in runtime.host_queues.ranks:

@@ -37,7 +37,7 @@ class Lease:
 
     @property
     def is_of_reprocess(self) -> bool:
-        """Then its links are not to be fetched."""
+        """Whether this attempt belongs to a reprocess, whose links are not to be fetched."""
         return (
             self.task.is_reprocessed
             if self.task.options.kind is Kind.PAGE

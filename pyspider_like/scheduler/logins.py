@@ -44,7 +44,7 @@ _MOST_UNMARKED = 200  # the tally is written at each step
 
 
 class Logins:
-    """One project's. What must outlive a scheduler is in `tally.logins`."""
+    """One project's logins. What must outlive a scheduler is in `tally.logins`."""
 
     def __init__(self, runtime: ProjectRuntime) -> None:
         self._runtime = runtime

@@ -8,8 +8,8 @@ from pyspider_like.model.project import Project
 
 
 def as_replayed(project: Project) -> Project:
-    """Without the limits that spare a site, and telling nobody of its results, which may be years old. It is never
-    stored, so the next real crawl has all that."""
+    """A copy with no limits to spare a site, and no notifications or deliveries, since its results may be years
+    old. The copy is never stored, so the next real crawl has them all."""
     fetch = structs.replace(project.info.fetch, robots_txt=False, proxy="")
     runs = structs.replace(project.info.runs, notify=(), deliver=())
     info = structs.replace(

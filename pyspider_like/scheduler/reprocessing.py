@@ -49,7 +49,7 @@ class ReprocessedTasks:
         self._restored: list[tuple[int, str, float | None, int]] = []
 
     def end(self, lease: Lease, before: LastAttempt, outcome: Outcome, now: float) -> None:
-        """It says nothing of the site. So the task keeps the time of its fetch, and its failure if that one failed."""
+        """A reprocess says nothing of the site, so the task keeps the time of its fetch, and any failure of it."""
         runtime, task, tally = lease.runtime, lease.task, lease.runtime.tally
         host, due = host_of(before.url), next_recrawl(task.options.schedule, before.lastcrawltime or now)
         reason = Reason(before.reason) if before.reason else None

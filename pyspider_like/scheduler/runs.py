@@ -95,8 +95,8 @@ class Runs:
         return True
 
     def _ends_open_run(self, start: Start, run: OpenRun) -> bool:
-        """So that a run which never runs out of work gets a verdict too. A start by hand resumes it,
-        unless it is a snapshot whose first part has grown stale."""
+        """Whether this start ends the open run, so that one which never runs out of work gets a verdict too.
+        A start by hand resumes the run, unless it is a snapshot whose first part has grown stale."""
         config = self.runtime.project.info.runs
         if start.trigger is Trigger.REPROCESS:
             return run.pages > 0
@@ -114,7 +114,7 @@ class Runs:
         return run.pages > 0 and start.callback == ON_START and (is_old or self._only_waits())
 
     def _only_waits(self) -> bool:
-        """For retries, or for tasks that are set for later, none of which is due soon."""
+        """Whether all that is left is retries and tasks set for later, none of which is due soon."""
         runtime = self.runtime
         is_idle = not (runtime.host_queues.ranks or runtime.leases)
         return is_idle and (runtime.activity is not None and runtime.activity.reason is Reason.NOT_DUE)
@@ -130,7 +130,7 @@ class Runs:
         runtime.checked, tally.failed_outside_runs = self.now, 0
         tally.proxies.clear()
         if tally.failures or tally.capped or runtime.project.info.runs.result_key:
-            # Each link must reach its row once more, to be counted.
+            # The run counts the known pages that it asks for, so each link must reach its row once more.
             self.state.seen.forget(runtime.name)
 
     def _begin_reprocess(self, run: OpenRun, is_limited: bool) -> None:
@@ -143,7 +143,7 @@ class Runs:
             self.state.seen.forget(cache)
 
     def _begin_snapshot(self) -> None:
-        """From this moment, since what the run has done so far took pages that were not due for read."""
+        """The snapshot covers only what follows, since the run has so far skipped the pages that were not due."""
         tally = self.runtime.tally
         tally.coverage = Coverage(self.state.draw_lease(), self.now, is_snapshot=True)
         self.state.seen.forget(self.runtime.name)

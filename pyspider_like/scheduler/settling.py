@@ -19,10 +19,8 @@ def row_after(lease: Lease, outcome: Outcome, now: float) -> SettledRow:
     host = host_of(task.url) if task.hop or was_on_demand else lease.host
     hop = None
     if task.hop and task.hop.as_get and task.options.posts_once and outcome.retry_in is not None:
-        hop, host = (
-            encode(task.hop),
-            host_of(task.hop.url),
-        )  # its form has been taken, so it goes on from here
+        # The site has taken the form, so the retry goes on from the redirect.
+        hop, host = encode(task.hop), host_of(task.hop.url)
     due: float | None
     if outcome.retry_in is not None:
         state, due, crawled = TaskState.DELAYED, now + outcome.retry_in, task.lastcrawltime

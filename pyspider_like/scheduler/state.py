@@ -74,7 +74,7 @@ class SchedulerState:
         self.note_due(frontier.next_due())
 
     def restore_pauses(self, stored: dict[PauseKey, StoredPause], now: float) -> None:
-        """Patience begins anew for each, since nobody has been asking."""
+        """`--host-patience` begins anew for each, since no request was made while no scheduler ran."""
         for key, pause in stored.items():
             if key.is_origin:
                 self.robots.restore(key.host, pause, now)

@@ -12,7 +12,7 @@ _STAGES = (Role.FETCHER, Role.RENDERER, Role.PROCESSOR, Role.RESULT_WORKER)
 _UNTIMED_CALLBACKS = 8
 _BACKLOG_SECONDS = 1.0
 _NARROW_CALLBACKS = 32
-_CALLS, _CALLS_SECONDS = 5, 1.0  # adding and starting a project makes fewer
+_CALLS, _CALLS_SECONDS = 5, 1.0  # so many in this time narrow the window; adding a project makes fewer
 
 
 class RecentCalls:

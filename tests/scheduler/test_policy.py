@@ -84,7 +84,7 @@ def test_a_success_that_was_under_way_does_not_lift_retry_after():
     host = Host(60)
     host.record(Health.THROTTLING, 100, False, 0)
     host.record(Health.FINE, 0, False, 1)
-    assert (host.allowance(INFO, 99).slots, host.can_forget(99, 0)) == (0, False)
+    assert (host.allowance(INFO, 99).slots, host.can_forget(99)) == (0, False)
 
 
 def test_the_cache_is_bounded_and_keeps_what_is_in_use():

@@ -57,7 +57,7 @@ class Blocking:
         return Allowance(0, Reason.HOST_BLOCKING, self._resumes_at)
 
     def probe(self, lease: int, now: float) -> None:
-        """If its outcome never comes, the next goes after the longest pause."""
+        """Note that a probe has gone out. If its outcome never comes, the next goes after the longest pause."""
         self.probes += 1
         self._awaited, self._resumes_at = lease, now + LONGEST_PAUSE
 

@@ -27,15 +27,15 @@ def choose_probe(rows: Sequence[QueuedRow], probe: int, outages_begun: Counter[s
 
 
 def probes_with_health_check(probe: int, outages_begun: int) -> bool:
-    """Every second probe does, since the waiting task may be broken by itself. But if outages keep beginning
-    with that task, the checks may be using up all that a strict rate limit lets through."""
+    """Every second probe is a health check, since the waiting task may be broken by itself. But if outages keep
+    beginning with that task, the checks may be using up all that a strict rate limit lets through."""
     return probe % 2 == 0 and probe >= (2 if outages_begun <= OUTAGES_UNCHECKED else 6)
 
 
 def health_checks(
     frontier: Frontier, runtime: ProjectRuntime, host: str, failed: Task, checks_block: bool
 ) -> Iterator[Task]:
-    """Under the failed task's lease, and the best first: pages that have worked, and then the home page.
+    """The possible checks, best first: pages that have worked, then the home page. Each has the failed task's lease.
 
     A check for a block needs a page that has been let through, and `is_blocked` may need all of it."""
     origin = origin_of(failed.next_url)

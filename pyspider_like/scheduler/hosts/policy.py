@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pyspider_like.model.outcome import Health
 from pyspider_like.model.project import ScriptInfo
 from pyspider_like.model.reasons import Reason
-from pyspider_like.storage.pauses import StoredPause
+from pyspider_like.storage.pauses import PAUSE_MEMORY, StoredPause
 
 FAILURES_BEFORE_BACKOFF = 5
 LONGEST_PAUSE = 30.0
@@ -23,9 +23,8 @@ class Allowance(NamedTuple):
     """How many more requests a host may be sent now."""
 
     slots: int
-    reason: Reason = (
-        Reason.HOST_CONCURRENCY
-    )  # why there are no more; HOST_DOWN or BLOCKED: fail them unfetched
+    # Why there are no more slots. With HOST_DOWN or BLOCKED, the tasks fail unfetched.
+    reason: Reason = Reason.HOST_CONCURRENCY
     until: float | None = None  # None: until a fetch ends
     probe: int = 0  # which of this back-off's probes it is, from 1
     is_throttled: bool = False  # the host has asked for this back-off
@@ -124,7 +123,7 @@ class Host:
             self._pause(retry_after, now)
 
     def pause_until(self, until: float) -> None:
-        """The host has asked for it, though no task has failed."""
+        """For a pause that the host has asked for, though no task has failed."""
         self.resumes_at, self._is_throttling = max(self.resumes_at, until), True
 
     def declare_down(self, now: float) -> None:
@@ -159,9 +158,8 @@ class Host:
         self.resumes_at += seconds
         self._failing_since += seconds
 
-    def can_forget(self, now: float, memory: float) -> bool:
-        """Whether a new Host would do as well. Failures are remembered for `memory` seconds."""
-        quiet_from = max(self.rested_at, self.resumes_at) + (
-            memory if self.failures or self._slots_regained < UNLIMITED else 0
-        )
+    def can_forget(self, now: float) -> bool:
+        """Whether a new Host would do as well."""
+        has_failed = self.failures or self._slots_regained < UNLIMITED
+        quiet_from = max(self.rested_at, self.resumes_at) + (PAUSE_MEMORY if has_failed else 0)
         return not self.fetching and now >= quiet_from

@@ -8,7 +8,7 @@ from pyspider_like.model.outcome import FetchReport
 from pyspider_like.model.project import ScriptInfo
 from pyspider_like.scheduler.hosts.policy import Allowance, Host
 from pyspider_like.scheduler.hosts.queues import HostQueues
-from pyspider_like.storage.pauses import PAUSE_MEMORY, PauseChanges, PauseKey, StoredPause
+from pyspider_like.storage.pauses import PauseChanges, PauseKey, StoredPause
 
 
 class Hosts:
@@ -45,7 +45,7 @@ class Hosts:
             self._unpark_queues(name)
 
     def get(self, name: str) -> Host:
-        """For reading only."""
+        """For reading only: all the hosts that are not kept share one object."""
         return self._hosts.get(name, self._fresh)
 
     def declare_down(self, name: str, now: float) -> None:
@@ -96,7 +96,7 @@ class Hosts:
                 host.error = failure.error or f"HTTP {failure.status_code}"
         if info.host_delay[1] > 0 or crawl_delay:
             host.rest(random.uniform(*info.host_delay), crawl_delay, now)
-        elif host.can_forget(now, PAUSE_MEMORY):
+        elif host.can_forget(now):
             del self._hosts[name]
         self._unpark_queues(name)
 
@@ -112,7 +112,5 @@ class Hosts:
             host_queues.unpark(name)
 
     def sweep(self, now: float) -> None:
-        self._hosts = {
-            name: host for name, host in self._hosts.items() if not host.can_forget(now, PAUSE_MEMORY)
-        }
+        self._hosts = {name: host for name, host in self._hosts.items() if not host.can_forget(now)}
         self._touched |= self._stored.keys() - self._hosts.keys()
