@@ -16,7 +16,7 @@ def is_other_user(connection: socket.socket) -> bool:
     """Whether it may be someone other than root and this process's user."""
     if not _system_tells():
         return False
-    return _peer_user(connection) not in (0, os.getuid())
+    return _peer_user(connection) not in (0, os.getuid(), os.geteuid())
 
 
 @cache

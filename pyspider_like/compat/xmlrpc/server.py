@@ -74,10 +74,10 @@ class _CallHandler(web.RequestHandler):
         elif self._secret is None and not is_loopback(self.request.host_name):
             self._refusal = 403, "Without --xmlrpc-secret, call this server by a loopback address"
         elif self._secret is None and is_other_user(connection.stream.socket):
-            self._refusal = (
-                403,
-                "Without --xmlrpc-secret, only root and the user who runs this server may call it",
-            )
+            why = "Without --xmlrpc-secret, only root and the user who runs this server may call it"
+            self._refusal = 403, why
+            # The user of a caller that has hung up is unknown, and that caller will see no answer.
+            log.warning("Refused an XML-RPC call from another user, or from a caller that hung up. %s.", why)
         elif self._secret is not None and not self._knows_secret(self._secret):
             self.set_header("WWW-Authenticate", 'Basic realm="XML-RPC"')
             self._refusal = 401, "Send --xmlrpc-secret as the password of HTTP Basic"
