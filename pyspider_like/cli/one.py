@@ -135,9 +135,10 @@ def crawl_scripts(
     """Returns the exit status. `name` is for a single script's project, and `folder` takes the place of `output`.
     `is_site` says that the results are all of a site's pages, as `crawl` gives them. `on_fault` is told why the
     run is broken, where only the earlier output shows it."""
-    # It needs SQLAlchemy, which must not load before the processors' subprocesses are spawned.
+    # These import SQLAlchemy, which must not load before the processors' subprocesses are spawned.
     from pyspider_like.export import write_json_lines
     from pyspider_like.export.earlier_file import measures_of_file
+    from pyspider_like.export.provenance import write_provenance
     from pyspider_like.export.replacing import Replacement
     from pyspider_like.export.request import format_of, target_of
 
@@ -176,7 +177,7 @@ def crawl_scripts(
             drafts[project] = control.draft(project, script, rate, burst, args)
         started = time.monotonic()
         loaded = {project: (draft, control.load(draft, drafts)) for project, draft in drafts.items()}
-        for draft, each in loaded.values():  # the scheduler holds these settings, and reads them from here
+        for draft, each in loaded.values():  # the scheduler reads these settings from `info`
             each.info = structs.replace(each.info, max_pages=max_pages or each.info.max_pages)
             # A site's rerun is a snapshot, and stays one when it is resumed.
             if is_site and (rerun or (draft.info.runs.snapshot and not control.status(draft.name).finished)):
@@ -191,9 +192,10 @@ def crawl_scripts(
         if replay:
             with on_signals(lambda number: sys.exit(128 + number)):  # no crawl is there yet to stop
                 notes += crawl.replay(replay)
-        has_no_past = not crawl.keep_state and len(drafts) == 1
-        if has_no_past and written and (earlier := measures_of_file(written.path, chosen)):
-            control.runs.store.compare_with(next(iter(drafts)), earlier)
+        # With no earlier run, the file that a single script would replace is what its run is compared with.
+        single = next(iter(drafts.values())) if len(drafts) == 1 and not crawl.keep_state else None
+        if single and written and (earlier := measures_of_file(written.path, chosen, single)):
+            control.runs.store.compare_with(single.name, earlier)
         crawl.start(loaded, rerun, reprocess)
         _watch(crawl, crawl.feed if streams else None, stdout, interactive)
         statuses = crawl.statuses()
@@ -206,6 +208,8 @@ def crawl_scripts(
                 _export(crawl, list(drafts), chosen, stdout, None)
         else:
             _export(crawl, list(drafts), chosen, file, written.path)
+            if single:
+                write_provenance(file, single, control.results.state(single.name).fields.stored)
             if is_site and not statuses[0].is_broken:
                 fault = written.fault_of_site(may_shrink=crawl.keep_state or _is_cut_short(statuses[0]))
             if written.exists and (

@@ -1,7 +1,8 @@
-"""What an earlier export holds, as far as a sample shows. A crawl that keeps no state has no other yesterday."""
+"""Reading an earlier export. A crawl that keeps no state has nothing else to compare its results with."""
 
 import csv
 import gzip
+import time
 import zipfile
 import zlib
 from collections import Counter
@@ -15,11 +16,13 @@ from xml.etree.ElementTree import Element, ParseError, iterparse
 from msgspec import DecodeError, Raw, Struct, json
 
 from pyspider_like.export.formats import Format
+from pyspider_like.export.provenance import crawl_digest, read_provenance
 from pyspider_like.model.fields import Fill, records_of, shapes_of
 from pyspider_like.model.measures import Measures
+from pyspider_like.model.project import Project
 
 _SAMPLE = 2000
-_TABLES = ("csv", "parquet", "xlsx")
+_COUNTING_SECONDS = 1.0  # the crawl waits for the count
 _EMPTY_CELLS = ("[]", "{}")
 _UNREADABLE = (
     OSError,
@@ -42,8 +45,9 @@ class _PageText(Struct):
     markdown: str | None = None
 
 
-def measures_of_file(path: Path, chosen: Format) -> Measures | None:
-    """None if there is no such file, or it has no results, or it is not of this format."""
+def measures_of_file(path: Path, chosen: Format, project: Project | None = None) -> Measures | None:
+    """None if there is no such file, or it has no results, or it is not of this format. If the file is known to
+    come from another script or other arguments than `project`'s, its size is no guide, and its `results` are 0."""
     if chosen.is_of_pages:
         return None
     fill = Fill()
@@ -51,13 +55,28 @@ def measures_of_file(path: Path, chosen: Format) -> Measures | None:
         fill.count(shapes_of(islice(_results(path, chosen.name), _SAMPLE)) if path.is_file() else [], 1)
         if not fill.records:
             return None
-        if chosen.name in _TABLES:
-            records = rows_in_file(path, chosen)
-        else:
-            records = sum(len(records_of(result)) for result in _results(path, chosen.name))
+        records, is_all = _count_records(path, chosen, project)
     except _UNREADABLE:
         return None
-    return Measures(records, fill, origin=f"in {path.name}", is_of_file=True)
+    origin = f"in {path.name}" if is_all else f"in the first part of {path.name}"
+    return Measures(records, fill, origin=origin, is_of_file=True)
+
+
+def _count_records(path: Path, chosen: Format, project: Project | None) -> tuple[int, bool]:
+    """Also returns whether the whole file was counted."""
+    if known := read_provenance(path):
+        if project and known.crawl != crawl_digest(project):
+            return 0, True
+        if known.size == path.stat().st_size:
+            return known.records, True
+    if chosen.is_binary:  # whose rows are counted without being decoded
+        return rows_in_file(path, chosen), True
+    records, deadline = 0, time.thread_time() + _COUNTING_SECONDS
+    for result in _results(path, chosen.name):
+        records += len(records_of(result))
+        if time.thread_time() > deadline:
+            return records, False
+    return records, True
 
 
 def rows_in_file(path: Path, chosen: Format) -> int:
@@ -112,15 +131,22 @@ def _elements(workbook: zipfile.ZipFile, part: str, tag: str) -> Iterator[Elemen
 
 
 def _first_sheet(path: Path) -> Iterator[dict[str, str]]:
-    """Each row's texts, by their column's letters. Ours are in the cells, and Excel saves them in a list apart."""
+    """Each row's texts, by their column's letters. We write a text in its cell, but Excel moves it to a shared list."""
     with zipfile.ZipFile(path) as workbook:
-        part = "xl/sharedStrings.xml"
-        strings = _elements(workbook, part, "si") if part in workbook.namelist() else ()
-        shared = ["".join(each.itertext()) for each in strings]
+        strings = _elements(workbook, "xl/sharedStrings.xml", "si")
+        shared: list[str] = []
+
+        def shared_text(index: int) -> str:
+            """The list may be long, so it is read only as far as needed."""
+            shared.extend(
+                "".join(each.itertext()) for each in islice(strings, max(index + 1 - len(shared), 0))
+            )
+            return shared[index]
+
         for row in _elements(workbook, "xl/worksheets/sheet1.xml", "row"):
             cells = ((cell.attrib["r"], cell.get("t"), "".join(cell.itertext())) for cell in row)
             yield {
-                place.rstrip(digits): shared[int(text)] if kind == "s" else text
+                place.rstrip(digits): shared_text(int(text)) if kind == "s" else text
                 for place, kind, text in cells
             }
 
@@ -131,7 +157,7 @@ def _result_of(row: Mapping[str, object]) -> str:
 
 
 def _open_text(path: Path, newline: str) -> IO[str]:
-    """By its first bytes, since a file that is still being written has another name."""
+    """Gzip is recognised by the first bytes, since a file that is still being written has another name."""
     with path.open("rb") as file:
         is_gzipped = file.read(2) == b"\x1f\x8b"
     if is_gzipped:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from pyspider_like.script.loading.source import read_script
 from pyspider_like.testing import run_callback
 from tests.conftest import require
 from tests.document.test_markdown import pdf
-from tests.rigs.support import TREE_SCRIPT
+from tests.rigs.support import TREE_SCRIPT, until
 
 ARGS = {"allow": "[]", "deny": "[]", "fetch_type": "", "pdf": ""}
 
@@ -97,6 +98,18 @@ def test_a_folder_over_several_days(cli, site):
     site.pages, site.default = {}, (403, {}, "No")
     assert "left as they were" in cli.run(*command, "--rerun", status=1).stderr
     assert (out / "a.md").read_text().endswith("# Plums\n")
+
+
+def test_an_interrupted_rerun_is_still_a_snapshot_when_it_is_resumed(cli, site):
+    site.pages = {"/": linking("Home", *"abcdef"), **{f"/{name}": linking(name) for name in "abcdef"}}
+    command = ["--data-path", "data", "crawl", site.url, "-o", "out/"]
+    cli.run(*command, "--rate", "inf")
+    site.pages["/"] = linking("Home", *"abcde")
+    rerun = cli.start(*command, "--rerun", "--rate", 2, "--burst", 1)
+    until(lambda: len(site.requests) > 8)
+    assert rerun.stop(signal.SIGINT) == 130
+    assert "1 removed" in cli.run(*command, "--rate", "inf").stderr
+    assert sorted(file.stem for file in cli.folder.glob("out/*.md")) == [*"abcde", "index"]
 
 
 def five_pages():

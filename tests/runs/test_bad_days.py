@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pyspider_like.cli.crawl import project_name
+from pyspider_like.export.provenance import read_provenance
 from tests.rigs.pipeline import moved, page
 from tests.rigs.shop import BLOCK_PAGE, brief, by_sku, list_watcher, watcher
 
@@ -108,9 +109,9 @@ def test_a_workbook_stands_for_yesterday(cli, site):
                 return response.json
     """)
 
-    def day(count, price, status=0):
+    def day(count, price, *more, status=0):
         site.pages["/"] = json.dumps([{"tags": [], "sku": n, "price": price} for n in range(count)])
-        return cli.run("one", script, "-a", f"url={site.url}/", "-o", output, status=status).stderr
+        return cli.run("one", script, "-a", f"url={site.url}/", "-o", output, *more, status=status).stderr
 
     day(30, "9")
     assert "is complete" in day(16, "8")
@@ -118,3 +119,5 @@ def test_a_workbook_stands_for_yesterday(cli, site):
     assert "'price' has gone empty" in day(16, "", status=1)
     assert f"shrank from 16 in {output} to 7" in day(7, "8", status=1)
     assert (cli.folder / output).read_bytes() == good
+    if read_provenance(cli.folder / output):  # not every file system can hold it
+        assert "is complete" in day(7, "8", "-a", "shelf=small")

@@ -171,8 +171,8 @@ def test_an_earlier_file_of_any_format_stands_for_yesterday(tmp_path, ending):
     assert measures_of_file(path, chosen) is None
     results = [Result("t", "http://a.test/", Raw(b'{"price":"1\\n2","note":null}'), 0)] * 3
     path.write_bytes(b"".join(chosen.chunks(ExportJob(results))))
-    fill = measures_of_file(path, chosen).whole
-    assert (fill.rate("price"), fill.rate("note"), fill.records > 0) == (1, 0, True)
+    earlier = measures_of_file(path, chosen)
+    assert (earlier.whole.rate("price"), earlier.whole.rate("note"), earlier.results) == (1, 0, 3)
     path.write_bytes(b"\xff not an export")
     assert measures_of_file(path, chosen) is None
 
