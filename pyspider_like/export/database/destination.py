@@ -9,7 +9,10 @@ from pathlib import Path
 from sqlalchemy import URL, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from pyspider_like.export.database.dialects import STAGING, WAIT_SECONDS, Dialect, MariaDb, PostgreSql, Sqlite
+from pyspider_like.export.database.dialects.base import STAGING, WAIT_SECONDS, Dialect
+from pyspider_like.export.database.dialects.mariadb import MariaDb
+from pyspider_like.export.database.dialects.postgresql import PostgreSql
+from pyspider_like.export.database.dialects.sqlite import Sqlite
 from pyspider_like.model.errors import ConfigError, ExportError
 from pyspider_like.storage.servers import engine_options
 from pyspider_like.storage.urls import parse_url
@@ -32,7 +35,7 @@ class Destination:
 
     @classmethod
     def parse(cls, url: str, table: str) -> "Destination":
-        """It checks all that needs no connection."""
+        """Makes every check that needs no connection."""
         if not _URL.match(url):
             raise ConfigError(
                 "--table needs a database's URL after -o: sqlite:///FILE, postgresql://USER:PASSWORD@HOST/NAME "
@@ -57,7 +60,7 @@ class Destination:
 
     @contextmanager
     def connect(self) -> Iterator[Dialect]:
-        """The driver's errors leave it as ExportError."""
+        """The driver's errors are raised as ExportError."""
         dialect, file = _DIALECTS[self.url.get_backend_name()], self.file
         is_new = file is not None and not file.exists()
         options = {"connect_args": {"timeout": WAIT_SECONDS}} if file else engine_options(self.url)

@@ -1,5 +1,5 @@
 """An export to a table, from choosing its results to its report. Unlike a file, a table is changed in place, so
-results that no run has vouched for are kept out of it."""
+the results of a broken or unfinished run are kept out of it."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -40,7 +40,7 @@ class TableReport:
 
 
 def export_table(store: ResultStore, request: TableExport, is_running: bool = False) -> TableReport:
-    """All of it or nothing: it raises a CrawlError and leaves the table as it was.
+    """Writes every row, or raises a CrawlError and leaves the table as it was.
     `is_running` says that the project has an open run, which resultdb does not know."""
     project, since, runs = request.project, request.since, RunStore(store.database)
     if since is not None and request.run is not None:

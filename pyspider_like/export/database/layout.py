@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pyspider_like.export.database.dialects import Dialect
+from pyspider_like.export.database.dialects.base import Dialect
 from pyspider_like.export.database.losses import loss_in
 from pyspider_like.export.database.values import SqlColumn, ValueKind, fitted, kind_for, without_nul
 from pyspider_like.export.job import PAGE_COLUMNS

@@ -3,7 +3,7 @@ that has vanished, which must be emptied, from one of the user's own, which must
 
 from msgspec import DecodeError, Struct, json
 
-from pyspider_like.export.database.dialects import Dialect
+from pyspider_like.export.database.dialects.base import Dialect
 from pyspider_like.export.database.values import ValueKind
 
 LEDGER = "pyspider_like_exports"

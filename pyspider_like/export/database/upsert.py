@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from pyspider_like.export.database import ledger
 from pyspider_like.export.database.destination import cause_of
-from pyspider_like.export.database.dialects import STAGING, Dialect, PostgreSql
+from pyspider_like.export.database.dialects.base import STAGING, Dialect
+from pyspider_like.export.database.dialects.postgresql import PostgreSql
 from pyspider_like.export.database.layout import PROJECT, REMOVED, Layout
 from pyspider_like.export.database.ledger import LEDGER, LedgerEntry
 from pyspider_like.export.database.values import SqlColumn, ValueKind, misfit_error
@@ -24,18 +25,18 @@ class UpsertRules:
     project: str
     key: tuple[str, ...]
     fields: tuple[str, ...]
-    is_whole: bool  # so a row of the project that is not among the results has been removed
-    has_whole_tasks: bool  # so the same is true among the rows of the results' own tasks
-    has_gaps: bool  # its one run has missed pages, which is why it is not whole
+    is_whole: bool  # all results are here, so any other row of the project has been removed
+    has_whole_tasks: bool  # all results of these tasks are here, so any other row of theirs has been removed
+    has_gaps: bool  # the project's only run has missed pages, so the results are not whole
     deletes: bool
     force: bool
     known_removals: int  # how many results the project's runs have removed
-    was_compared: bool  # the latest run, with an earlier one
+    was_compared: bool  # the latest run was judged against an earlier one
 
 
 class _RowComparison(NamedTuple):
-    """Of the staged rows with the table's, in one pass. It serves the checks, and saves the statements that would
-    change nothing, each of which would read both tables again."""
+    """How the staged rows differ from the table's, found in one pass. The checks use it, and so does the merge, to
+    skip statements that would read both tables again and change nothing."""
 
     may_add: bool
     may_change: bool

@@ -27,9 +27,8 @@ class ValueKind(Enum):
     JSON = auto()
     TIME = auto()
     OTHER = auto()  # such as a date: the database judges the value's text
-    NUMERIC = (
-        auto()
-    )  # any other of SQLite's, such as DATE or STRING: a text that looks like a number becomes one
+    # Any other of SQLite's types, such as DATE or STRING: a text that looks like a number becomes one.
+    NUMERIC = auto()
     ANY = auto()  # SQLite's column without a type
 
 
@@ -42,7 +41,7 @@ class SqlColumn:
     declared: str
     kind: ValueKind
     not_null: bool = False
-    needs_value: bool = False  # known only where a failed INSERT comes too late
+    needs_value: bool = False  # it has no default. Set only for MariaDB, which cannot roll a new column back
     loss: str = ""  # see `losses`
 
 
@@ -64,9 +63,7 @@ def fitted(cells: list[Any], field: Column, column: SqlColumn) -> list[Any]:
     as_they_are, convert = _CONVERSIONS[column.kind]
     if field.types <= as_they_are:
         return cells
-    if (
-        field.types == {bytes} and column.kind is ValueKind.JSON
-    ):  # the usual conversion, without a call for each cell
+    if field.types == {bytes} and column.kind is ValueKind.JSON:  # the usual case, without a call a cell
         return [cell and cell.decode() for cell in cells]
     converted = [None if cell is None else convert(cell) for cell in cells]
     if converted.count(None) > cells.count(None):
@@ -89,12 +86,12 @@ def misfit_error(column: SqlColumn, cell: Any, stored: str | None = None) -> Exp
 
 
 def _shortened(text: str) -> str:
-    """With its end, which is what a column cuts."""
+    """Keeps the end too, since that is what a column cuts."""
     return text if len(text) <= 60 else f"{text[:40]}…{text[-19:]}"
 
 
 def without_nul(cells: list[Any], is_json: bool) -> list[Any]:
-    """With U+FFFD in its place. It is the same list if there was none."""
+    """Puts U+FFFD for each NUL. Returns the same list if there is none."""
     if ("\\u0000" if is_json else "\0") not in "".join([cell for cell in cells if type(cell) is str]):
         return cells
     if is_json:
