@@ -92,7 +92,7 @@ def crawl(
         )
     url = url if js else url.partition("#")[0]
     name = project_name(url)
-    # All of them each time, since a project keeps those that it is not given again.
+    # Every argument is set each time, since a kept project would remember one that is left out.
     options["args"] |= {
         "url": url,
         "allow": json.dumps(allow),
@@ -115,7 +115,7 @@ def crawl(
 
 
 def project_name(url: str) -> str:
-    """After its start URL, so that several sites can share a data folder."""
+    """The project is named after its start URL, so that several sites can share a data folder."""
     place = f"{host_of(url)}/{url.split('/', 3)[3]}"
     name = re.sub(r"[^\w.-]+", "_", place).strip("_.-")
     is_plain = re.fullmatch(r"[a-zA-Z0-9.:/-]{1,64}", place)

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from pyspider_like.cli.options import format_option
+from pyspider_like.cli.options import format_option, output_option
 from pyspider_like.cli.settings import get_settings
 from pyspider_like.launch.logs import harmless
 from pyspider_like.launch.operating import open_control
@@ -13,13 +13,7 @@ from pyspider_like.launch.operating import open_control
 
 @click.command()
 @click.argument("project")
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE|URL",
-    type=click.Path(dir_okay=False, allow_dash=True),  # as text, since a Path would spoil a URL
-    help="Write to this file or s3:// URL, or with --table to this database.",
-)
+@output_option("Write to this file or s3:// URL, or with --table to this database.")
 @format_option
 @click.option(
     "--since", metavar="WHEN", help="Only results stored since then: 2026-03-01, 14:30, 2h, '3 days'."

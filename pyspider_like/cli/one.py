@@ -35,7 +35,7 @@ from pyspider_like.script.overrides import with_max_depth
 if TYPE_CHECKING:
     from pyspider_like.control.status import ProjectStatus
     from pyspider_like.export import Format, ResultFeed
-    from pyspider_like.export.folder import Filled, MarkdownFolder
+    from pyspider_like.export.folder import FolderReport, MarkdownFolder
     from pyspider_like.export.replacing import Replacement
 
 
@@ -202,7 +202,7 @@ def crawl_scripts(
         if streams:
             write_json_lines(crawl.feed.rest(), stdout)
         if folder is not None:
-            notes, fault = _fill(folder, crawl, statuses[0])
+            notes, fault = _write_folder(folder, crawl, statuses[0])
         elif file is None or written is None:
             if not streams:
                 _export(crawl, list(drafts), chosen, stdout, None)
@@ -218,9 +218,9 @@ def crawl_scripts(
                 notes.append(written.put_beside(verdict))
         if not is_site:
             notes += control.search.warnings(drafts)
-    if fault and on_fault:
-        on_fault(fault)
     if fault:
+        if on_fault:
+            on_fault(fault)
         statuses = [_as_broken(status, fault) for status in statuses]
     for status in statuses:
         say(summary(status, time.monotonic() - started, crawl.keep_state))
@@ -243,7 +243,7 @@ def _is_cut_short(status: ProjectStatus) -> bool:
     return not status.finished or (status.run is not None and Reason.MAX_PAGES in status.run.drops)
 
 
-def _fill(folder: MarkdownFolder, crawl: OneCrawl, status: ProjectStatus) -> Filled:
+def _write_folder(folder: MarkdownFolder, crawl: OneCrawl, status: ProjectStatus) -> FolderReport:
     is_whole = status.finished and status.run is not None and status.run.verdict is Verdict.COMPLETE
     return folder.write(
         lambda: crawl.control.results.snapshot([status.name]),

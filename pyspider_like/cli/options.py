@@ -119,7 +119,7 @@ def output_option(meaning: str) -> Decorator:
 
 
 def one_crawl_options(command: Command) -> Command:
-    """Those of `one` and `crawl`."""
+    """The options that `one` and `crawl` share."""
     for option in reversed(
         [
             format_option,

@@ -273,7 +273,7 @@ def _confirm(control: Control, name: str, question: str, yes: bool) -> None:
 
 
 def _shrink_index(control: Control) -> None:
-    """A result worker would do it, but none may be running."""
+    """A result worker would drop the deleted documents, but none may be running."""
     from pyspider_like.search.index_file import drop_old_editions
 
     try:

@@ -99,7 +99,7 @@ def deliver(name: str) -> None:
 @click.command()
 @click.argument("name")
 def accept(name: str) -> None:
-    """Take what its latest run found for right, and compare later runs with it."""
+    """Accept its latest run's results as right, and compare later runs with it."""
     with open_control(get_settings()) as control:
         number = control.runs.accept(control.project(name).name)
     click.echo(f"Later runs of {name} are compared with run {number}.")

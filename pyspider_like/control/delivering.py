@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def check_deliver(config: RunConfig, secrets: Mapping[str, str]) -> None:
-    """All that needs no connection."""
+    """Makes every check that needs no connection."""
     for target in config.deliver:
         try:
             filled = map_texts(target.filled(1, "2000-01-01"), Revealer(secrets).setting)
@@ -124,7 +124,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _worded(error: CrawlError) -> str:
-    """An export's errors name the options of its command."""
+    """An export's errors name command-line options, which `deliver` has as keys."""
     text = masked(str(error))
     if re.search(r"(?<!\S)(-o|--(table|changes|format|removed|force|fields))\b", text):
         text += ' In deliver, these options are keys, as in {"output": URL, "table": "items"}.'

@@ -14,14 +14,14 @@ from pyspider_like.storage.tasks import TaskStore
 
 
 class Overruling:
-    """Make it before the run, since the end of a good one replaces what later runs are compared with."""
+    """Must be made before the run, since a run that ends well replaces the measures that this puts back."""
 
     def __init__(self, tasks: TaskStore, results: ResultStore, project: str) -> None:
         self._tasks, self._results, self._project = tasks, results, project
         self._before = results.state(project).tracking
 
     def call_broken(self, why: str) -> None:
-        """The latest run, if it has ended since. No scheduler may be running."""
+        """Marks the latest run as broken, if one has ended since this was made. No scheduler may be running."""
         if (run := self._in_resultdb(why)) is None:
             return
         with self._tasks.rewriting(self._project) as (connection, _):

@@ -208,7 +208,7 @@ class Control:
         give_back(resultdb)
 
     def _finish_reset(self, name: str) -> None:
-        """One that was interrupted has left tasks that are done, and have lost their results."""
+        """An interrupted reset has left tasks that count as done but have lost their results."""
         if resetting.is_unfinished(self._databases[Part.TASKDB], name):
             self.reset(name)
 

@@ -52,7 +52,7 @@ def run_view(control: Control, name: str, number: int) -> RunDetails:
 
 
 def _standing(control: Control, name: str) -> tuple[Run | None, Tracking]:
-    """The open run, unless resultdb has just seen it end."""
+    """The open run, which is None if resultdb has just seen it end, and resultdb's record of the runs."""
     run, tracking = control.status(name).run, control.results.state(name).tracking
     is_open = run is not None and run.verdict is Verdict.RUNNING and run.run > tracking.runs
     return run if is_open else None, tracking

@@ -18,7 +18,7 @@ def progress_line(status: ProjectStatus) -> str:
 
 
 def counts_block(status: ProjectStatus, run: Run | None = None) -> str:
-    """Of that run, or else of the project's whole life."""
+    """The counts of that run, or else of the project's whole life."""
     counts = run or status
     pages = f"{run.pages - run.failed if run else status.succeeded:,} succeeded, {counts.failed:,} failed"
     pages += f", {status.pending:,} pending" if status.pending else ""
@@ -28,7 +28,7 @@ def counts_block(status: ProjectStatus, run: Run | None = None) -> str:
     rows = {
         "pages": pages,
         "results": f"{status.results:,}" + (f", of which {gone:,} gone" if gone > 0 else ""),
-        "changes": changes_line(run) if run and has_changes else "",
+        "changes": _changes_line(run) if run and has_changes else "",
         "rejected": f"{run.rejected:,}" if run and run.rejected else "",
         "retries": f"{counts.retries:,}" if counts.retries else "",
         "failures": _by_reason(counts.failures),
@@ -52,12 +52,12 @@ def proxy_lines(proxies: Sequence[ProxyStatus]) -> list[str]:
     return [*lines, f"and {more:,} more, which `project status --json` lists"] if more else lines
 
 
-def changes_line(run: Run) -> str:
+def _changes_line(run: Run) -> str:
     return f"{run.new:,} new, {run.changed:,} changed, {run.removed:,} removed" if run.changes else "none"
 
 
 def summary(status: ProjectStatus, seconds: float | None, is_kept: bool = True) -> str:
-    """Of the latest run. A crawl whose state is not kept gets no advice that needs the state."""
+    """Describes the latest run. A crawl whose state is not kept gets no advice that needs the state."""
     ending = "finished" if status.finished else "stopped"
     took = "" if seconds is None else f" after {seconds:,.1f} s"
     run, verdict = status.run, ""

@@ -8,9 +8,9 @@ from pyspider_like.storage.results import Result, ResultStore
 
 
 class ResultFeed:
-    """Results as they are stored. Make it before the crawl starts.
+    """Results as they are stored. The feed must be made before the crawl starts.
 
-    Those that the crawl may yet replace or remove wait until its end: a failed attempt's, and those from before it.
+    Results that the crawl may yet replace or remove wait until its end: a failed attempt's, and those from before it.
     """
 
     def __init__(self, store: ResultStore, projects: Sequence[Project]) -> None:

@@ -41,14 +41,14 @@ class _MarkdownPage(msgspec.Struct):
 _Record = dict[str, dict[str, _Written]]  # by project and URL
 
 
-class Filled(NamedTuple):
+class FolderReport(NamedTuple):
     notes: list[str]  # what the user should know
     fault: str = ""  # why the run is broken, where only the earlier files show it
 
 
 class MarkdownFolder:
     """A record in the folder lists the files that were written, so that no other is replaced or deleted, and so
-    that a page keeps its name. Making this shows a bad path before any work is done."""
+    that a page keeps its name. A bad path raises at once, before any work is done."""
 
     def __init__(self, path: Path, project: str) -> None:
         self._path, self._project = path, project
@@ -65,20 +65,20 @@ class MarkdownFolder:
         is_broken: bool,
         is_whole: bool,
         is_cut_short: bool = False,
-    ) -> Filled:
+    ) -> FolderReport:
         """Only a whole run shows what has left the site. One that is cut short is not expected to reach it all."""
         with self._explaining():
             record = self._read_record()
             files = record.setdefault(self._project, {})
             earlier, before = set(files), self._earlier_texts(files)
             now, gone = _texts_and_gone(results())
-            twins = {url for url in now if _is_twin(url, now)}
+            duplicates = {url for url in now if _is_duplicate_index(url, now)}
             compared = {
                 url: text for url, text in before.items() if url in now or url in gone or not is_cut_short
             }
             fault = "" if is_broken else self._fault(compared, now)
             is_broken = is_broken or bool(fault)
-            live = now.keys() - twins
+            live = now.keys() - duplicates
             blank = {url for url in live if before.get(url) and not now[url]}
             taken = {_folded(each.path) for pages in record.values() for each in pages.values()}
             for url in sorted(live, key=lambda url: (len(url), url)):
@@ -93,12 +93,12 @@ class MarkdownFolder:
                     files[result.url].is_doubtful = is_broken
             absent = earlier - live
             # A page that has gone blank may have been the only way to those that are absent.
-            left = absent if is_whole and live and not blank else absent & (gone | twins)
+            left = absent if is_whole and live and not blank else absent & (gone | duplicates)
             deleted = 0 if is_broken else sum(self._remove(files.pop(url)) for url in left)
             self._save(record)
         if is_broken and earlier:
             note = f"The files that were in {self._path} are left as they were, since the run is broken."
-            return Filled([note], fault)
+            return FolderReport([note], fault)
         notes = [f"The folder {self._path} has {counted(len(live), 'page')} from this crawl."]
         if deleted:
             notes.append(f"This run deleted {counted(deleted, 'file')} of pages that have left the results.")
@@ -108,10 +108,10 @@ class MarkdownFolder:
             notes.append(f"It keeps the earlier text of {counted(len(blank), 'page')} that came back blank.")
         if edits:
             notes.append(f"It moved your edits of {counted(edits, 'changed page')} to .edited.md files.")
-        return Filled(notes)
+        return FolderReport(notes)
 
     def _earlier_texts(self, files: dict[str, _Written]) -> dict[str, str]:
-        """By URL. A file that someone has deleted cannot be lost."""
+        """The digest of each page's text, by URL. A file that someone has deleted cannot be lost, so it is left out."""
         return {
             url: _digest(file.read_bytes().partition(b"\n---\n")[2].decode(errors="replace"))
             for url, written in files.items()
@@ -121,7 +121,7 @@ class MarkdownFolder:
         }
 
     def _fault(self, before: dict[str, str], now: dict[str, str]) -> str:
-        """A maintenance page or an error page often comes with a 200."""
+        """Why the new texts should not replace the earlier ones, or empty. An error page often comes with a 200."""
         changed = {url: now[url] for url in before if url in now and now[url] != before[url]}
         commonest = Counter(filter(None, changed.values())).most_common(1)
         alike = [before[url] for url, text in changed.items() if commonest and text == commonest[0][0]]
@@ -159,10 +159,8 @@ class MarkdownFolder:
     def _write_page(self, result: Result, written: _Written, taken: set[str]) -> bool:
         """Returns whether it moved an edited file out of the way."""
         page = msgspec.json.decode(result.result, type=_MarkdownPage)
-        url, title = (
-            msgspec.json.encode(result.url),
-            msgspec.json.encode(page.title),
-        )  # JSON's strings are YAML's
+        # A JSON string is also a valid YAML string.
+        url, title = msgspec.json.encode(result.url), msgspec.json.encode(page.title)
         content = b"---\nurl: %b\ntitle: %b\n---\n\n%b\n" % (url, title, page.markdown.rstrip().encode())
         file = self._root / written.path
         digest, present = md5string(content), md5string(file.read_bytes()) if file.exists() else None
@@ -240,14 +238,14 @@ def _digest(markdown: str) -> str:
     return md5string(text) if text else ""
 
 
-def _is_twin(url: str, texts: dict[str, str]) -> bool:
+def _is_duplicate_index(url: str, texts: dict[str, str]) -> bool:
     """Whether it is an index.html that only repeats its folder's own page."""
     plain = _INDEX.sub("", url)
     return plain != url and texts.get(plain) == texts[url]
 
 
 def _names(url: str) -> Iterator[str]:
-    """The best first. Those with a digest are the URL's alone."""
+    """Paths for a page's file, the best first. One with a digest cannot clash with another URL's."""
     address = urlsplit(url)
     *folders, name = [re.sub(r"[/\\]", "_", unquote(part)) for part in address.path.split("/")]
     # Never hidden, or a site could write a .git; and a folder is never named as a file is.

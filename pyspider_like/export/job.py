@@ -21,7 +21,7 @@ class ExportJob:
     results: Iterable[Result]
     fields: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
-    changes: Iterable[Change] | None = None  # to be written in their place
+    changes: Iterable[Change] | None = None  # written in place of the results
     pages: Iterable[ArchiveEntry] = ()  # for a format that holds the archive
 
     @classmethod

@@ -36,7 +36,7 @@ def narrowed_changes(job: ExportJob) -> Iterator[Change]:
 
 
 def _narrowed(result: Raw, fields: tuple[str, ...], found: set[str]) -> Raw:
-    """It keeps its shape: a record, a list of records, or a bare value."""
+    """The result keeps its shape: a record, a list of records, or a bare value."""
     records = records_of(result)
     kept = [{name: record[name] for name in fields if name in record} for record in records]
     found.update(*kept)

@@ -18,7 +18,7 @@ _NEARLY_ALL = 0.9
 
 
 def is_first_and_partial(run: Run, ended: Sequence[Run]) -> bool:
-    """Then a result that it lacks may be on a page that it missed. A later run keeps such results itself."""
+    """Such a run lacks the results of the pages that it missed, which a later run would have kept."""
     has_earlier = any(each.run < run.run and each.verdict is not Verdict.BROKEN for each in ended)
     return run.verdict is Verdict.PARTIAL and not has_earlier
 
@@ -46,7 +46,7 @@ class Replacement:
         return self.path.is_file()
 
     def lacks_rows(self, is_cut_short: bool) -> bool:
-        """Whether a partial run has too few of them to replace the earlier export."""
+        """Whether a partial run has too few rows to replace the earlier export."""
         before, now = self._rows()
         if now >= before:
             return False
@@ -69,7 +69,7 @@ class Replacement:
         return ""
 
     def put_beside(self, verdict: Verdict) -> str:
-        """Returns a note that says so."""
+        """Leave the earlier export alone, and name this one after the verdict. Returns a note that says so."""
         self._beside = self._marked(verdict)
         place = marked(str(self._target), verdict) if self._copy else self._beside
         return (
@@ -81,7 +81,7 @@ class Replacement:
         return self.path.resolve().with_name(marked(self.path.name, verdict))
 
     def _rows(self) -> tuple[int, int]:
-        """Of the earlier export, and of this one."""
+        """How many the earlier export has, and how many this one has."""
         if not self.exists:  # such as a pipe, which cannot be read back
             return 0, 0
         self._file.flush()

@@ -26,7 +26,7 @@ def format_of(target: Path | S3Path | None, name: str | None) -> Format:
 
 @dataclass(frozen=True)
 class ExportRequest:
-    """Making one checks all that needs no connection, and raises a CrawlError."""
+    """The constructor makes every check that needs no connection, and raises a CrawlError."""
 
     project: str
     output: str | None = None  # a file, an s3:// URL or, with `table`, a database's URL

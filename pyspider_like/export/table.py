@@ -82,7 +82,7 @@ class Table:
 
     @property
     def fields(self) -> dict[str, Column]:
-        """Those that any result has."""
+        """The columns of the fields that any result has."""
         return {key: column for key, column in self._found.items() if isinstance(key, str)}
 
     def batches(self) -> Iterator[list[list[Cell]]]:
@@ -94,7 +94,7 @@ class Table:
                 yield [batch.get(column.key, empty)[start : start + step] for column in self.columns]
 
     def batches_by_key(self) -> Iterator[dict[Key, list[Any]]]:
-        """Each has the page's columns, and only those fields that its own rows have."""
+        """Each batch has the page's columns, and only those fields that its own rows have."""
         self._temp_file.seek(0)
         for size in self._batch_sizes:
             batch = marshal.loads(self._temp_file.read(size))

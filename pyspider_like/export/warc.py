@@ -88,9 +88,8 @@ def _batches(job: ExportJob) -> Iterator[list[bytes]]:
         if entry.request.may_log_in:
             if entry.page.body and not _is_html(entry.page):
                 logins += 1
-                if (
-                    entry.request.body_digest
-                ):  # no step of a login, so it holds data that a replay would get wrong
+                # A login's steps have no digest. Any other answer is data, which a replay would get wrong.
+                if entry.request.body_digest:
                     continue
             entry = entry._replace(page=_without_tokens(entry.page))
         for record in _records_of(entry):
@@ -147,7 +146,7 @@ def _is_html(page: Page) -> bool:
 
 
 def _without_tokens(page: Page) -> Page:
-    """A step of a login. JSON keeps its shape, so that the script can read its token as it did."""
+    """For a step of a login. JSON keeps its shape, so that a replayed script still finds a token to read."""
     if page.rendering is not None:
         page = structs.replace(page, rendering=structs.replace(page.rendering, json_responses=()))
     if _is_html(page):
@@ -167,7 +166,7 @@ def _without_texts(value: object) -> object:
 
 
 def _without_credentials(page: Page) -> Page:
-    """A mark loses its project's tag, with which a page could have the secret sent to it."""
+    """A secret's mark loses its project's tag, since a page that knew the tag could have the secret sent to it."""
     if passwords_in(up_to_path(page.task.url)):  # which the page may repeat
         page = map_fields(page, mask_userinfo, "task")
     if page.rendering or _MARK_START in page.body:

@@ -129,7 +129,7 @@ class _StderrHandler(logging.Handler):
 
 
 def prints_and_logs_to_files() -> bool:
-    """Or else what a forked process printed or logged would stay in its copy of this one's memory."""
+    """Whether all output goes straight to files. If not, a forked process's would stay in its own memory."""
     loggers = logging.getLogger(), *logging.Logger.manager.loggerDict.values()
     standard = sys.__stdout__, sys.__stderr__
     return _own_stderr() is sys.__stderr__ and all(

@@ -21,18 +21,14 @@ _given: dict[str, object] = {}
 
 
 def _listed(middleware: Any) -> list[Any]:
-    return (
-        list(middleware)
-        if isinstance(middleware, list | tuple)
-        else []
-        if middleware is None
-        else [middleware]
-    )
+    if middleware is None:
+        return []
+    return list(middleware) if isinstance(middleware, list | tuple) else [middleware]
 
 
 @contextmanager
 def named(middleware: object) -> Iterator[tuple[str, ...]]:
-    """Names for these, which hold in this process while the context lasts."""
+    """A name for each class or instance, which is valid in this process while the context lasts."""
     entries = [
         (each, None) if isinstance(each, str) else (f"<{os.urandom(8).hex()}>", each)
         for each in _listed(middleware)
@@ -46,7 +42,7 @@ def named(middleware: object) -> Iterator[tuple[str, ...]]:
 
 
 def check_middleware(middleware: object, secrets: Mapping[str, str]) -> None:
-    """Refuses a bad one before anything has started. No instance is made."""
+    """Refuses a bad middleware before anything has started. No instance is made."""
     for each in _listed(middleware):
         _context(secrets).run(_checked, each)
 
@@ -70,11 +66,9 @@ def _context(secrets: Mapping[str, str]) -> contextvars.Context:
 
 
 def _checked(given: object) -> Any:
-    found = (
-        (_given[given] if given in _given else import_named("--middleware", given))
-        if isinstance(given, str)
-        else given
-    )
+    found: Any = given
+    if isinstance(given, str):
+        found = _given[given] if given in _given else import_named("--middleware", given)
     kind = found if isinstance(found, type) else type(found)
     hooks = {name: arguments for name, arguments in _HOOKS.items() if hasattr(found, name)}
     if not hooks:

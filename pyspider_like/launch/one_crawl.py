@@ -132,7 +132,7 @@ class OneCrawl:
             if reprocess is None:
                 self.control.start(name, retries=0, rerun=rerun)
             else:
-                if loaded.info.has_on_start:  # any other lives on their messages
+                if loaded.info.has_on_start:  # a project without one only receives messages
                     self.control.reprocess(name, reprocess)
                 self.control.resume(name)
             self._loaded[name] = loaded
@@ -151,7 +151,7 @@ class OneCrawl:
         } | self.control.tasks.overview().progress.keys()
 
     def _fork_spares(self) -> None:
-        """Now, before there is a second thread. They cost next to nothing unless they are wanted."""
+        """Forking is safe only before there is a second thread. Spares cost next to nothing until they are wanted."""
         is_stateless = not any(project.info.shared_state for project in self.projects)
         may_share = self.runs_callbacks and not self.settings.processor_cls and prints_and_logs_to_files()
         if is_stateless and may_share and can_fork() and (count := most_processors()) > 1:

@@ -73,7 +73,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     download_dir: str | None = None
     middleware: tuple[str, ...] = ()
     fetcher_cls: str | None = None
-    warc_index: str | None = None  # under `one --replay`: of the WARC files that answer every request
+    warc_index: str | None = None  # under `one --replay`: the index of the WARC files
 
     tabs: int = 8
     browser: str | None = None

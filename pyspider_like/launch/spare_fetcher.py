@@ -20,7 +20,7 @@ _BUSY_SHARE = 0.8
 
 
 def fetcher_units(settings: Settings) -> list[Unit]:
-    """Users' own classes stay where they began, since they may keep values."""
+    """The fetcher does not move if it has a user's own classes, since those may keep values."""
     if settings.fetcher_cls or settings.middleware or usable_cores() < 2 or not prints_and_logs_to_files():
         return [as_coroutine(Role.FETCHER, settings)]
     wanted, has_started = Stop(), Stop()
@@ -51,7 +51,7 @@ class _ThreadLoad:
         self._since = time.monotonic(), time.thread_time()
 
     def is_high_after_page(self) -> bool:
-        """It takes two measurements in a row, since one may be a backlog that is soon cleared."""
+        """Two measurements in a row must be high, since one may be a backlog that is soon cleared."""
         self._pages += 1
         if self._pages % _PAGES_MEASURED:
             return False

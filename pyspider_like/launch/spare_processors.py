@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MOST = 8  # one scheduler keeps no more of them busy
-_FILES_EACH = 64  # or their pipes would take the place of connections
+_FILES_EACH = 64  # a low limit on open files is kept for connections, not for pipes
 _BYTES_EACH = 400 * 2**20  # with room for a large page
 
 
@@ -36,7 +36,7 @@ def most_processors() -> int:
 
 
 def when_wanted(unit: Unit, wanted: Stop, others: int) -> Unit:
-    """It starts only if there is then memory for it beside that many others."""
+    """Starts `unit` once `wanted` is set, if there is then memory for it beside that many others."""
 
     async def run(stop: Stop) -> None:
         await first_to_end(wanted.wait(), stop.wait())
@@ -48,8 +48,8 @@ def when_wanted(unit: Unit, wanted: Stop, others: int) -> Unit:
 
 
 class ForkedProcessors:
-    """Under `one`. They sleep until they are `wanted`, and then take over from this process, whose callbacks
-    share the interpreter's lock with the other components. If they all die, it takes over again."""
+    """The spares of `one`. They sleep until they are `wanted`, and then take over from this process, whose callbacks
+    share the interpreter's lock with the other components. If they all die, this process takes over again."""
 
     def __init__(self, count: int, loaded: Mapping[str, LoadedScript]) -> None:
         def work(settings: Settings, stop: Stop) -> None:
