@@ -52,7 +52,7 @@ class Holds:
         return hold.pause
 
     def keep(self, project: str, batch: Batch[Outcome], outbox: Outbox) -> bool:
-        """False if there is no room. Its tasks then go back to the scheduler, to be fetched again."""
+        """False if there is no room for the batch, whose tasks then go back to the scheduler to be fetched again."""
         hold, size = self.projects[project], len(codec.encode(batch.items))
         if hold.batches and size + sum(each.size for each in self.projects.values()) > _MOST_HELD_BYTES:
             for outcome in batch.items:

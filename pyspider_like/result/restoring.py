@@ -44,8 +44,8 @@ def _fits(archived: ArchivedPage, task: Task) -> bool:
 
 
 def _not_archived(task: Task) -> Outcome:
-    """It has no validators, so after a 304 the page is fetched whole. It bypasses the concealing of secrets, and so
-    names no URL."""
+    """The outcome has no validators, so after a 304 the page is fetched whole. It names no URL, since no processor
+    will conceal the secrets in it."""
     retry_in = None if task.is_reprocessed else 0
     track = Track(error="the archive lacks its page")
     return Outcome(task.project, task.lease, task.taskid, "", track, Reason.NOT_ARCHIVED, retry_in, False)

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_COMMITTED_ASIDE = 16  # outcomes. For fewer, the change of thread would cost more than it saves
+_COMMITTED_IN_THREAD = 16  # outcomes. For fewer, the change of thread would cost more than it saves
 
 
 class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
@@ -46,7 +46,7 @@ class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
         self._holds = Holds(self._publish_holds)
 
     async def run(self, broker: Broker, worker_info: WorkerInfo, stop: Stop) -> None:
-        self._holds = Holds(self._publish_holds)  # any earlier ones' messages have gone back to the queue
+        self._holds = Holds(self._publish_holds)  # what was held before has gone back to the queue
         await first_to_end(super().run(broker, worker_info, stop), self._holds.retry_forever(self._retry))
 
     async def handle(self, batches: list[Batch[Outcome | RunCheck | ArchiveRequest]], outbox: Outbox) -> None:
@@ -90,8 +90,8 @@ class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
         await outbox.room()
 
     def _offer(self, outcome: Outcome, rows: list[Outcome]) -> Outcome | None:
-        """Add to `rows` what is to be stored for it, and return what the scheduler is to hear. None if the sink
-        raised, which holds its project."""
+        """Add to `rows` what is to be stored for the outcome, and return what the scheduler is to hear. None if the
+        sink raised, which holds the project."""
         try:
             outcome, saved = (
                 self._sink.offer(outcome) if self._sink and outcome.results else (outcome, [outcome])
@@ -113,7 +113,7 @@ class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
 
     async def _commit(self, outcomes: list[Outcome], rows: list[Outcome]) -> None:
         commit = self._store.prepare(rows, _attempts(outcomes) if self._sink else None)
-        if len(rows) < _COMMITTED_ASIDE:
+        if len(rows) < _COMMITTED_IN_THREAD:
             commit()
         else:  # under `one`, the other components then go on while the disk syncs
             await _in_thread(commit)
@@ -132,9 +132,8 @@ class ResultWriter(Worker[Outcome | RunCheck | ArchiveRequest]):
             )
 
     async def _retry(self, project: str, batch: Batch[Outcome]) -> None:
-        floor = self._store.state(
-            project
-        ).floor  # a reset gets rid of a result that the sink will never accept
+        # A reset gets rid of a result that the sink will never accept.
+        floor = self._store.state(project).floor
         rows: list[Outcome] = []
         taken = []
         for outcome in batch.items:

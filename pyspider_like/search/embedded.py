@@ -42,7 +42,7 @@ PRAGMA auto_vacuum=FULL;
 PRAGMA journal_mode=WAL;
 BEGIN;
 CREATE TABLE editions (number INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT UNIQUE, place INTEGER, last_id INTEGER);
--- It has the title and the text as they were written, where folding changes them.
+-- title and text are as they were written, and NULL unless folding changes them.
 CREATE TABLE documents (id INTEGER PRIMARY KEY, edition INTEGER, taskid TEXT, url TEXT, title TEXT, text TEXT);
 CREATE INDEX documents_of_task ON documents (edition, taskid);
 CREATE VIRTUAL TABLE texts USING fts5(title, text, tokenize="porter {_WORDS}");

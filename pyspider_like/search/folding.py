@@ -90,7 +90,7 @@ def _folded(text: str, substitute: Callable[[re.Pattern[str], _Replace, str], st
 
 @cache
 def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """For a character that has another spelling, and for one with the marks that follow it."""
+    """One matches a character that has another spelling, and the other a character with its combining marks."""
     characters = list(map(chr, range(0x80, 0x10000)))
     variants = "".join(
         each
@@ -117,7 +117,7 @@ def _compose(cluster: re.Match[str]) -> str:
 
 @cache
 def _spelling(character: str) -> tuple[str, bool]:
-    """With whether it is part of the word beside it. A sign, a fraction or a raised digit is not."""
+    """The plain spelling, and whether it is part of the word beside it. A sign, fraction or raised digit is not."""
     if _IS_IGNORED(character):
         return "", True
     if unicodedata.category(character) == "Co":

@@ -79,7 +79,7 @@ class Searcher:
         )
 
     def warnings(self, projects: Sequence[str] = ()) -> list[str]:
-        """A public site has none, since they name the results' other fields."""
+        """A public site gets no warnings, since they name the results' other fields."""
         return self.source.warnings(projects) if self._only is None else []
 
     def suggest(self, text: str, projects: Sequence[str] = ()) -> list[str]:

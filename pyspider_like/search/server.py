@@ -125,7 +125,7 @@ class ServerIndex:
         return kind(f"Cannot use the search server at {self._shown_url}: {problem}.")
 
     def _identity(self) -> tuple[str, int] | None:
-        """Its UUID and format. An index that is deleted and made again has a new UUID, and so no progress."""
+        """The index's UUID and format. One that is deleted and made again has a new UUID, and so no progress."""
         if not (found := self._call("GET", self._name, allowed=_MISSING)):
             return None
         index = next(iter(found.values()))

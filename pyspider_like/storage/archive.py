@@ -57,14 +57,14 @@ class ArchiveStore:
             state.save(connection)
 
     def fetched(self, project: str, taskid: str) -> float | None:
-        """When a task's latest page was, if it has one. `taskid` may have its password masked."""
+        """When a task's latest page was fetched, if it has one. `taskid` may have its password masked."""
         with self._database.transaction() as connection:
             own = _c.project == project, _c.taskid == unmasked(connection, _c.taskid, project, taskid)
             when: float | None = connection.scalar(select(_c.fetched).where(*own, _IS_LATEST).limit(1))
         return when
 
     def latest(self, project: str, taskids: Sequence[str]) -> dict[str, ArchivedPage]:
-        """Those that a callback can run on, by task id, and still compressed."""
+        """The latest pages that a callback can run on, by task id, and still compressed."""
         with self._database.transaction() as connection:
             pages = {
                 taskid: ArchivedPage(*page)
@@ -74,14 +74,14 @@ class ArchiveStore:
         return {taskid: page for taskid, page in pages.items() if not page.digest.startswith(EXPORT_ONLY)}
 
     def read(
-        self, project: str, with_earlier: bool = False, step: int | None = None, since: float | None = None
+        self, project: str, step: int | None = None, since: float | None = None
     ) -> Generator[ArchiveEntry, None, None]:
-        """Stream one snapshot of each task's latest page, or of all that are kept, in the order they were stored.
-        With `step`, of those that were the latest at its end."""
+        """Stream one snapshot of each task's latest page, in the order they were stored. With `step`, of the pages
+        that were the latest at its end."""
         query = _PAGES.where(_c.project == project).order_by(_c.id)
         if step is not None:
             query = query.where(_c.step <= step, _IS_LATEST | (_c.replaced > step))
-        elif not with_earlier:
+        else:
             query = query.where(_IS_LATEST)
         if since is not None:
             query = query.where(_c.fetched >= since)

@@ -88,8 +88,8 @@ def _is_good(row: _PageRow | None) -> bool:
 
 
 def _outdates_page(outcome: Outcome) -> bool:
-    """The page is gone, or its results come from one that was not kept, so reprocessing the last one would bring
-    old results back."""
+    """Whether reprocessing the archived page would bring old results back: the page is gone, or its results now
+    come from a response that was not kept."""
     if outcome.is_gone:
         return True
     return outcome.reason is None and not (

@@ -14,6 +14,7 @@ from sqlalchemy import URL, Executable
 from pyspider_like.model.errors import ConfigError, StorageError
 from pyspider_like.storage import permissions, sqlite_files
 from pyspider_like.storage.database import Database, default_file
+from pyspider_like.storage.searching import new_edition
 from pyspider_like.storage.tables import Part, result_counts, scheduler_lock
 
 _SECONDS_TO_BEGIN = 30
@@ -82,7 +83,7 @@ def _detach(part: Part, copy: Path) -> None:
     following the original."""
     changes: dict[Part, Executable] = {
         Part.TASKDB: scheduler_lock.update().values(holder=None),
-        Part.RESULTDB: result_counts.update().values(search_edition=os.urandom(8).hex()),
+        Part.RESULTDB: result_counts.update().values(search_edition=new_edition()),
     }
     if part in changes:
         database = Database(part, URL.create("sqlite", database=str(copy)))

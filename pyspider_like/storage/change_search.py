@@ -29,7 +29,7 @@ _name: BindParameter[str] = bindparam("name")
 _subject: BindParameter[str] = bindparam("subject")
 _position: BindParameter[int] = bindparam("position")
 _OF_RESULT = _c.project == _name, _c.subject == _subject, _c.position == _position
-# The step is compared so that its index cannot serve these, which would read all of the step.
+# Adding 0 keeps the database from using the index of steps, by which it would read a whole step.
 _STEP = _c.step + 0
 _WITHIN = Lookup(
     ENTRIES.where(*_OF_RESULT, _STEP.between(bindparam("first"), bindparam("last"))).order_by(_c.step),
@@ -99,7 +99,7 @@ class ChangeSearch:
             return Listing(_changes_of(connection, project, run.span, page.items), page.previous, page.next)
 
     def identify(self, project: str, taskid: str, digest: str) -> Identity:
-        """Of the task's result whose text, as it is shown, has this digest."""
+        """Find the task's result whose text, as it is shown, has this digest."""
         with self._database.transaction() as connection:
             stored_id = unmasked(connection, _r.taskid, project, taskid)
             query = _RESULTS.add_columns(_r.result_key, _r.position)
@@ -201,7 +201,7 @@ def _changes_of(
 def _as_step_left(
     connection: Connection, project: str, identity: Identity, step: int
 ) -> tuple[str, str] | None:
-    """Its URL and text. The present is read first, so that a change in between is found in the history."""
+    """The result's URL and text. The present is read first, so that a change in between is found in the history."""
     current = _current(connection, project, identity)
     for url, result in _BEFORE_NEXT.rows(connection, project, *identity, step):
         return url, result

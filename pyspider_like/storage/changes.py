@@ -50,8 +50,8 @@ _NULL = Raw(b"null")
 ENTRIES = select(*_c["subject", "position", "url", "result", "old_url", "old_result", "old_gone"])
 _LOGGED = Lookup(
     select(_c.subject, _c.position, *_c[_OLD]).where(
-        # The step is compared so that its index cannot serve this, which would read all of the step.
         _c.project == bindparam("name"),
+        # Adding 0 keeps the database from using the index of steps, by which it would read a whole step.
         _c.step + 0 == bindparam("at"),
         _c.subject.in_(bindparam("subjects", expanding=True)),
     ),

@@ -92,14 +92,14 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
-        """One that writes must start with a write: SQLite waits for a busy writer only then."""
+        """A transaction that writes must start with a write: SQLite waits for a busy writer only then."""
         checked = self._unchanged if self.is_read_only else nullcontext
         with checked(), self._as_storage_errors(), self.engine.begin() as connection:
             yield connection
 
     @contextmanager
     def sqlite_connection(self) -> Iterator[sqlite3.Connection]:
-        """The driver's own, for work on the file as a whole."""
+        """The driver's own connection, for work on the file as a whole."""
         try:
             with self._unchanged(), closing(self.engine.raw_connection()) as pooled:
                 assert isinstance(pooled.driver_connection, sqlite3.Connection)
@@ -228,7 +228,7 @@ class Database:
         self._copies, self.engine = copies, _reading_engine(copy)
 
     def _make_shrinkable(self) -> None:
-        """Now, while no crawl can be waiting for it. It needs room for a copy, which an upgrade must not."""
+        """Done at an upgrade, while no crawl can be waiting. If there is no room for a copy, the upgrade goes on."""
         try:
             with self.sqlite_connection() as connection:
                 sqlite_files.make_shrinkable(connection)

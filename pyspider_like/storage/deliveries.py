@@ -14,7 +14,7 @@ from pyspider_like.storage.tables import deliveries
 
 _c = deliveries.c
 _IS_OWED = _c.state.in_([state.value for state in OWED])
-_STANDS = _IS_OWED | (_c.state == DeliveryState.DELIVERED.value)
+_IS_OWED_OR_DELIVERED = _IS_OWED | (_c.state == DeliveryState.DELIVERED.value)
 
 
 class OwedDelivery(NamedTuple):
@@ -48,7 +48,9 @@ def add(
     for target in targets:
         filled = target.filled(run.run, day)
         same_place = ours & (_c.destination == filled.destination)
-        is_covered = (_c.run > run.run) | ((_c.run == run.run) & (_c.target == target.digest) & _STANDS)
+        is_covered = (_c.run > run.run) | (
+            (_c.run == run.run) & (_c.target == target.digest) & _IS_OWED_OR_DELIVERED
+        )
         if connection.scalar(select(_c.id).where(same_place, is_covered).limit(1)) is not None:
             continue
         # So that a destination which is down is not reported anew for each run.
@@ -87,7 +89,9 @@ def follow_setting(
         _update(connection, stale, _IS_OWED, state=DeliveryState.CANCELLED.value)
         for run in runs.values():
             in_use = set(
-                connection.scalars(select(_c.target).where(ours, _c.run >= run.run, _STANDS).distinct())
+                connection.scalars(
+                    select(_c.target).where(ours, _c.run >= run.run, _IS_OWED_OR_DELIVERED).distinct()
+                )
             )
             add(connection, project, [each for each in targets if each.digest not in in_use], run, now)
 
@@ -108,7 +112,7 @@ def first_owed(connection: Connection, project: str, target: str) -> OwedDeliver
 
 
 def is_wanted(connection: Connection, owed: OwedDelivery) -> bool:
-    """One that is superseded on its way goes on, or runs that follow closely would never let any end."""
+    """A delivery that is superseded on its way goes on, or runs that follow closely would never let any end."""
     state = connection.scalar(select(_c.state).where(_same(owed)))
     return state in (*OWED, DeliveryState.SUPERSEDED)
 

@@ -9,13 +9,13 @@ from pyspider_like.storage.result_state import ResultState
 
 
 def known_fields(state: ResultState, filled: bool = False) -> list[str]:
-    """Those that a result has ever had, or with `filled`, that a stored one has a value for."""
+    """The fields that a result has ever had, or with `filled`, that a stored one has a value for."""
     names = (name for name, each in state.fields.by_name.items() if each.stored_filled > 0 or not filled)
     return list(dict.fromkeys(map(mask_userinfo, names)))  # a result may have URLs for keys
 
 
 def absent_fields(wanted: Sequence[str], state: ResultState, filled: bool = False) -> list[str]:
-    """Those that are not among the known ones. None is named if the counts cannot tell."""
+    """The wanted fields that are not among the known ones. None is named if the counts cannot tell."""
     is_counted = state.results > 0 and state.fields.stored >= state.results - state.tracking.gone
     if not is_counted or len(state.fields.by_name) >= MOST_FIELDS:
         return []

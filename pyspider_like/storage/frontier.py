@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, func, select
 
-from pyspider_like.model.outcome import Links
+from pyspider_like.model.outcome import Links, Track
 from pyspider_like.model.referrer import Referrer
 from pyspider_like.model.task import Kind, Options, TaskState
 from pyspider_like.storage.database import in_chunks
@@ -17,12 +17,17 @@ from pyspider_like.storage.tables import host_queues, inbox, tasks
 encode = msgpack.Encoder().encode
 _decode_options = msgpack.Decoder(Options).decode
 _decode_referrer = lru_cache(maxsize=64)(msgpack.Decoder(tuple[str, bool]).decode)
+_decode_track = msgpack.Decoder(Track).decode
 _decode_shared_options = lru_cache(maxsize=1024)(_decode_options)
 
 
 def decode_options(blob: bytes) -> Options:
     # Most tasks share a few small sets of options. A large one holds a request body, and is not kept.
     return _decode_shared_options(blob) if len(blob) < 1024 else _decode_options(blob)
+
+
+def decode_track(blob: bytes | None) -> Track:
+    return _decode_track(blob) if blob else Track()
 
 
 def encode_referrer(referrer: Referrer | None, parent: str | None) -> bytes | None:
@@ -124,8 +129,8 @@ class SettledRow(NamedTuple):
 
 
 _c = tasks.c
-# Written so that no index can serve it. PostgreSQL takes a project that is newer than its statistics to be
-# empty, and would read all of it by any index that starts with the project.
+# The concatenation keeps any index from serving this condition. PostgreSQL takes a project that is newer than its
+# statistics to be empty, and would read all of it by any index that starts with the project.
 OF_PROJECT = _c.project.concat("") == bindparam("name")
 _KNOWN = Lookup(
     select(*_c[KnownRow._fields]).where(OF_PROJECT, _c.taskid.in_(bindparam("ids", expanding=True))),
@@ -167,8 +172,6 @@ _QUEUED_STATE, _LEASED_STATE = TaskState.QUEUED.value, TaskState.LEASED.value
 
 
 class Frontier:
-    """The statements that read and change the tasks, within one transaction."""
-
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         if connection.dialect.name == "postgresql":
@@ -179,7 +182,7 @@ class Frontier:
         for taskid, row in found.items():
             # A cancelled call only points, by its parent, to an imported or upgraded task that kept its old id.
             if row.kind == Kind.CALL and row.state == TaskState.CANCELLED:
-                kept = self.connection.scalar(select(_c.parent).where(_c.id == row.id)) or ""
+                kept = row.parent or ""
                 found[taskid] = self._rows(project, [kept]).get(kept, row)
         return found
 

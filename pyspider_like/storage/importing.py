@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import Column, Connection, bindparam, select
 
 from pyspider_like.model.keys import key_digest
-from pyspider_like.model.project import Project, Script, Tally
+from pyspider_like.model.project import Project, Script
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.task import TaskState
 from pyspider_like.storage import lock, progress, result_rows
@@ -86,7 +86,7 @@ class ImportStore:
                 # With a lease, a task is known to have had an attempt, and so perhaps to have results.
                 _INSERT_TASK.run(connection, [(*task, project, 0, edition, edition) for task in new])
                 _open_host_queues(connection, project, new)
-                tally = progress.read(connection, project).get(project, Progress(0, Tally())).tally
+                tally = progress.of_project(connection, project).tally
                 for task in new:
                     reason = Reason(task.reason) if task.reason else None
                     tally.count(task.kind, TaskState(task.state), reason, 1)

@@ -33,7 +33,7 @@ _REDIRECTED = Lookup(
 )
 _DIRECT = Lookup(_owners.where(OF_PROJECT, _c.taskid == bindparam("page")), "name", "page")
 _WRITE = UpdateById(tasks, "landing")
-# Unless it has been sent out since, in which case its own outcome will say where it lands.
+# A task that has been sent out since is left alone, since its own outcome will say where it lands.
 _MARK_SUPERSEDED = Bulk(
     tasks.update()
     .where(OF_PROJECT, _c.taskid == bindparam("task"), _c.lease < bindparam("newer"))

@@ -31,8 +31,8 @@ def settle(
     has_doubts: bool,
     step_at: Callable[[float], int],
 ) -> Spared:
-    """`step_at` gives the step of the latest run that had begun by a time. Without `has_doubts`, a blank page is
-    believed at once."""
+    """Put back the removed records that may have moved, and remove those that are no longer in doubt. `step_at` gives
+    the step of the latest run that had begun by a time. Without `has_doubts`, a blank page is believed at once."""
     tracking = state.tracking
     is_crawl_ending = check.stage is not Stage.PROGRESS and check.run.trigger is not Trigger.REPROCESS
     if not (tracking.key and is_crawl_ending) or tracking.snapshot:
@@ -49,8 +49,8 @@ def settle(
     if check.is_cut_short or not lists.isdisjoint(check.unread):
         missed.update(check.callbacks)
     oldest = _oldest_list(state, check, lists)
-    # The blank page has been read in this step, and is to be read in another.
     in_doubt = missed.union(check.callbacks) if is_blank or oldest is not None else missed
+    # A blank page has been read in this step, so only a reading in a later one ends the doubt.
     _restore(connection, state, removed, in_doubt, tracking.step + is_blank)
     if not tracking.has_restored:
         return Spared()
@@ -71,7 +71,7 @@ def _callbacks_with_lists(connection: Connection, project: str) -> set[str]:
 
 
 def _oldest_list(state: ResultState, check: RunCheck, lists: set[str]) -> float | None:
-    """When the oldest page was read that was not due, and is a list or only the way to one."""
+    """The earliest last reading among the pages that were not due, and that list records or only lead to lists."""
     with_results = {callback for callback, fill in state.tracking.stored.items() if fill.records > 0}
     times = [
         each.oldest

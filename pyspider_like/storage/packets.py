@@ -16,7 +16,7 @@ _REST_OF_ROW = 2**17  # the SQL, the ids and the URLs
 
 
 def fits_as_bytes(size: int, packet: int) -> bool:
-    return 2 * size + _REST_OF_ROW <= packet  # they are sent in hexadecimal
+    return 2 * size + _REST_OF_ROW <= packet  # bytes are sent in hexadecimal
 
 
 def _fits_as_json(text: str, packet: int) -> bool:

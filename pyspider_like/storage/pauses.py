@@ -14,7 +14,7 @@ PAUSE_MEMORY = 600.0  # for how long after its end a pause still makes the next 
 
 
 class PauseKey(NamedTuple):
-    """What is paused. With a project, it is for that project's blocks."""
+    """What is paused. A pause after a block holds for one project, and the others for all."""
 
     host: str  # or the origin whose robots.txt fails
     project: str = ""
@@ -56,7 +56,8 @@ def write(connection: Connection, changes: Mapping[PauseKey, StoredPause | None]
     rows = [
         (*key, pause.resumes_at, msgpack.encode(pause[1:]))
         for key, pause in changes.items()
-        if pause and len(key.proxy) <= MAX_HOST_LENGTH  # a server would refuse the whole step
+        if pause
+        and len(key.proxy) <= MAX_HOST_LENGTH  # a longer name would fail the whole commit on a server
     ]
     _INSERT.run(connection, rows)
 
@@ -66,5 +67,5 @@ def forget_old(connection: Connection, now: float) -> None:
 
 
 def forget_for(connection: Connection, project: str) -> None:
-    """Its blocks, and every wait for a robots.txt, as a running scheduler does when it reads a project again."""
+    """End the project's pauses and every wait for a robots.txt, as a running scheduler does after a command."""
     connection.execute(host_pauses.delete().where((_c.project == project) | _c.host.contains("://")))

@@ -19,7 +19,7 @@ def make_folder(folder: Path) -> None:
 
 
 def create_database_file(path: Path) -> None:
-    """Before SQLite does, which then gives -wal and -shm the same mode."""
+    """Create the file, for its owner alone, before SQLite does. SQLite gives -wal and -shm the same mode."""
     # Never open one that exists: closing it would drop the locks that SQLite holds on it in this process.
     with suppress(FileExistsError):
         os.close(os.open(os.path.realpath(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))

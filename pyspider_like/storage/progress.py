@@ -42,6 +42,11 @@ def read(connection: Connection, project: str | None = None) -> dict[str, Progre
     }
 
 
+def of_project(connection: Connection, project: str) -> Progress:
+    """An empty one if the project has no row yet."""
+    return read(connection, project).get(project) or Progress(0, Tally())
+
+
 def write(connection: Connection, project: str, latest: Progress) -> None:
     activity = None if latest.activity is None else msgspec.json.encode(latest.activity).decode()
     row = latest.edition, msgspec.json.encode(latest.tally).decode(), activity, project

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
 from pyspider_like.model.archive import Reprocessing
-from pyspider_like.model.outcome import GONE_STATUSES, Track
+from pyspider_like.model.outcome import GONE_STATUSES
 from pyspider_like.model.project import Project
 from pyspider_like.model.reasons import CALLBACK_FAILURES
 from pyspider_like.model.task import ARCHIVE_QUEUE, Kind, TaskState
 from pyspider_like.storage.database import in_chunks
-from pyspider_like.storage.frontier import QueuedRow, decode_options
+from pyspider_like.storage.frontier import QueuedRow, decode_options, decode_track
 from pyspider_like.storage.landings import NOWHERE
 from pyspider_like.storage.statements import Lookup, UpdateById
 from pyspider_like.storage.tables import tasks
@@ -53,13 +52,12 @@ _BY_ID = Lookup(_ROWS.where(_c.id.in_(bindparam("ids", expanding=True))), "ids")
 _REASONS = Lookup(
     select(_c.id, _c.reason).where(_c.id.in_(bindparam("ids", expanding=True)), _c.reason.is_not(None)), "ids"
 )
-_decode_track = msgpack.Decoder(Track).decode
 
 
 def queue(connection: Connection, project: Project, limits: Reprocessing, enqueued: int) -> int:
     """Queue the pages within those limits, and return how many there are."""
     ours = _c.project == project.name, _c.kind == Kind.PAGE.value
-    if not limits.is_limited:  # it finds them again, unless the script no longer asks for them
+    if not limits.is_limited:  # held links are found again, unless the script no longer asks for them
         connection.execute(
             tasks.delete().where(*ours, _c.state == TaskState.CAPPED.value, _c.enqueued == HELD)
         )
@@ -85,7 +83,7 @@ def is_reprocessable(row: EndedRow, project: Project) -> bool:
         return False
     if row.state not in _ENDED and row.host != ARCHIVE_QUEUE:
         return False
-    status = (_decode_track(row.track).status_code if row.track else None) or 0
+    status = decode_track(row.track).status_code or 0
     has_read_error_page = status >= 400 and (row.reason is None or row.reason in CALLBACK_FAILURES)
     return not (status in GONE_STATUSES or has_read_error_page)
 

@@ -39,5 +39,4 @@ def delete_results(resultdb: Database, project: str, floor: int) -> None:
 
 def is_unfinished(taskdb: Database, project: str) -> bool:
     with taskdb.transaction() as connection:
-        stored = progress.read(connection, project).get(project)
-    return stored is not None and stored.tally.is_being_reset
+        return progress.of_project(connection, project).tally.is_being_reset

@@ -169,11 +169,11 @@ def _choose_visible(connection: Connection, project: str, old: Tasks, new: Tasks
     # A hidden row can win only where the visible one has lost ground. There may be very many, so no others are read.
     weakened = [key for key, rank in held.items() if key not in best or best[key] > rank]
     rivals = _best_of_others(connection, project, [key for key in best if key not in held], False, new)
-    heirs = _best_of_others(connection, project, weakened, True, new)
-    for key, rank in (*rivals.items(), *heirs.items()):
+    successors = _best_of_others(connection, project, weakened, True, new)
+    for key, rank in (*rivals.items(), *successors.items()):
         best[key] = min(rank, best.get(key, rank))
     flipped = {rank[-2] for key, rank in rivals.items() if best[key] != rank}
-    flipped |= {rank[-2] for key, rank in heirs.items() if best[key] == rank}
+    flipped |= {rank[-2] for key, rank in successors.items() if best[key] == rank}
     others = load(connection, project, sorted(flipped))
     old |= others
     new |= {taskid: copy_of(task) for taskid, task in others.items()}

@@ -27,9 +27,9 @@ ByCallback = dict[str | None, list[str]]
 
 class Tracking(Struct, omit_defaults=True):
     key: tuple[str, ...] = ()  # `result_key`, as the stored rows have it
-    snapshot: bool = False  # so what leaves a page stays until the run ends
-    step: int = 1  # the open one
-    base: int = 0  # the step that its changes are counted from
+    snapshot: bool = False  # a record that leaves its page stays until the run ends
+    step: int = 1  # the open one. A step is a run, or a change of `result_key`
+    base: int = 0  # the step that the open one's changes are counted from
     logs_changes: bool = False  # not until a run has left results: all of the first ones are new
     runs: int = 0  # that have ended
     pruned: int = 0  # the latest run whose history is deleted
@@ -42,11 +42,11 @@ class Tracking(Struct, omit_defaults=True):
     has_rejected: bool = False
     has_archive: bool = False
     pages_put_back: int = 0  # in the archive, since the last crawl
-    has_restored: bool = False  # records: see `moved_records`
-    went_blank: int = 0  # the latest lease in which a page's list of keyed records did
+    has_restored: bool = False  # some records are kept by `moved_records`
+    went_blank: int = 0  # the latest lease in which a page with several keyed records gave none
     stored: dict[str, Fill] = field(default_factory=dict)  # by callback
-    arrived: dict[str, Fill] = field(default_factory=dict)  # since each last had a few
-    recent: dict[str, Fill] = field(default_factory=dict)  # those few or more
+    arrived: dict[str, Fill] = field(default_factory=dict)  # by callback, until a run ends with FEW or more
+    recent: dict[str, Fill] = field(default_factory=dict)  # by callback, the last of those that reached FEW
 
 
 _decode_fields = msgpack.Decoder(Fields).decode
@@ -93,7 +93,7 @@ class ResultState:
         _SAVE.run(connection, self.results, self.floor, *packed, self.project)
 
     def count(self, added: ByCallback, removed: ByCallback, arrived: ByCallback) -> None:
-        """The fields of results that are stored, that no longer are, and that callbacks have given."""
+        """Count the fields of results that are now stored, that no longer are, and that callbacks have given."""
         tracking = self.tracking
         shapes = {callback: shapes_of(texts) for callback, texts in added.items()}
         gone = ((callback, shapes_of(texts)) for callback, texts in removed.items())

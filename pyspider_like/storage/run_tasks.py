@@ -4,17 +4,17 @@ import textwrap
 from collections import Counter, defaultdict
 from typing import Any
 
-from msgspec import msgpack, structs
+from msgspec import structs
 from sqlalchemy import Connection, Row, func, select
 
 from pyspider_like.model.causes import cause_of
-from pyspider_like.model.outcome import GONE_STATUSES, Track
+from pyspider_like.model.outcome import GONE_STATUSES
 from pyspider_like.model.project import ON_FINISHED, ON_START, Project, Tally
 from pyspider_like.model.reasons import CALLBACK_FAILURES, Reason
 from pyspider_like.model.runs import CallbackPages, Coverage, NotDue, RunCheck, Stage, Trigger
 from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.model.urls import without_passwords
-from pyspider_like.storage.frontier import decode_options
+from pyspider_like.storage.frontier import decode_options, decode_track
 from pyspider_like.storage.snapshot_tasks import led_to, missed_callbacks, plan_sweep
 from pyspider_like.storage.tables import tasks
 
@@ -30,9 +30,8 @@ _UNREACHABLE = frozenset(
         Reason.ROBOTS_UNAVAILABLE,
     }
 )
-_BROAD = 3  # hosts that work
+_BROAD = 3  # a crawl is broad if this many of its hosts work
 _LONGEST_ERROR = 200
-_decode_track = msgpack.Decoder(Track).decode
 
 
 def run_check(connection: Connection, project: Project, tally: Tally, stage: Stage, number: int) -> RunCheck:
@@ -180,12 +179,12 @@ class _Failures:
 
 def _error_of(track: bytes | None) -> str:
     """Cut between words, since a part of a secret could not be masked any more."""
-    error = without_passwords((_decode_track(track).error if track else None) or "")
+    error = without_passwords(decode_track(track).error or "")
     return textwrap.shorten(error, _LONGEST_ERROR, placeholder=" …", break_on_hyphens=False).rstrip(".")
 
 
 def earlier_coverage(connection: Connection, project: str, tally: Tally) -> Coverage:
-    """Of the tasks that were imported, or crawled before there were runs."""
+    """The coverage of the tasks that were imported, or crawled before there were runs."""
     done = _c.project == project, _c.state == TaskState.SUCCEEDED.value, _c.kind == Kind.PAGE.value
     succeeded = Counter(
         decode_options(blob).callback for blob in connection.scalars(select(_c.options).where(*done))

@@ -117,7 +117,7 @@ class RunStore:
         return tracking.good_run if tracking.good else None
 
     def compare_with(self, project: str, measures: Measures) -> None:
-        """For a project with no good run of its own."""
+        """Give a baseline to a project that has no good run of its own."""
         with self._database.transaction() as connection:
             state = ResultState.lock(connection, project)
             state.tracking.good = state.tracking.good or measures
@@ -166,7 +166,7 @@ class RunStore:
     def results(
         self, project: str, run: StoredRun | Span, by_task: bool = False
     ) -> Generator[Result, None, None]:
-        """As that run left them. `by_task` keeps each task's together, in their order."""
+        """The results as that run left them. `by_task` keeps each task's together, in their order."""
         span, ended = (run.span, run.run.ended) if isinstance(run, StoredRun) else (run, None)
         if not _is_empty(run):
             query = changes.results_after(project, span.step)
@@ -195,7 +195,7 @@ def _stored(connection: Connection, project: str, number: int) -> StoredRun | No
 
 
 def _step_at(connection: Connection, check: RunCheck, open_step: int, moment: float) -> int:
-    """That of the latest run that had begun by then, or 0."""
+    """The step of the latest run that had begun by that moment, or 0."""
     if moment >= check.run.started:
         return open_step
     records = connection.scalars(

@@ -89,7 +89,7 @@ class S3Path:
         return replace(self, key=self.key.rpartition("/")[0])
 
     def check_writable(self) -> None:
-        """It begins an upload and aborts it, which tries the login and its rights and changes nothing."""
+        """Begin an upload and abort it, which tries the login and its rights and changes nothing."""
         is_allowed = False
 
         def no_parts() -> Iterator[bytes]:

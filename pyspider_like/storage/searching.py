@@ -40,6 +40,11 @@ class Edition(NamedTuple):
     last_place: int  # the id of its newest row
 
 
+def new_edition() -> str:
+    """A value for `search_edition` that has every index built again."""
+    return os.urandom(8).hex()
+
+
 class SearchSource:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -52,7 +57,7 @@ class SearchSource:
         if text != before or (anew and text):
             with self._database.transaction() as connection:
                 ResultState.lock(connection, project)
-                values = {"search_fields": text, "search_edition": os.urandom(8).hex()}
+                values = {"search_fields": text, "search_edition": new_edition()}
                 connection.execute(result_counts.update().where(_counts.project == project), values)
 
     def editions(self) -> list[Edition]:

@@ -137,7 +137,7 @@ def without_idle_timeout(connection: Connection) -> Iterator[None]:
 
 
 def lock_schema(connection: Connection) -> None:
-    """Until the transaction ends. MySQL commits each change of a table, so there it is until the session ends."""
+    """The lock lasts for the transaction. MySQL commits each change of a table, so there it lasts for the session."""
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock(hashtext('{_SCHEMA_LOCK}'))")
     else:
@@ -145,7 +145,7 @@ def lock_schema(connection: Connection) -> None:
 
 
 def narrow_encoding(connection: Connection) -> str | None:
-    """PostgreSQL fixes it for a whole database. Our MySQL columns each name their own."""
+    """A PostgreSQL database's encoding, if it cannot hold all text. Our MySQL columns each name their own."""
     if connection.dialect.name != "postgresql":
         return None
     encoding: str = connection.exec_driver_sql("SHOW server_encoding").scalar_one()

@@ -83,7 +83,7 @@ def read_items(connection: Connection, project: str, session: str, origin: str) 
 def read_latest_items(
     connection: Connection, project: str, session: str, most_origins: int, most_bytes: int
 ) -> dict[str, Items]:
-    """Of the origins that changed last, among those that store no more than `most_bytes`."""
+    """The items of the origins that changed last, among those that store no more than `most_bytes`."""
     values = {"project": project, "session": session, "most_bytes": most_bytes}
     rows = connection.execute(_READ_LATEST_ITEMS.limit(most_origins), values)
     return {origin: msgpack.decode(packed, type=Items) for origin, packed in rows}

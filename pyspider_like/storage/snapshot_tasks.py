@@ -4,21 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import msgpack
 from sqlalchemy import Connection, select
 
-from pyspider_like.model.outcome import Track
 from pyspider_like.model.runs import Coverage, RunCheck, Sweep
 from pyspider_like.model.task import Kind, TaskState
 from pyspider_like.storage.database import in_chunks
-from pyspider_like.storage.frontier import decode_options
+from pyspider_like.storage.frontier import decode_options, decode_track
 from pyspider_like.storage.tables import tasks
 
 _c = tasks.c
 _MOST_EXAMINED = 100_000
 _MOST_NAMED = 400  # parents in one query
 _SETTLED = [state.value for state in TaskState if not state.is_pending]
-_decode_track = msgpack.Decoder(Track).decode
 
 
 def plan_sweep(
@@ -32,7 +29,7 @@ def plan_sweep(
 def missed_callbacks(
     check: RunCheck, coverage: Coverage, leads_to: dict[str, set[str]], waiting: Iterable[str] = ()
 ) -> tuple[set[str], set[str]]:
-    """Those with a page that was missed or is `waiting`, and those that such a page may have led to.
+    """The callbacks with a page that was missed or is `waiting`, and those that such a page may have led to.
 
     Which page links to a product changes from day to day. So a page that was missed may have led to anything
     that its callback has ever asked for, and so on from there."""
@@ -81,15 +78,15 @@ def _dead_ends(connection: Connection, project: str, since: int, children: dict[
     asked = select(_c.url, _c.parent, _c.track).where(_c.project == project, _c.enqueued >= since)
     if len(children) <= _MOST_NAMED:  # no index serves this, but the database reads faster than we do
         asked = asked.where(_c.url.in_(list(children)) | _c.parent.in_(list(children)))
-    empty, fertile = [], set()
+    empty, with_children = [], set()
     for url, parent, packed in connection.execute(asked.where(_c.kind == Kind.PAGE.value)):
         if parent in children:
-            fertile.add(parent)
+            with_children.add(parent)
         if url in children:
-            track = _decode_track(packed) if packed else Track()
+            track = decode_track(packed)
             if not track.results and (not track.links or children[url][1:]):
                 empty.append(url)
-    return [url for url in empty if url not in fertile]
+    return [url for url in empty if url not in with_children]
 
 
 def delete_not_found(

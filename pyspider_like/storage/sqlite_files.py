@@ -1,17 +1,20 @@
-"""What only an SQLite database has: a file that can shrink, a WAL beside it, and a disk that may be read-only."""
+"""What only an SQLite database has: a file that can shrink, a WAL, one write lock, and perhaps a read-only disk."""
 
 import os
 import sqlite3
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 from pyspider_like.storage.tables import METADATA, Part
 
 BUSY_SECONDS = 120
-WAL_PAGES = 8000  # at which a commit moves them into the file
-WAL_BYTES = 40 * 2**20  # above what those take, so that only a WAL which a slow reader has let grow is cut
+WAL_PAGES = 8000  # once the WAL has this many, a commit moves them into the file
+WAL_BYTES = 40 * 2**20  # above the size of WAL_PAGES, so only a WAL that a slow reader has let grow is cut
 _INCREMENTAL = 2
 _BRIEF_WAIT = 0.2
+_POLL_SECONDS = 0.0002
+_LONGEST_POLLING = 0.5
 
 
 def _beside(file: Path, suffix: str) -> Path:
@@ -31,7 +34,7 @@ def is_read_only(file: Path) -> bool:
 
 
 def connect_to_read(file: Path) -> sqlite3.Connection:
-    """It changes nothing, and so does not checkpoint a WAL that a crash has left."""
+    """A connection that changes nothing, and so does not checkpoint a WAL that a crash has left."""
     options, is_alone = "mode=ro", is_unwatched(file)
     if is_alone:
         options += (
@@ -55,9 +58,27 @@ def stamp(file: Path) -> tuple[int, int]:
 
 
 def copy(source: sqlite3.Connection, target: Path) -> None:
-    """Of the snapshot that `source` is reading, if it has begun one."""
+    """Copy the snapshot that `source` is reading, if it has begun one."""
     with closing(sqlite3.connect(target)) as connection:
         source.backup(connection, pages=4096, progress=lambda *_: None)  # where Ctrl-C can interrupt it
+
+
+def poll_for_write_lock(connection: sqlite3.Connection) -> None:
+    """Take the write lock in the short gap between two of the scheduler's steps. SQLite's own wait sleeps for
+    longer and longer, and so misses most. If this fails, the first write waits, or reports the error, as usual."""
+    patience = _pragma(connection, "busy_timeout")
+    connection.execute("PRAGMA busy_timeout=0")
+    try:
+        deadline = time.monotonic() + _LONGEST_POLLING
+        while not connection.in_transaction and time.monotonic() < deadline:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+            except sqlite3.Error as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    return
+                time.sleep(_POLL_SECONDS)
+    finally:
+        connection.execute(f"PRAGMA busy_timeout={patience}")
 
 
 def _pragma(connection: sqlite3.Connection, name: str) -> int:
@@ -65,8 +86,8 @@ def _pragma(connection: sqlite3.Connection, name: str) -> int:
 
 
 def make_shrinkable(connection: sqlite3.Connection) -> bool:
-    """A file that was made without this is rewritten, unless it has another program's tables, whose rowids
-    that could change."""
+    """Turn on incremental vacuuming, and return whether it is on. An existing file must be rewritten for that, which
+    could change rowids, so one that has another program's tables is left alone."""
     names = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     if _pragma(connection, "auto_vacuum") == _INCREMENTAL:
         return True
@@ -90,7 +111,7 @@ def shrink(connection: sqlite3.Connection, pages: int) -> bool:
 
 
 def empty_wal(file: Path, if_over: int = 0) -> None:
-    """If a reader is in the way, the commits that follow it do the same."""
+    """Move the WAL into the file and truncate it. If a reader is in the way, later commits do so instead."""
     with suppress(OSError, sqlite3.Error):
         if _beside(file, "-wal").stat().st_size > if_over and not is_read_only(file):
             with closing(sqlite3.connect(file, timeout=_BRIEF_WAIT)) as connection:

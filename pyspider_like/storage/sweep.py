@@ -1,6 +1,5 @@
 """Removing the results that a snapshot did not find."""
 
-import os
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,6 +10,7 @@ from pyspider_like.storage import rejections, result_rows
 from pyspider_like.storage.database import in_chunks
 from pyspider_like.storage.result_rows import Tasks
 from pyspider_like.storage.result_state import ResultState
+from pyspider_like.storage.searching import new_edition
 from pyspider_like.storage.tables import result_counts, results
 
 _c = results.c
@@ -66,4 +66,4 @@ def _forget_removed(connection: Connection, state: ResultState, since: int) -> N
     if (connection.scalar(select(func.count()).where(*empty)) or 0) > max(state.results, _FEW_EMPTY_ROWS):
         connection.execute(results.delete().where(*empty))
         ours = result_counts.update().where(result_counts.c.project == state.project)
-        connection.execute(ours.values(search_edition=os.urandom(8).hex()))
+        connection.execute(ours.values(search_edition=new_edition()))

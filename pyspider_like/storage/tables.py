@@ -122,7 +122,7 @@ host_queues = Table(
     Column("rank", Double, nullable=False),  # no queued task of the host ranks lower
 )
 
-# The hosts that are backed off, so that a restart does not end their pauses.
+# The pauses of hosts, robots.txt and proxies, so that a restart does not end them.
 host_pauses = Table(
     "host_pauses",
     METADATA[Part.TASKDB],
@@ -355,6 +355,6 @@ archived_bodies = Table(
 
 
 def fit_to_postgresql() -> None:
-    """Not in the definitions above, where it would make every start load that dialect."""
+    """Give PostgreSQL the partial indexes too. In the definitions above, that would load its dialect at each start."""
     for index in (*tasks.indexes, *results.indexes):
         index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]

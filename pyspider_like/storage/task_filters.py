@@ -72,7 +72,7 @@ class _Address(NamedTuple):
 
 
 def indexed_hosts(wanted: TaskFilter) -> list[HostRange]:
-    """The only hosts that its tasks can have. Empty if they may have any."""
+    """The only hosts that matching tasks can have. Empty if they may have any."""
     if (address := _Address.read(_cleaned(wanted.host))).host:
         return address.hosts()
     address = _Address.read(typed := _cleaned(wanted.prefix))
@@ -81,7 +81,7 @@ def indexed_hosts(wanted: TaskFilter) -> list[HostRange]:
 
 
 def unindexed_conditions(wanted: TaskFilter, dialect: str) -> Conditions:
-    """Those that rows must be read for."""
+    """The conditions that no index serves, so that rows must be read for them."""
     conditions, host = [], _cleaned(wanted.host)
     if prefix := _cleaned(wanted.prefix):
         conditions.append(_has_prefix(prefix, dialect))
@@ -132,7 +132,7 @@ def _has_prefix(typed: str, dialect: str) -> ColumnElement[bool]:
 
 
 def _has_path(typed: str, dialect: str) -> ColumnElement[bool]:
-    """Its path begins like this, however the site spells its escapes."""
+    """The URL's path begins like this, however the site spells its escapes."""
     # No slash of a scheme lies past the eighth character, and a stored URL has one after its host.
     find = func.strpos if dialect == "postgresql" else func.instr
     path = func.substr(_c.url, 8 + find(func.substr(_c.url, 9), "/"))

@@ -135,7 +135,7 @@ class TaskSearch:
             return any(mask_userinfo(row.taskid) == taskid for row in _still_failing(connection, project))
 
     def failures(self, project: str) -> list[FailureGroup]:
-        """Of the tasks whose latest attempt failed, whether or not a retry is to come. The largest come first."""
+        """The tasks whose latest attempt failed, by cause, even if a retry is to come. Large groups come first."""
         groups: list[FailureGroup] = []
         with self._database.transaction() as connection:
             firsts: list[Row[Any]] = []
@@ -166,7 +166,7 @@ class TaskSearch:
         return sorted(groups, key=lambda group: -group.count)
 
     def retry_cause(self, project: str) -> str:
-        """The commonest among a sample of its delayed tasks. Empty if none of those has failed."""
+        """The commonest cause in a sample of the delayed tasks. Empty if none of those has failed."""
         query = select(_c.cause).where(_c.project == project, _c.state == TaskState.DELAYED.value)
         with self._database.transaction() as connection:
             causes = Counter(filter(None, connection.scalars(query.limit(_SAMPLED))))
@@ -212,7 +212,7 @@ def _search(
     most: int,
     most_scanned: int,
 ) -> tuple[KeyedRecords, tuple[Any, ...] | None]:
-    """What it has found, and the last key that it looked at if it was cut short."""
+    """The tasks found, and the last key looked at if the search was cut short."""
     index = "tasks_cause" if wanted.cause else "tasks_frontier"
     found: KeyedRecords = []
     for conditions, free in _index_ranges(wanted, cursor):

@@ -1,5 +1,6 @@
 """taskdb as operators see it: counts, records, and commands that hold while nothing runs."""
 
+import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,9 +31,10 @@ from pyspider_like.storage import (
     reprocessing,
     samples,
     sites,
+    sqlite_files,
 )
 from pyspider_like.storage.database import Database
-from pyspider_like.storage.frontier import Frontier, KnownRow, decode_options, decode_referrer
+from pyspider_like.storage.frontier import Frontier, KnownRow, decode_options, decode_referrer, decode_track
 from pyspider_like.storage.masking import unmasked
 from pyspider_like.storage.progress import Progress
 from pyspider_like.storage.run_tasks import run_check
@@ -47,7 +49,6 @@ from pyspider_like.storage.tables import (
 )
 from pyspider_like.storage.tables import deliveries as delivery_rows
 from pyspider_like.storage.tables import samples as sample_rows
-from pyspider_like.storage.turns import begin_soon
 
 _c = tasks.c
 # A placeholder row, which points to a task that is stored under its older id.
@@ -124,16 +125,16 @@ class TaskStore:
 
     def open_run_began(self, project: str) -> int | None:
         with self._database.transaction() as connection:
-            stored = progress.read(connection, project).get(project)
-        return stored.tally.run.began if stored and stored.tally.run else None
+            run = progress.of_project(connection, project).tally.run
+        return run.began if run else None
 
     def open_run(self, project: Project) -> tuple[RunCheck | None, list[Event]]:
-        """Its facts so far, and what has been reported of it."""
+        """The open run's facts so far, and the events that have been reported of it."""
         with self._database.transaction() as connection:
-            stored = progress.read(connection, project.name).get(project.name)
-            if stored is None or stored.tally.run is None:
+            tally = progress.of_project(connection, project.name).tally
+            if tally.run is None:
                 return None, []
-            return run_check(connection, project, stored.tally, Stage.PROGRESS, 0), stored.tally.run.reported
+            return run_check(connection, project, tally, Stage.PROGRESS, 0), tally.run.reported
 
     def histories(self) -> dict[str, History]:
         with self._database.transaction() as connection:
@@ -157,7 +158,8 @@ class TaskStore:
     def submit_each(self, entries: Sequence[tuple[str, Links]]) -> None:
         rows = [{"project": project, "links": msgpack.encode(links)} for project, links in entries]
         with self._database.transaction() as connection:
-            begin_soon(connection)
+            if isinstance(driver_connection := connection.connection.driver_connection, sqlite3.Connection):
+                sqlite_files.poll_for_write_lock(driver_connection)
             lock.lock_row(connection, commands=1)
             connection.execute(inbox.insert(), rows)
 
@@ -245,7 +247,7 @@ class TaskStore:
         """Begin a run that reads pages from the archive, and return how many are queued for it."""
         name = project.name
         with self.rewriting(name) as (connection, lease):
-            stored = progress.read(connection, name).get(name, Progress(0, Tally()))
+            stored = progress.of_project(connection, name)
             tally = stored.tally
             has_inbox = connection.scalar(select(inbox.c.id).where(inbox.c.project == name).limit(1))
             if (tally.is_busy or has_inbox) and not tally.is_reprocessing:
@@ -265,8 +267,8 @@ class TaskStore:
 
     def note_accepted(self, project: str) -> None:
         with self.rewriting(project) as (connection, _):
-            stored = progress.read(connection, project).get(project)
-            if stored and (run := stored.tally.last_run):
+            stored = progress.of_project(connection, project)
+            if run := stored.tally.last_run:
                 why = f"{run.why_without_advice} {ACCEPTED}"
                 stored.tally.last_run, stored.tally.broken = structs.replace(run, why=why, advice=""), None
                 progress.write(connection, project, stored)
@@ -286,7 +288,7 @@ class TaskStore:
         with self._database.transaction() as connection:
             edition = lock.draw_lease(connection, lock.lock_row(connection, commands=1), self._clock())
             yield connection, edition
-            connection.execute(robots.delete())  # whoever crawls again may just have mended one
+            connection.execute(robots.delete())  # whoever crawls again may just have mended a robots.txt
             pauses.forget_for(connection, project)
             queued = (_c.project == project, _c.state == TaskState.QUEUED.value)
             heads = (
@@ -298,7 +300,7 @@ class TaskStore:
 
 
 def _ask_to_start(connection: Connection, project: str, start: Start) -> None:
-    stored = progress.read(connection, project).get(project, Progress(0, Tally()))
+    stored = progress.of_project(connection, project)
     if stored.tally.is_reprocessing:
         raise ProjectError(
             f"{project} is being reprocessed. Let that finish first: `project wait {project}` waits for it, "
@@ -309,7 +311,7 @@ def _ask_to_start(connection: Connection, project: str, start: Start) -> None:
 
 
 def _recount(connection: Connection, project: str) -> Tally:
-    before = progress.read(connection, project).get(project, Progress(0, Tally())).tally
+    before = progress.of_project(connection, project).tally
     tally = structs.replace(
         before, pending=0, succeeded=0, failed=0, cancelled=0, capped=0, pending_calls=0, failures={}
     )
@@ -341,7 +343,7 @@ def task_record(row: Row[Any]) -> TaskRecord:
 
 
 def _shown_track(packed: bytes) -> Track:
-    track = msgpack.decode(packed, type=Track)
+    track = decode_track(packed)
     if not (track.error or track.log):
         return track
     error, log = (text and without_passwords(text) for text in (track.error, track.log))

@@ -33,8 +33,11 @@ def shop(site):
     return Shop(site, products=12)
 
 
-def bodies(pipeline, **options):
-    entries = pipeline.control.results.archive.read("p", **options)
+def bodies(pipeline, with_earlier=False):
+    store = pipeline.control.results
+    entries = list(store.archive.read("p"))
+    for step in range(store.state("p").tracking.step) if with_earlier else ():
+        entries += [each for each in store.archive.read("p", step) if each not in entries]
     return sorted((each.page.task.url.split("/", 3)[3], each.page.body.decode()) for each in entries)
 
 
