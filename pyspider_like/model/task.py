@@ -16,6 +16,7 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]
 Pixels = Annotated[int, Meta(ge=1, le=16384)]
 Pairs = tuple[tuple[str, str], ...]
 
+DOWNLOADED = "_downloaded_"  # the callback of a download that was given none
 ARCHIVE_QUEUE = "<archive>"  # stands for the host of a task that is being reprocessed
 
 

@@ -8,6 +8,7 @@ from pyspider_like.model.errors import INSTALL_A_BROWSER
 from pyspider_like.model.measures import FEW, LostField, Measures, lost_fields, thinned_fields
 from pyspider_like.model.reasons import Reason
 from pyspider_like.model.runs import CallbackPages, Flaw, RunCheck, Stage, Trigger, Verdict
+from pyspider_like.model.task import DOWNLOADED
 from pyspider_like.model.wording import counted, some_of
 
 _MOST_NAMED = 4
@@ -113,7 +114,7 @@ def _mass_failures(check: RunCheck, facts: ResultFacts) -> Iterator[_Problem]:
         standing = pages.failed + pages.failed_before
         for failed, good in ((standing, pages.succeeded + pages.not_due), (pages.failed, pages.succeeded)):
             if failed > good and failed >= least:
-                share = f"{failed:,} of {counted(failed + good, 'page')} for {callback} failed"
+                share = f"{failed:,} of {counted(failed + good, 'page')} for {_name(callback)} failed"
                 yield _Problem(f"{share}: {pages.error}.", _retry_advice(check), pages.cause)
                 break
         else:
@@ -122,12 +123,16 @@ def _mass_failures(check: RunCheck, facts: ResultFacts) -> Iterator[_Problem]:
                 yield _none_exists(callback, pages)
 
 
+def _name(callback: str) -> str:
+    return "self.download" if callback == DOWNLOADED else callback
+
+
 def _is_all_missing(pages: CallbackPages) -> bool:
     return not (pages.succeeded or pages.not_due) and pages.dead + pages.banned >= FEW
 
 
 def _none_exists(callback: str, pages: CallbackPages) -> _Problem:
-    text = f"The callback {callback!r} had nothing to read: {_missing(pages.dead, pages.banned)}."
+    text = f"The callback {_name(callback)!r} had nothing to read: {_missing(pages.dead, pages.banned)}."
     return _Problem(text, cause=_cause_of_missing(pages))
 
 
@@ -247,7 +252,7 @@ def _gaps(check: RunCheck, facts: ResultFacts) -> Iterator[_Problem]:
         if failed := pages.failed + pages.failed_before + pages.on_dead_hosts:
             share = f"{failed:,} of {counted(failed + pages.succeeded + pages.not_due, 'page')}"
             yield _Problem(
-                f"{share} for {callback} failed: {pages.error}.", _retry_advice(check), pages.cause
+                f"{share} for {_name(callback)} failed: {pages.error}.", _retry_advice(check), pages.cause
             )
         elif _is_all_missing(pages) and pages.dead >= FEW:
             yield _none_exists(callback, pages)

@@ -11,7 +11,7 @@ from pyspider_like.model.errors import ScriptError
 from pyspider_like.model.identity import request_id
 from pyspider_like.model.paths import confined, derived, names_folder
 from pyspider_like.model.reasons import Reason
-from pyspider_like.model.task import WantedFile
+from pyspider_like.model.task import DOWNLOADED, WantedFile
 from pyspider_like.model.urls import WEB_SCHEMES, md5string
 from pyspider_like.script.options import check_keys
 from pyspider_like.script.running.effects import Effects
@@ -27,7 +27,7 @@ def request_download(effects: Effects, url: Any, local_path: Any, keywords: dict
         return None
     if not isinstance(url, str):
         raise ScriptError(f"self.download takes one URL, as text, not {url!r:.60}.")
-    compiled = effects.compiler.get({"callback": "_downloaded_", "timeout": 0, "fetch_type": "", **keywords})
+    compiled = effects.compiler.get({"callback": DOWNLOADED, "timeout": 0, "fetch_type": "", **keywords})
     for address in effects.crawlable(
         compiled.options, [add_query(url, compiled.query) if compiled.query else url]
     ):

@@ -262,3 +262,13 @@ def test_in_a_script(cli, site):
             assert f'"name":"{name}","path":"{place / path}"' in done.stdout.replace(" ", "")
     assert visible(place) == {"docs/a.pdf": b"A", "mine": b"B"}
     assert [len(site.hits(path)) for path in site.pages] == [1, 2, 2]
+
+
+def test_a_verdict_names_failed_downloads_by_their_call(cli, site):
+    site.pages["/none"] = 204, {}, ""
+    script = f"""
+        class Handler(BaseHandler):
+            def on_start(self):
+                self.download("{site.url}/none")
+    """
+    assert "for self.download failed" in cli.run("one", cli.script(script), status=1).stderr
