@@ -98,7 +98,8 @@ def test_the_quick_test_and_the_count_find_every_long_tag_that_libxml2_does(monk
         root = etree.HTML(markup)
         if root is not None and any(len(element.attrib) >= 30 for element in root.iter(etree.Element)):
             found += 1
-            assert limits._may_have_long_tag(markup) and max(limits._attribute_counts(markup)) >= 30, markup
+            counts = limits._attribute_counts(markup, limits._HOLDS_TEXT)
+            assert limits._may_have_long_tag(markup) and max(counts) >= 30, markup
     assert found > 1_000
 
 

@@ -27,7 +27,8 @@ class Handler(BaseHandler):
             HANG
 
     def threads(self):
-        return {"threads": len(os.listdir("/proc/self/task"))}
+        names = [open(f"/proc/self/task/{each}/comm").read() for each in os.listdir("/proc/self/task")]
+        return {"threads": sum(not name.startswith("iou-") for name in names)}  # the kernel's, for an older uvloop
 """
 
 
