@@ -23,10 +23,9 @@ _CAPITALS_SOUGHT = 4096
 
 
 def referrer_policies(
-    response: "Response", of_links: bool, host: str = ""
+    response: "Response", of_links: bool
 ) -> tuple[ReferrerPolicy, list[tuple[str, ReferrerPolicy]]]:
-    """The page's, and if asked its links' own, by URL. Links that plainly lead to another host than `host` are
-    left out. It runs after the callback, and so must not raise."""
+    """The page's, and if asked its links' own, by URL. It runs after the callback, and so must not raise."""
     page, read = response._page, response.__dict__
     policy = _header_policy(page.head)
     document = read.get("_dom")
@@ -39,8 +38,7 @@ def referrer_policies(
 
             document = parse_html(markup, None)
         policy = _meta_policy(document, policy)
-        links = _link_policies(document) if of_links else []
-        if not (links := [each for each in links if "//" not in each[0][:8] or host in each[0].lower()]):
+        if not (of_links and (links := _link_policies(document))):
             return policy, []
         base = Base(document, page.url, response.link_encoding if "_decoded" in read else UTF8)
     except PageError:  # the page is past a limit, and may forbid it

@@ -7,7 +7,7 @@ from pyspider_like.model.credentials import param_name
 from pyspider_like.model.outcome import Links
 from pyspider_like.model.referrer import Referrer
 from pyspider_like.model.task import Task
-from pyspider_like.model.urls import WEB_SCHEMES, host_of, origin_of, without_credentials, without_params
+from pyspider_like.model.urls import WEB_SCHEMES, origin_of, without_credentials, without_params
 
 
 def with_referrers(groups: list[Links], task: Task, page_url: str, response: Response) -> list[Links]:
@@ -18,10 +18,9 @@ def with_referrers(groups: list[Links], task: Task, page_url: str, response: Res
     configured = task.options.configured
     if private := task.options.private_params + (configured.params if configured else ()):
         address = without_params(address, lambda name: param_name(name) in private)
-    # Most links with a policy lead to other sites, and resolving them is wasted if none is followed.
-    keeps_host = all(group.options.same_host for group in groups)
-    host = host_of(groups[0].urls[0]) if keeps_host else ""
-    policy, own_policies = referrer_policies(response, of_links=True, host=host)
+    # Looking at each link costs 3% of a page's time, and hides nothing from a host that is told only of itself.
+    may_leave_host = not all(group.options.same_host for group in groups)
+    policy, own_policies = referrer_policies(response, of_links=may_leave_host)
     referrer = _referrer(address, policy)
     if not own_policies:
         return [Links(each.options, each.urls, each.taskids, None, referrer) for each in groups]

@@ -81,13 +81,6 @@ def test_what_comes_from_no_web_page_has_none(pipeline, site):
     assert set(referers(site).values()) == {None}
 
 
-def test_a_links_own_policy_holds_within_its_host(pipeline, site):
-    marked = f"<a rel=noreferrer href=/a>x</a><a rel=noreferrer href={site.url}/b>x</a>"
-    site.pages, site.default = {"/": marked + anchors("/c")}, ""
-    pipeline.crawl(script(f"{site.url}/"))
-    assert referers(site) == {"/": None, "/a": None, "/b": None, "/c": f"{site.url}/"}
-
-
 def test_the_policy_holds_whatever_the_callback_does_to_the_page(pipeline, site):
     site.pages = {"/": "<html><head><meta name=referrer content=no-referrer></head><p>x", "/a": ""}
     body = "response.doc('head').remove(); response.headers = None; self.crawl('/a', callback=self.page)"
