@@ -29,7 +29,7 @@ _PAGES = {
     "2 MB": Site("calls-large", varied.write_large, 1, "h1"),
 }
 _PROJECT = "/api/projects/calls"
-_THINKING_SECONDS = 1.0  # a person's pause between two debug runs
+_THINKING_SECONDS = 1.0  # a person's pause between two calls
 
 
 def time_calls(work: Path, scale: float, seed: int, timeout: float) -> str:
@@ -48,7 +48,8 @@ def time_calls(work: Path, scale: float, seed: int, timeout: float) -> str:
         endless = stack.enter_context(nginx(folder / "endless", folder, extra=[ENDLESS_SITE])).url
         source, args = (SCRIPTS / "follow.py").read_text(), {"url": endless, "field": "h1"}
         ui.call("/api/projects", {"name": "calls", "source": source, "args": args}, 201)
-        calls, paused = _commands(ui, scheduler, endless), {}
+        calls = _commands(ui, scheduler, endless)
+        paused = {"REST: add a task after a pause": calls["REST: add a task"]}
         for size, site in _PAGES.items():
             root = site.build(work / "sites", 1, seed + 3000)
             url = stack.enter_context(nginx(folder / site.name, root)).url + "/index.html"

@@ -25,6 +25,7 @@ ROUNDS = 500
 _LONGEST_SECONDS = 20  # for each state's rounds
 _WARM_UP = 5
 _PAGES_BEFORE_FULL_SPEED = 2000
+_SELDOM_ROUNDS, _SELDOM_PAUSE = 50, 0.3  # too few requests for the crawl to give way to them
 _PROJECT = "bench"
 _KEY = "all"
 _WAYS = ("Direct fetch", f"`{HTTP}`", "Project as parser")
@@ -52,6 +53,11 @@ def time_round_trips(folder: Path, pages: list[Page], endless_url: str, scale: f
         def stored() -> int:
             return control.results.counts().get(_PROJECT, 0)
 
+        def while_crawling(rounds: int, pause: float) -> tuple[list[tuple[float, float, float]], float]:
+            started, before = time.perf_counter(), stored()
+            times = _time_rounds(client, pages, rounds, pause)
+            return times, (stored() - before) / (time.perf_counter() - started)
+
         with service("`all`", command, redis, _KEY, folder, timeout) as client:
             _time_rounds(client, pages, _WARM_UP)
             idle = _time_rounds(client, pages, rounds)
@@ -61,28 +67,32 @@ def time_round_trips(folder: Path, pages: list[Page], endless_url: str, scale: f
                 if time.monotonic() > deadline:
                     raise BenchmarkError(f"After {timeout:g} s, the crawl has only {stored():,} results.")
                 time.sleep(0.1)
-            started, before = time.perf_counter(), stored()
-            busy = _time_rounds(client, pages, rounds)
-            speed = (stored() - before) / (time.perf_counter() - started)
+            seldom, full_speed = while_crawling(min(rounds, _SELDOM_ROUNDS), _SELDOM_PAUSE)
+            busy, speed = while_crawling(rounds, 0)
     lines = [
         "| State | Request | Count | Median (ms) | 99th percentile (ms) | Median overhead (ms) |",
         "|---|---|--:|--:|--:|--:|",
         *_rows("Idle", idle),
         *_rows("Crawling", busy),
+        *_rows("Crawling, with pauses", seldom),
     ]
     return (
         "Round trips from LPUSH to BLPOP for a shop page, one at a time, to `all` with Redis queues. The overhead "
         "is the time beyond a direct fetch on an open connection. The crawl is of the same project and host, "
-        f"and made {speed:,.0f} pages/s meanwhile.\n\n" + "\n".join(lines)
+        f"and made {speed:,.0f} pages/s meanwhile, or {full_speed:,.0f} with pauses of {_SELDOM_PAUSE} s between "
+        "the rounds.\n\n" + "\n".join(lines)
     )
 
 
-def _time_rounds(client: Client, pages: list[Page], rounds: int) -> list[tuple[float, float, float]]:
+def _time_rounds(
+    client: Client, pages: list[Page], rounds: int, pause: float = 0
+) -> list[tuple[float, float, float]]:
     """Each round gets one page in each of the three ways."""
     times, deadline = [], time.monotonic() + _LONGEST_SECONDS
     with closing(HTTPConnection(urlsplit(pages[0].url).netloc, timeout=client.timeout)) as connection:
         connection.connect()
         for page in islice(cycle(pages), rounds):
+            time.sleep(pause)
             direct = _fetch(connection, page)
             built_in, reply = client.ask(HTTP, "default", page.url)
             client.check_page(page, reply)
