@@ -16,7 +16,8 @@ _CALLS, _CALLS_SECONDS = 5, 1.0  # so many in this time narrow the window; addin
 
 
 class RecentCalls:
-    """When programs last added tasks or asked the bridge for a page."""
+    """When programs last added tasks or asked the bridge for a page. A bridge request counts up to three times,
+    since the reports of its fetch and its outcome come by the same queue."""
 
     def __init__(self) -> None:
         self._times = deque([-math.inf] * _CALLS, maxlen=_CALLS)
