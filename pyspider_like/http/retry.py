@@ -97,6 +97,11 @@ def must_not_repeat(page: Page, reason: Reason) -> bool:
     return not (was_turned_away(page) or reason in (Reason.BLOCKED, Reason.LOGGED_OUT))
 
 
+def next_attempt_in(page: Page, reason: Reason, delays: RetryDelays) -> float | None:
+    """The `retry_delay` of a page's task, or None if its form must not be sent again."""
+    return None if must_not_repeat(page, reason) else retry_delay(page.task, reason, page.status_code, delays)
+
+
 def retry_delay(task: Task, reason: Reason, status_code: int, delays: RetryDelays) -> float | None:
     """The crawl's policy. It leaves Retry-After to the scheduler, which pauses the whole host for that long."""
 

@@ -14,7 +14,8 @@ _CLEAR_NAME = re.compile(
     r"(?:secret|passw(?:or)?d)\Z",
     re.IGNORECASE,
 )
-_POSSIBLE_NAME = re.compile(r"(?:key|token|secret|passw(?:or)?d|auth|app_?id)\Z", re.IGNORECASE)
+KEY_NAME_ENDINGS = "key|token|secret|passw(?:or)?d|auth|app_?id"  # a pattern
+_POSSIBLE_NAME = re.compile(rf"(?:{KEY_NAME_ENDINGS})\Z", re.IGNORECASE)
 _PLACE_IN_LIST = re.compile(r"page|next|cursor|continu|start", re.IGNORECASE)
 _CHANGE_OF_KIND = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 

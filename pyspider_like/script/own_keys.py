@@ -8,13 +8,13 @@ from urllib.parse import unquote_plus
 
 from pyspider_like.model.credentials import param_name
 from pyspider_like.model.project import Script
-from pyspider_like.model.query_keys import QueryKey, key_masks, possible_keys
+from pyspider_like.model.query_keys import KEY_NAME_ENDINGS, QueryKey, key_masks, possible_keys
 from pyspider_like.model.task import Pairs, Task
 from pyspider_like.script.secret_values import Secrets
 
 # As in `MAPS_KEY = "…"`, `"token": "…"` or `getenv("KEY", "…")`, but not in a list of ids.
 _NAMED_AS_KEY = re.compile(
-    r"""(?:key|token|secret|passw(?:or)?d|auth|app_?id)(?:["']\]?|: *str)?\s*[=:,]\s*["'](?=([^"'\s]+)["'])""",
+    rf"""(?:{KEY_NAME_ENDINGS})(?:["']\]?|: *str)?\s*[=:,]\s*["'](?=([^"'\s]+)["'])""",
     re.IGNORECASE,
 )
 

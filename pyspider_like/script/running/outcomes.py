@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pyspider_like.http.retry import must_not_repeat, retry_delay
+from pyspider_like.http.retry import next_attempt_in
 from pyspider_like.model.headers import find_header
 from pyspider_like.model.identity import lasting_id
 from pyspider_like.model.outcome import MESSAGE_URL, Outcome, Track
@@ -119,7 +119,7 @@ def _redirected_to(page: Page) -> str | None:
 def outcome_without_script(page: Page, error: str, reason: Reason = Reason.SCRIPT_ERROR) -> Outcome:
     """The outcome of a task whose script cannot be loaded or must not run."""
     task = page.task
-    retry_in = None if must_not_repeat(page, reason) else retry_delay(task, reason, page.status_code, {})
+    retry_in = next_attempt_in(page, reason, {})
     outcome = Outcome(
         task.project, task.lease, _result_id(task), task.url, Track(error=error), reason, retry_in
     )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pyspider_like.http.blocks import is_bare_refusal
 from pyspider_like.http.health import health_of
 from pyspider_like.http.no_file import missing_file
-from pyspider_like.http.retry import must_not_repeat, retry_delay
+from pyspider_like.http.retry import must_not_repeat, next_attempt_in, retry_delay
 from pyspider_like.model.outcome import Health, Outcome
 from pyspider_like.model.page import NOT_MODIFIED, Page
 from pyspider_like.model.reasons import Reason, status_reason
@@ -93,8 +93,7 @@ def _is_for_callback(script: LoadedScript, page: Page, reason: Reason) -> bool:
     if reason is Reason.BLOCKED:
         return script.checks.is_blocked is None and is_bare_refusal(page)
     is_chosen = page.status_code in (page.task.options.fetch.retry_statuses or ())
-    is_chosen = is_chosen and not must_not_repeat(page, reason)
-    if is_chosen and retry_delay(page.task, reason, page.status_code, script.retry_delays) is not None:
+    if is_chosen and next_attempt_in(page, reason, script.retry_delays) is not None:
         return False
     return reason is (page.reason or status_reason(page.status_code)) and reason not in _NEVER_CAUGHT
 
